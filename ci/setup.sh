@@ -1,0 +1,132 @@
+# shellcheck shell=bash
+# Sourced by ./shardproof and the scripts in ci/. Installs pinned dependencies into a cache outside
+# the checkout and builds, doing nothing that is already done. docs/building.md lists the settings.
+
+root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
+cache=${SHARDPROOF_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/shardproof}
+[[ $cache == /* ]] || cache=$PWD/$cache
+pinned_torch=2.14.1
+
+say() { printf 'shardproof: %s\n' "$*" >&2; }
+die() { say "$@"; exit 3; }
+have() { command -v "$1" >/dev/null 2>&1; }
+packages() { grep -v '^#' "$root/ci/env/$1.txt"; }
+
+conda_tool=
+for tool in micromamba "${MAMBA_EXE:-}" mamba conda "${CONDA_EXE:-}"; do
+  if have "$tool"; then conda_tool=$tool; break; fi
+done
+route=${SHARDPROOF_ROUTE:-$([[ $conda_tool ]] && echo conda || echo venv)}
+case $route in
+  conda) [[ $conda_tool ]] || die "SHARDPROOF_ROUTE=conda needs micromamba, mamba or conda on PATH" ;;
+  venv) ;;
+  *) die "SHARDPROOF_ROUTE is '$route'; it must be conda or venv" ;;
+esac
+build=${SHARDPROOF_BUILD_DIR:-$root/build/$route}
+
+install_conda() {
+  "$conda_tool" create --yes --prefix "$1" --override-channels --channel conda-forge "${@:2}"
+}
+
+install_venv() {
+  "${SHARDPROOF_VENV_PYTHON:-python3}" -m venv "$1" && "$1/bin/python" -m pip install "${@:2}"
+}
+
+# environment NAME INSTALLER PACKAGE...: prints the folder that holds those packages. Its name
+# follows the list, so a changed pin gets a new folder, and an interrupted install starts again.
+environment() {
+  local name=$1 installer=$2 folder
+  shift 2
+  folder=$cache/$name-$(printf '%s\n' "$installer" "$@" | cksum | cut -d' ' -f1)
+  if [[ ! -e $folder/.complete ]]; then
+    mkdir -p "$cache" || die "cannot create $cache; set SHARDPROOF_CACHE to a writable folder"
+    (
+      flock 9
+      [[ -e $folder/.complete ]] && exit
+      say "installing the $name environment into $folder (first use only)"
+      rm -rf "$folder"
+      "$installer" "$folder" "$@" && touch "$folder/.complete"
+    ) 9>"$folder.lock" >&2 || die "could not install the $name environment; see the output above"
+  fi
+  echo "$folder"
+}
+
+# pytorch_python VERSION: prints an interpreter that has that release of PyTorch.
+pytorch_python() {
+  local version=$1 python=3.12 numpy=numpy folder
+  case $version in
+    2.3.*) numpy='numpy<2' ;;
+    2.1[3-9].*) python=3.13 ;; # Older releases turn DCP errors into hangs on 3.13.
+  esac
+  if [[ $route == conda ]]; then
+    folder=$(environment "pytorch-$version" install_conda \
+      "pytorch=$version=cpu*" "python=$python" "$numpy") || exit
+  else
+    folder=$(environment "pytorch-$version" install_venv "torch==$version" "$numpy") || exit
+  fi
+  echo "$folder/bin/python"
+}
+
+install_system_packages() {
+  local package missing=() sudo=()
+  if ! have dpkg-query; then
+    say "using this system's compiler and libraries; ci/env/debian.txt lists what is needed"
+    return
+  fi
+  for package in $(packages debian); do
+    [[ $(dpkg-query -W -f '${db:Status-Status}' "$package" 2>/dev/null) == installed ]] ||
+      missing+=("$package")
+  done
+  python3 -c 'import ensurepip' 2>/dev/null || missing+=(python3-venv)
+  ((${#missing[@]})) || return 0
+  ((EUID == 0)) || sudo=(sudo)
+  say "installing system packages: ${missing[*]}"
+  { "${sudo[@]}" apt-get update && "${sudo[@]}" apt-get install --yes "${missing[@]}"; } >&2 ||
+    die "could not install them; as root, run: apt-get install ${missing[*]}"
+}
+
+# Sets `tools` (a PATH with the compiler, CMake and Ninja first) and `prefix` (where LibTorch is).
+find_toolchain() {
+  local list python
+  if [[ $route == conda ]]; then
+    mapfile -t list < <(packages build)
+    prefix=$(environment build install_conda "${list[@]}") || exit
+    tools=$prefix/bin:$PATH
+  else
+    [[ -e $build/.configured ]] || install_system_packages
+    python=$(pytorch_python "$pinned_torch") || exit
+    list=("${python%/bin/python}"/lib/python3*/site-packages/torch)
+    prefix=${list[0]}
+    tools=$PATH
+  fi
+}
+
+# Runs a command with the toolchain. The user's own PATH stays as it is for everything else.
+with_tools() {
+  PATH=$tools CCACHE_DIR=$cache/ccache CCACHE_BASEDIR=$root \
+    CCACHE_SLOPPINESS=pch_defines,time_macros,include_file_mtime,include_file_ctime "$@"
+}
+
+configure() {
+  local options=(-DCMAKE_PREFIX_PATH="$prefix")
+  [[ $(cat "$build/.configured" 2>/dev/null) == "$root $prefix" ]] && return
+  [[ $route == conda ]] && options+=(-DCMAKE_CXX_COMPILER="$prefix/bin/g++")
+  with_tools have ccache && options+=(-DCMAKE_CXX_COMPILER_LAUNCHER=ccache)
+  say "configuring $build"
+  with_tools cmake --fresh --preset release -S "$root" -B "$build" "${options[@]}" >&2 &&
+    echo "$root $prefix" >"$build/.configured"
+}
+
+# build_targets TARGET...: brings them up to date, silently when they already are.
+build_targets() {
+  local jobs=${CMAKE_BUILD_PARALLEL_LEVEL:-$(nproc)}
+  find_toolchain
+  mkdir -p "$build" || die "cannot create $build; set SHARDPROOF_BUILD_DIR to a writable folder"
+  (
+    flock 9
+    configure || exit
+    [[ $(with_tools ninja -C "$build" -n "$@" 2>&1) == *"no work to do"* ]] && exit
+    say "building in $build"
+    with_tools ninja -C "$build" -j "$jobs" "$@" >&2
+  ) 9>"$build/.lock" || die "the build failed; see the output above"
+}

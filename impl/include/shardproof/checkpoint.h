@@ -1,0 +1,52 @@
+// Checkpoints in PyTorch's distributed checkpoint (DCP) format. docs/contract.md states each
+// promise in full, and docs/checkpoint-format.md what is on disk.
+//
+// Every rank of the group makes the call, on a folder that all of them see. A failure on one rank
+// reaches all as the same Error.
+#pragma once
+
+#include <filesystem>
+#include <optional>
+
+#include "shardproof/error.h"
+#include "shardproof/group.h"
+#include "shardproof/state.h"
+
+namespace shardproof {
+
+// How nested containers become DCP's flat keys.
+enum class KeyRule {
+  current,    // PyTorch 2.4 and later.
+  torch_2_3,  // A container without tensors is one item. Every release reads this.
+};
+
+struct SaveOptions {
+  // Where replicas differ (BatchNorm buffers), take this rank's instead of refusing; of what it
+  // does not hold, the first holder's.
+  std::optional<int> replicas_from;
+  KeyRule key_rule = KeyRule::current;
+};
+
+// Writes the union of the ranks' dicts, replicas once. An interrupted save leaves the folder's old
+// checkpoint or the new one.
+void save(const State& state, const std::filesystem::path& folder, const Group& group,
+          const SaveOptions& options = {});
+
+struct LoadOptions {
+  // False: load the keys that both sides have, and leave the rest.
+  bool strict = true;
+  // True: convert tensors to the template's dtype instead of refusing.
+  bool cast = false;
+  // Where meta tensors are materialised, and where `load` puts its tensors.
+  at::Device device = at::kCPU;
+};
+
+// Fills the template in place, from any saved layout, and replaces its non-tensor leaves.
+void load_into(State& destination, const std::filesystem::path& folder, const Group& group,
+               const LoadOptions& options = {});
+
+// The whole checkpoint, unsharded. Some ranks may call this while others call load_into.
+State load(const std::filesystem::path& folder, const Group& group,
+           const LoadOptions& options = {});
+
+}  // namespace shardproof

@@ -1,0 +1,66 @@
+// The ranks that take part in an operation, and the backend that connects them.
+#pragma once
+
+#include <c10/core/Device.h>
+#include <c10/util/intrusive_ptr.h>
+
+#include <chrono>
+#include <filesystem>
+#include <memory>
+#include <string>
+#include <vector>
+
+namespace c10d {
+class Backend;
+class Store;
+class Work;
+}  // namespace c10d
+
+namespace shardproof {
+
+class Pending;
+class Transport;
+
+struct GroupOptions {
+  // The global rank of each of the backend's ranks. Operations take, and messages show, global
+  // ranks. Empty: 0, 1, 2 and so on.
+  std::vector<int> ranks;
+
+  // Where the backend wants its buffers: the CPU for Gloo, the rank's GPU for NCCL. Data that
+  // lives elsewhere is staged through bounded buffers on this device.
+  c10::Device device = c10::kCPU;
+
+  // How long any one wait for a peer may take before the operation fails with `timeout`.
+  std::chrono::milliseconds timeout = std::chrono::minutes(10);
+};
+
+// Copies refer to the same group. One operation at a time, in the same order on every rank that
+// takes part. After `peer_lost` or `timeout` the group is spent, and a new one is needed.
+class Group {
+ public:
+  explicit Group(const c10::intrusive_ptr<c10d::Backend>& backend, GroupOptions options = {});
+
+  // Connects the `options.ranks` (required) over Gloo on that network interface, as global rank
+  // `rank`. They meet through a file that all of them can reach and no other group has used.
+  static Group gloo(const std::filesystem::path& meeting_file, int rank, GroupOptions options,
+                    const std::string& interface = "lo");
+
+  // The same, meeting through a store whose keys no other group uses.
+  static Group gloo(const c10::intrusive_ptr<c10d::Store>& store, int rank, GroupOptions options,
+                    const std::string& interface = "lo");
+
+  int rank() const;  // Global.
+  const std::vector<int>& ranks() const;
+  c10d::Backend& backend() const;
+  void set_timeout(std::chrono::milliseconds timeout);
+
+  Transport& transport() const { return *transport_; }  // For the library's own use.
+
+ private:
+  std::shared_ptr<Transport> transport_;
+};
+
+// For Tensor::pending: the tensor is the output of this collective.
+std::shared_ptr<Pending> pending_on(const c10::intrusive_ptr<c10d::Work>& work);
+
+}  // namespace shardproof

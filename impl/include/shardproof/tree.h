@@ -1,0 +1,93 @@
+// An ordered tree of Python-like values. state.h fills in the tensor types. Free of LibTorch.
+#pragma once
+
+#include <concepts>
+#include <cstdint>
+#include <stdexcept>
+#include <string>
+#include <type_traits>
+#include <utility>
+#include <variant>
+#include <vector>
+
+namespace shardproof {
+
+struct None {
+  bool operator==(const None&) const = default;
+};
+
+struct Bytes {
+  std::string data;
+
+  bool operator==(const Bytes&) const = default;
+};
+
+// A dict key. The integer 25 and the string "25" are different keys.
+using Key = std::variant<int64_t, std::string>;
+
+// A value type: copying a tree copies its containers and shares its tensors' memory.
+template <class... Tensors>
+class Tree {
+ public:
+  struct List : std::vector<Tree> {
+    using std::vector<Tree>::vector;
+  };
+  struct Tuple : std::vector<Tree> {
+    using std::vector<Tree>::vector;
+  };
+  // Entries in insertion order. Keys must be distinct.
+  struct Dict : std::vector<std::pair<Key, Tree>> {
+    using std::vector<std::pair<Key, Tree>>::vector;
+  };
+  using Value =
+      std::variant<None, bool, int64_t, double, std::string, Bytes, List, Tuple, Dict, Tensors...>;
+
+  Tree() = default;
+  template <class T>
+    requires(!std::same_as<std::remove_cvref_t<T>, Tree>)
+  Tree(T&& value) : value_(std::forward<T>(value)) {}
+
+  Value& value() { return value_; }
+  const Value& value() const { return value_; }
+
+  // The value if it is a T, or null.
+  template <class T>
+  T* get_if() {
+    return std::get_if<T>(&value_);
+  }
+  template <class T>
+  const T* get_if() const {
+    return std::get_if<T>(&value_);
+  }
+
+  // Throws std::bad_variant_access if the value is not a T.
+  template <class T>
+  T& as() {
+    return std::get<T>(value_);
+  }
+  template <class T>
+  const T& as() const {
+    return std::get<T>(value_);
+  }
+
+  // A dict's entry, or a list's or tuple's item at an integer. Takes linear time in a dict.
+  // Throws std::out_of_range if there is none.
+  const Tree& at(const Key& key) const {
+    const auto* position = std::get_if<int64_t>(&key);
+    if (const auto* list = get_if<List>(); list && position) return list->at(*position);
+    if (const auto* tuple = get_if<Tuple>(); tuple && position) return tuple->at(*position);
+    if (const auto* dict = get_if<Dict>()) {
+      for (const auto& entry : *dict) {
+        if (entry.first == key) return entry.second;
+      }
+    }
+    throw std::out_of_range("the state has no key " +
+                            (position ? std::to_string(*position) : std::get<std::string>(key)));
+  }
+  Tree& at(const Key& key) { return const_cast<Tree&>(std::as_const(*this).at(key)); }
+
+ private:
+  Value value_;
+};
+
+}  // namespace shardproof
