@@ -12,7 +12,7 @@ set(CMAKE_RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/bin")
 if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)
 endif()
-add_compile_options(-Wall -Wextra -Wno-missing-field-initializers
+add_compile_options(-Wall -Wextra -Wno-missing-field-initializers -Wno-dangling-reference
                     $<$<BOOL:${SHARDPROOF_WERROR}>:-Werror>)
 
 list(APPEND CMAKE_MODULE_PATH "${PROJECT_SOURCE_DIR}/cmake")
@@ -27,3 +27,4 @@ if(SHARDPROOF_BUILD_TESTS)
 endif()
 
 add_subdirectory(impl)
+add_subdirectory(harness)

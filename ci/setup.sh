@@ -107,8 +107,10 @@ with_tools() {
     CCACHE_SLOPPINESS=pch_defines,time_macros,include_file_mtime,include_file_ctime "$@"
 }
 
+# configure [OPTION...]: runs CMake, unless it has run for this checkout and LibTorch.
+# shellcheck disable=SC2120 # ci/lint passes options.
 configure() {
-  local options=(-DCMAKE_PREFIX_PATH="$prefix")
+  local options=(-DCMAKE_PREFIX_PATH="$prefix" "$@")
   [[ $(cat "$build/.configured" 2>/dev/null) == "$root $prefix" ]] && return
   [[ $route == conda ]] && options+=(-DCMAKE_CXX_COMPILER="$prefix/bin/g++")
   with_tools have ccache && options+=(-DCMAKE_CXX_COMPILER_LAUNCHER=ccache)

@@ -1,0 +1,94 @@
+find_package(CLI11 REQUIRED)
+find_package(fmt REQUIRED)
+find_package(nlohmann_json REQUIRED)
+find_package(pugixml REQUIRED)
+find_package(tomlplusplus REQUIRED)
+
+# What a rank and its warden share.
+add_library(shardproof_protocol STATIC
+  process/child.cpp
+  protocol/channel.cpp
+  protocol/encoding.cpp
+  values/dtype.cpp
+  values/node.cpp
+  values/shape.cpp
+  values/text.cpp)
+target_include_directories(shardproof_protocol PUBLIC "${CMAKE_CURRENT_SOURCE_DIR}")
+target_link_libraries(shardproof_protocol PUBLIC nlohmann_json::nlohmann_json PRIVATE fmt::fmt)
+
+# All of the binary but its command line. It sees neither impl/ nor LibTorch.
+add_library(shardproof_harness STATIC
+  checker/byte_check.cpp
+  checker/checker.cpp
+  checker/memory_check.cpp
+  checker/stray.cpp
+  model/assemble.cpp
+  model/buffers.cpp
+  model/checkpoint.cpp
+  model/content.cpp
+  model/declare.cpp
+  model/edits.cpp
+  model/expectations.cpp
+  model/gather.cpp
+  model/generator.cpp
+  model/history.cpp
+  model/match.cpp
+  model/number.cpp
+  model/operations.cpp
+  model/outline.cpp
+  model/region.cpp
+  model/sharding.cpp
+  model/topology.cpp
+  model/transfer.cpp
+  model/unite.cpp
+  model/world.cpp
+  output/console.cpp
+  output/output_file.cpp
+  output/results_json.cpp
+  output/results_junit.cpp
+  output/summary.cpp
+  scenario/known_failure.cpp
+  scenario/parse_expect.cpp
+  scenario/parse_state.cpp
+  scenario/parse_step.cpp
+  scenario/parse_toml.cpp
+  scenario/scenario.cpp
+  scenario/scenario_error.cpp
+  scenario/spellings.cpp
+  scenario/toml_value.cpp
+  supervisor/interrupts.cpp
+  supervisor/judgement.cpp
+  supervisor/pool.cpp
+  supervisor/runner.cpp
+  supervisor/scratch.cpp
+  supervisor/selection.cpp
+  supervisor/subject.cpp
+  warden/case_keeper.cpp
+  warden/messages.cpp
+  warden/peak_memory.cpp
+  warden/rank_client.cpp
+  warden/state_json.cpp
+  warden/warden.cpp)
+target_compile_definitions(shardproof_harness PUBLIC SHARDPROOF_VERSION="${PROJECT_VERSION}")
+target_link_libraries(shardproof_harness
+  PUBLIC shardproof_protocol fmt::fmt
+  PRIVATE Deflate::deflate pugixml::pugixml Threads::Threads tomlplusplus::tomlplusplus)
+target_precompile_headers(shardproof_harness PRIVATE
+  <algorithm> <chrono> <filesystem> <functional> <map> <memory> <optional> <set> <string>
+  <unordered_map> <variant> <vector> <fmt/format.h>)
+
+add_executable(shardproof cli/list.cpp cli/main.cpp cli/run.cpp)
+target_link_libraries(shardproof PRIVATE shardproof_harness CLI11::CLI11)
+
+add_subdirectory(ranks/cpp)
+
+# The binary finds what it ships with relative to itself, here as in an installation.
+file(MAKE_DIRECTORY "${PROJECT_BINARY_DIR}/share/shardproof")
+file(CREATE_LINK "${PROJECT_SOURCE_DIR}/scenarios" "${PROJECT_BINARY_DIR}/share/shardproof/scenarios"
+     SYMBOLIC)
+file(CREATE_LINK "${CMAKE_CURRENT_SOURCE_DIR}/ranks/python"
+     "${PROJECT_BINARY_DIR}/share/shardproof/python" SYMBOLIC)
+
+# What a run needs, and no test.
+add_custom_target(shardproof_programs)
+add_dependencies(shardproof_programs shardproof shardproof-reference)

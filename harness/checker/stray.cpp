@@ -1,0 +1,172 @@
+#include "checker/stray.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "model/generator.h"
+#include "protocol/constants.h"
+#include "values/text.h"
+
+namespace harness {
+namespace {
+
+constexpr const char* kTemplates = " (the template's value: never written)";
+constexpr int64_t kMostSearched = 16 << 20;  // Bytes, for one explanation.
+constexpr size_t kTellingBytes = 4;          // Fewer would match somewhere by chance.
+
+bool all_are(std::string_view bytes, unsigned char value) {
+  return bytes.find_first_not_of(static_cast<char>(value)) == std::string_view::npos;
+}
+
+const Node* template_leaf(const Site& site, const std::string& path) {
+  return site.state.before ? find_path(site.state.before->tree, path) : nullptr;
+}
+
+// Names a value of the same path, given where the right one came from.
+std::string describe(const Site& site, const Origin& origin, const Origin* right) {
+  if (right != nullptr && origin.state == right->state && origin.step == right->step) {
+    return fmt::format(" (another rank's value: rank {}'s)", origin.rank);
+  }
+  const bool older = right != nullptr && origin.step < right->step &&
+                     (origin.state == right->state || origin.state == site.name);
+  return fmt::format(" ({} value: that of {} {})", older ? "an older" : "another state's",
+                     quote(origin.state),
+                     origin.step == 0 ? "as declared" : fmt::format("after step {}", origin.step));
+}
+
+template <class Entries, class IsRight, class IsFound>
+std::string from_same_path(const Site& site, const Entries& entries, IsRight is_right,
+                           IsFound is_found) {
+  const auto right = std::ranges::find_if(entries, is_right);
+  const auto found = std::ranges::find_if(entries, is_found);
+  if (found == entries.end()) return "";
+  return describe(site, found->second, right == entries.end() ? nullptr : &right->second);
+}
+
+// Looks for the elements anywhere in a content, within what is left of the budget.
+std::optional<int64_t> search(const Content& content, std::string_view found, int64_t& budget) {
+  const int size = content.dtype->size;
+  const int64_t count = std::min(numel(content.shape), budget / size);
+  budget -= count * size;
+  const std::string bytes = content.bytes(0, count);
+  for (size_t at = bytes.find(found); at != std::string::npos; at = bytes.find(found, at + 1)) {
+    if (at % size == 0) return at / size;
+  }
+  return std::nullopt;
+}
+
+std::string misplaced(const Site& site, const Tensor& tensor, const Shape& element) {
+  for (const int rank : site.world.topology().members) {
+    for (const auto& [name, state] : site.world.holdings(rank)) {
+      for (const Tensor& other : state->tensors) {
+        const auto holds = [&](const Region& region) { return region.contains(element); };
+        if (rank != site.rank && other.content == tensor.content &&
+            other.sharding.volume() < numel(other.shape) &&
+            std::ranges::any_of(other.sharding.regions, holds)) {
+          return fmt::format(" (another rank's value: element {}, from rank {}'s shard)",
+                             show(element), rank);
+        }
+      }
+    }
+  }
+  return fmt::format(" (the value of element {})", show(element));
+}
+
+std::string from_elsewhere(const Site& site, const std::string& path, const Tensor& tensor,
+                           std::string_view found,
+                           const std::function<bool(const ContentPtr&)>& in_place) {
+  const auto& paths = site.world.history().paths();
+  for (const auto& [other_path, past] : paths) {
+    for (const auto& [content, origin] : past.contents) {
+      if (other_path != path && in_place(content)) {
+        return fmt::format(" (another key's value: that of {})", other_path);
+      }
+    }
+  }
+  int64_t budget = kMostSearched;
+  if (const auto position = search(*tensor.content, found, budget)) {
+    return misplaced(site, tensor, unravel(*position, tensor.shape));
+  }
+  for (const auto& [other_path, past] : paths) {
+    for (const auto& [content, origin] : past.contents) {
+      if (content->dtype != tensor.dtype || content == tensor.content) continue;
+      if (const auto position = search(*content, found, budget)) {
+        return fmt::format(
+            " ({}element {} of {} in {})", other_path == path ? "" : "another key's value: ",
+            show(unravel(*position, content->shape)), other_path, quote(origin.state));
+      }
+    }
+  }
+  return "";
+}
+
+}  // namespace
+
+std::string explain_value(const Site& site, const std::string& path, const Node& found) {
+  if (found.is_tensor() || found.is_container()) return "";
+  if (const Node* old = template_leaf(site, path); old && same(*old, found)) return kTemplates;
+  // Many leaves are None, True or False, so such a value could have come from anywhere.
+  if (found.kind == Node::Kind::none || found.kind == Node::Kind::boolean) return "";
+
+  const Node* right = find_path(site.state.tree, path);
+  const auto is_right = [&](const auto& entry) { return right && same(entry.first, *right); };
+  const auto is_found = [&](const auto& entry) { return same(entry.first, found); };
+  const auto& paths = site.world.history().paths();
+  if (const auto past = paths.find(path); past != paths.end()) {
+    std::string text = from_same_path(site, past->second.values, is_right, is_found);
+    if (!text.empty()) return text;
+  }
+  for (const auto& [other_path, past] : paths) {
+    if (std::ranges::any_of(past.values, is_found)) {
+      return fmt::format(" (another key's value: that of {})", other_path);
+    }
+  }
+  return "";
+}
+
+std::string explain_elements(const Site& site, const std::string& path, const Tensor& tensor,
+                             int64_t position, std::string_view found) {
+  if (all_are(found, kPoison)) return " (poison: padding, or memory that was never written)";
+  const int64_t count = std::ssize(found) / tensor.dtype->size;
+  const auto in_place = [&](const ContentPtr& content) {
+    return content && content->dtype == tensor.dtype && position + count <= numel(content->shape) &&
+           content->bytes(position, count) == found;
+  };
+  if (const Node* old = template_leaf(site, path);
+      old && old->is_tensor() && in_place(site.state.before->tensor(*old).content)) {
+    return kTemplates;
+  }
+  if (tensor.dtype->family == DType::Family::boolean) return "";
+
+  const auto& paths = site.world.history().paths();
+  if (const auto past = paths.find(path); past != paths.end()) {
+    for (const auto& [content, origin] : past->second.contents) {
+      if (tensor.sharding.terms == 1 && is_term(*content) && in_place(content)) {
+        return fmt::format(" (rank {}'s term alone, not the sum)", origin.rank);
+      }
+    }
+    std::string text = from_same_path(
+        site, past->second.contents,
+        [&](const auto& entry) { return entry.first == tensor.content; },
+        [&](const auto& entry) { return in_place(entry.first); });
+    if (!text.empty()) return text;
+  }
+  if (all_are(found, 0)) return " (zero: cleared, or never written)";
+  return found.size() < kTellingBytes ? "" : from_elsewhere(site, path, tensor, found, in_place);
+}
+
+std::string explain_surplus(const Tensor& tensor, const ReportedTensor& found,
+                            const Report& report) {
+  if (found.locals.size() != 1 || !found.locals[0].blob) return "";
+  const Blob& blob = *found.locals[0].blob;
+  if (blob.bytes <= tensor.sharding.volume() * tensor.dtype->size) return "";
+  const std::string tail = blob.bytes <= kBlockBytes
+                               ? std::string(blob.data)
+                               : report.fetch(blob, (blob.bytes - 1) / kBlockBytes);
+  const size_t size = std::min<size_t>(tensor.dtype->size, tail.size());
+  return all_are(tail.substr(tail.size() - size), kPoison) ? " (it ends in poison: padding exposed)"
+                                                           : "";
+}
+
+}  // namespace harness

@@ -1,0 +1,33 @@
+// The commands, after their arguments are parsed. Each returns the exit status, or throws
+// UsageError, Interrupted, or anything else for a failure of the harness.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+namespace harness {
+
+enum ExitStatus { kFine = 0, kFailed = 1, kBadUsage = 2, kHarnessFailed = 3, kAllSkipped = 77 };
+
+struct Arguments {
+  std::vector<std::string> paths;
+  std::vector<std::string> filters;
+  std::string subject = "reference";
+  std::string python = "python3";
+  std::string backend = "gloo";
+  std::string device = "cpu";
+  uint64_t seed = 0;
+  std::string json;
+  std::string junit;
+  std::string scratch;
+  bool keep = false;
+  bool no_skips = false;
+  bool no_known_failures = false;
+  bool verbose = false;
+};
+
+int run_command(const Arguments& arguments);
+int list_command(const Arguments& arguments);
+
+}  // namespace harness

@@ -1,0 +1,118 @@
+// The command line.
+#include <CLI/CLI.hpp>
+#include <charconv>
+#include <csignal>
+#include <iostream>
+
+#include "cli/commands.h"
+#include "supervisor/errors.h"
+#include "values/text.h"
+#include "warden/warden.h"
+
+namespace harness {
+namespace {
+
+std::string check_seed(const std::string& text) {
+  uint64_t seed = 0;
+  const char* end = text.data() + text.size();
+  const auto [next, problem] = std::from_chars(text.data(), end, seed);
+  return problem == std::errc() && next == end ? "" : "must be a whole number from 0 to 2^64 - 1";
+}
+
+void add_selection_options(CLI::App& command, Arguments& arguments) {
+  command.add_option("PATH", arguments.paths,
+                     "Scenario files or folders (default: the bundled ones)");
+  command
+      .add_option("--filter", arguments.filters, "Only cases whose name matches; may be repeated")
+      ->type_name("GLOB")
+      ->allow_extra_args(false);
+  command.add_option("--device", arguments.device, "Where tensors live unless a scenario says")
+      ->check(CLI::IsMember({"cpu", "cuda"}))
+      ->capture_default_str();
+  command.add_option("--seed", arguments.seed, "Decides the generated values")
+      ->check(check_seed)
+      ->capture_default_str();
+}
+
+void add_run_options(CLI::App& run, Arguments& arguments) {
+  run.add_option("--subject", arguments.subject, "What to test")
+      ->type_name("reference|pytorch|FILE.py|EXECUTABLE")
+      ->capture_default_str();
+  run.add_option("--python", arguments.python, "The interpreter for a Python subject")
+      ->type_name("EXE")
+      ->capture_default_str();
+  run.add_option("--backend", arguments.backend, "The c10d backend")
+      ->check(CLI::IsMember({"gloo", "nccl"}))
+      ->capture_default_str();
+  run.add_option("--json", arguments.json, "Write the results as JSON")->type_name("FILE");
+  run.add_option("--junit", arguments.junit, "Write the results as JUnit XML")->type_name("FILE");
+  run.add_option("--scratch", arguments.scratch, "Where checkpoints and logs go (default: $TMPDIR)")
+      ->type_name("DIR");
+  run.add_flag("--keep", arguments.keep, "Keep all checkpoints and logs");
+  run.add_flag("--no-skips", arguments.no_skips, "A skipped case fails the run");
+  run.add_flag("--no-known-failures", arguments.no_known_failures,
+               "Ignore [[known_failure]] entries");
+  run.add_flag("-v,--verbose", arguments.verbose, "Show every case");
+}
+
+// CLI11 lists what it did not expect, but does not say what may have been meant.
+std::string hint_for_extras(const CLI::App& app) {
+  const CLI::App& command = app.get_subcommands().empty() ? app : *app.get_subcommands()[0];
+  const std::vector<std::string> extras = app.remaining(true);
+  if (extras.empty()) return "see --help";
+  std::vector<std::string> choices;
+  for (const CLI::Option* option : command.get_options()) choices.push_back(option->get_name());
+  if (&command == &app) choices = {"run", "list"};
+  return suggest(extras[0], choices);
+}
+
+int dispatch(int argc, char** argv) {
+  if (argc == 2 && std::string_view(argv[1]) == "warden") run_warden();
+
+  Arguments arguments;
+  CLI::App app("Tests distributed state dicts on real processes.", "shardproof");
+  app.set_version_flag("--version", "shardproof " SHARDPROOF_VERSION);
+  app.require_subcommand(0, 1);
+  CLI::App& run = *app.add_subcommand("run", "Run scenarios");
+  add_selection_options(run, arguments);
+  add_run_options(run, arguments);
+  run.footer(
+      "Exit status: 0 fine; 1 a case failed; 2 bad usage or a bad scenario; 3 the harness or its "
+      "environment failed; 77 every case was skipped.");
+  CLI::App& list = *app.add_subcommand("list", "Validate scenarios and list their cases");
+  add_selection_options(list, arguments);
+  list.add_flag("-v,--verbose", arguments.verbose, "Show ranks and descriptions too");
+  try {
+    app.parse(argc, argv);
+  } catch (const CLI::Success& request) {
+    return app.exit(request);
+  } catch (const CLI::ParseError& error) {
+    throw UsageError(std::string(error.what()) + "; " + hint_for_extras(app));
+  }
+  if (run.parsed()) return run_command(arguments);
+  if (list.parsed()) return list_command(arguments);
+  std::cerr << app.help();
+  return kBadUsage;
+}
+
+int complain(const std::exception& error, int status) {
+  std::cerr << "shardproof: " << printable(error.what()) << '\n';
+  return status;
+}
+
+}  // namespace
+}  // namespace harness
+
+int main(int argc, char** argv) {
+  using namespace harness;
+  std::signal(SIGCHLD, SIG_DFL);  // If the parent ignored it, no child's end could be read.
+  try {
+    return dispatch(argc, argv);
+  } catch (const UsageError& error) {
+    return complain(error, kBadUsage);
+  } catch (const Interrupted& interrupt) {
+    return complain(interrupt, 128 + interrupt.signal);
+  } catch (const std::exception& error) {
+    return complain(error, kHarnessFailed);
+  }
+}

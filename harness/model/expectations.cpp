@@ -1,0 +1,215 @@
+#include "model/expectations.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "model/declare.h"
+#include "model/number.h"
+#include "values/text.h"
+
+namespace harness {
+namespace {
+
+struct Result {
+  int rank;
+  const State* state;
+  bool received;  // False for a broadcast's source that keeps its own state.
+};
+
+[[noreturn]] void contradiction(Location where, const std::string& cause) {
+  throw ScenarioError(where, cause, "a correct subject would fail this: correct the expectation");
+}
+
+// As written in TOML, a tuple may be a list and a whole float an integer.
+bool reads_as(const Node& written, const Node& actual) {
+  if (written.kind == Node::Kind::integer && actual.kind == Node::Kind::real) {
+    return static_cast<double>(written.integer) == actual.real;
+  }
+  if (written.kind == Node::Kind::list && actual.is_sequence()) {
+    return std::ranges::equal(written.items, actual.items, reads_as);
+  }
+  return same(written, actual);
+}
+
+const Node& node_at(const Result& result, const Name& path) {
+  if (const Node* node = find_path(result.state->tree, path.value)) return *node;
+  std::vector<std::string> paths;
+  for_each_leaf(result.state->tree, [&](const std::string& leaf_path, const Node& /*leaf*/) {
+    paths.push_back(leaf_path);
+  });
+  throw ScenarioError(
+      path.where, fmt::format("the result on rank {} has no {}", result.rank, quote(path.value)),
+      paths.empty() ? "it is empty there" : suggest(path.value, paths));
+}
+
+// For a partial tensor, the sum of the terms that go with this rank's.
+ContentPtr whole_value(const std::vector<Result>& results, const Name& path, const Tensor& tensor) {
+  if (tensor.sharding.terms == 1) return tensor.content;
+  std::vector<ContentPtr> terms(tensor.sharding.terms);
+  for (const Result& result : results) {
+    const Node& node = node_at(result, path);
+    if (!node.is_tensor()) continue;
+    const Tensor& other = result.state->tensor(node);
+    if (other.sharding.terms == tensor.sharding.terms && other.shape == tensor.shape &&
+        other.dtype == tensor.dtype && other.sharding.replica == tensor.sharding.replica &&
+        other.sharding.regions == tensor.sharding.regions) {
+      terms[other.sharding.term] = other.content;
+    }
+  }
+  return std::ranges::count(terms, nullptr) > 0 ? nullptr : sum_content(std::move(terms));
+}
+
+void check_value(const std::vector<Result>& results, const Name& path, const Node& written) {
+  for (const Result& result : results) {
+    const Node& node = node_at(result, path);
+    if (!node.is_tensor()) {
+      if (reads_as(written, node)) continue;
+      contradiction(path.where, fmt::format("{} is {} on rank {}, not {}", path.value, show(node),
+                                            result.rank, show(written)));
+    }
+    const Tensor& tensor = result.state->tensor(node);
+    const ContentPtr content = whole_value(results, path, tensor);
+    if (!content) {
+      contradiction(path.where, fmt::format("{} has no value on rank {}", path.value, result.rank));
+    }
+    const std::string bytes = literal_bytes(written, tensor.shape, *tensor.dtype, path.where);
+    const int size = tensor.dtype->size;
+    for (const Region& region : tensor.sharding.regions) {
+      region.for_each_stretch(tensor.shape, 0, region.volume(), [&](int64_t first, int64_t count) {
+        for (int64_t i = first; i < first + count; ++i) {
+          const std::string element = content->bytes(i, 1);
+          if (bytes.compare(i * size, size, element) == 0) continue;
+          contradiction(path.where,
+                        fmt::format("element {} of {} is {} on rank {}, not {}", i, path.value,
+                                    show_element(*tensor.dtype, element.data()), result.rank,
+                                    show_element(*tensor.dtype, &bytes[i * size])));
+        }
+      });
+    }
+  }
+}
+
+void check_local_shapes(const Topology& topology, const std::vector<Result>& results,
+                        const Name& path, const std::vector<Shape>& shapes) {
+  const bool by_member = shapes.size() == topology.members.size();
+  if (!by_member && shapes.size() != results.size()) {
+    throw ScenarioError(path.where,
+                        fmt::format("{} for {}", plural(shapes.size(), "shape"),
+                                    plural(topology.members.size(), "member")),
+                        "give one shape for each member");
+  }
+  for (size_t i = 0; i < results.size(); ++i) {
+    const Result& result = results[i];
+    const Node& node = node_at(result, path);
+    if (!node.is_tensor()) contradiction(path.where, path.value + " is not a tensor");
+    const std::vector<Region>& regions = result.state->tensor(node).sharding.regions;
+    const Shape& written = shapes[by_member ? topology.position(result.rank) : i];
+    if (regions.empty() && numel(written) == 0) continue;
+    if (regions.size() != 1 || regions[0].local_shape() != written) {
+      contradiction(path.where, fmt::format("{} has {} on rank {}, not shape {}", path.value,
+                                            regions.size() == 1
+                                                ? "local shape " + show(regions[0].local_shape())
+                                                : plural(regions.size(), "shard"),
+                                            result.rank, show(written)));
+    }
+  }
+}
+
+void check_device(const std::vector<Result>& results, const Name& device) {
+  bool any = false;
+  for (const Result& result : results) {
+    if (!result.received) continue;
+    for_each_leaf(result.state->tree, [&](const std::string& path, const Node& leaf) {
+      if (!leaf.is_tensor()) return;
+      any = true;
+      const std::string& actual = result.state->tensor(leaf).device;
+      if (actual == device.value || actual.starts_with(device.value + ":")) return;
+      contradiction(device.where, fmt::format("{} is on {} on rank {}, not on {}", path, actual,
+                                              result.rank, device.value));
+    });
+  }
+  if (!any && results.size() > 1) contradiction(device.where, "no rank receives a tensor");
+}
+
+void check_disjoint(const World& world, const Step& step, const std::vector<Result>& results) {
+  const Name& other = *step.expect.disjoint_from;
+  bool any = false;
+  for (const Result& result : results) {
+    if (!result.received) continue;
+    const State& state = world.readable(result.rank, other);
+    const bool views = std::holds_alternative<op::Local>(step.operation);
+    if (&state == result.state || (views && state.family == result.state->family)) {
+      contradiction(other.where, "the result may share memory with " + quote(other.value));
+    }
+    any = any || std::ranges::any_of(result.state->tensors,
+                                     [&](const Tensor& t) { return is_received(step, t); });
+  }
+  if (!any) contradiction(other.where, "no rank receives a tensor");
+}
+
+void check_refusals(const Step& step, const Effect& effect) {
+  const Expect& expect = step.expect;
+  bool any_call = false;
+  bool any_refusal = false;
+  for (const RankEffect& rank : effect.ranks) {
+    for (const auto& [call, refusal] : rank.calls) {
+      any_call = true;
+      if (!refusal) continue;
+      any_refusal = true;
+      const std::string kind = refusal->kind_name();
+      if (!expect.error) {
+        throw ScenarioError(
+            step.where, fmt::format("this {} must be refused: {}", step.op_name, refusal->reason),
+            fmt::format("if that is the test, add expect.error = \"{}\"", kind));
+      }
+      if (expect.error->value != kind) {
+        contradiction(expect.error->where, fmt::format("the error here is {}, not {}: {}", kind,
+                                                       expect.error->value, refusal->reason));
+      }
+    }
+  }
+  if (expect.error && !any_refusal) {
+    contradiction(expect.error->where, "nothing makes this " + step.op_name + " fail");
+  }
+  if (!any_call && (expect.may_refuse || expect.max_extra_memory)) {
+    throw ScenarioError(expect.where, "a " + step.op_name + " step makes no call to the subject",
+                        "move the expectation to the step under test");
+  }
+}
+
+}  // namespace
+
+bool is_received(const Step& step, const Tensor& tensor) {
+  return tensor.assembled || !std::holds_alternative<op::Gather>(step.operation);
+}
+
+void check_expectations(const World& world, const Step& step, const Effect& effect) {
+  check_refusals(step, effect);
+  if (step.delay) world.topology().member(step.delay->rank);
+
+  const Expect& expect = step.expect;
+  if (expect.values.empty() && expect.local_shapes.empty() && !expect.device &&
+      !expect.disjoint_from) {
+    return;
+  }
+  std::vector<Result> results;
+  for (const int rank : world.topology().members) {
+    if (effect.ranks[rank].gets_result && world.find(rank, effect.state) != nullptr) {
+      results.push_back({rank, &world.readable(rank, {effect.state, expect.where}),
+                         !effect.ranks[rank].result_is});
+    }
+  }
+  if (results.empty()) {
+    throw ScenarioError(expect.where, "this " + step.op_name + " step has no result to check",
+                        "move the expectation to a step that has one");
+  }
+  for (const auto& [path, value] : expect.values) check_value(results, path, value);
+  for (const auto& [path, shapes] : expect.local_shapes) {
+    check_local_shapes(world.topology(), results, path, shapes);
+  }
+  if (expect.device) check_device(results, *expect.device);
+  if (expect.disjoint_from) check_disjoint(world, step, results);
+}
+
+}  // namespace harness

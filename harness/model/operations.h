@@ -1,0 +1,34 @@
+// What each kind of step does to the world, as docs/contract.md has it.
+#pragma once
+
+#include "model/world.h"
+
+namespace harness {
+
+// edits.cpp
+Effect perform(World& world, const op::Blank& blank);
+Effect perform(World& world, const op::Mutate& mutate);
+Effect perform(World& world, const op::Drop& drop);
+Effect perform(World& world, const op::Restart& restart);
+
+// gather.cpp
+Effect perform(World& world, const op::Gather& gather);
+Effect perform(World& world, const op::Local& local);
+Effect perform(World& world, const op::Consolidate& consolidate);
+
+// transfer.cpp
+Effect perform(World& world, const op::Send& send);
+Effect perform(World& world, const op::Broadcast& broadcast);
+
+// checkpoint.cpp
+Effect perform(World& world, const op::Save& save);
+Effect perform(World& world, const op::Load& load);
+
+// Has every member make the same call.
+void call_on_members(const World& world, Effect& effect, const Call& call,
+                     const Refusals& refusals);
+
+// The tensor as an operation's new result: finished, in memory of the subject's choosing.
+Tensor as_result(Tensor tensor);
+
+}  // namespace harness

@@ -1,0 +1,154 @@
+#include "model/sharding.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "values/text.h"
+
+namespace harness {
+namespace {
+
+using Kind = Placement::Kind;
+
+// Part `index` of `count`, as torch.chunk cuts: equal parts, the last ones short or empty.
+Runs chunk(const Runs& runs, int64_t index, int64_t count) {
+  const int64_t length = (total_length(runs) + count - 1) / count;
+  return slice(runs, index * length, length);
+}
+
+Runs strided_chunk(const Runs& runs, int64_t index, int64_t count, int64_t factor) {
+  Runs held;
+  for (int64_t piece = 0; piece < factor; ++piece) {
+    for (const Run& run : chunk(chunk(runs, piece, factor), index, count)) {
+      if (run.length == 0) continue;
+      if (!held.empty() && held.back().start + held.back().length == run.start) {
+        held.back().length += run.length;
+      } else {
+        held.push_back(run);
+      }
+    }
+  }
+  return held.empty() ? slice(runs, 0, 0) : held;
+}
+
+// The mesh dimensions that cut tensor dimension `dim`, in the order in which plain cuts give the
+// layout: a strided placement cuts after the later ones whose sizes multiply to its factor.
+// Unset if the factors describe no such order.
+std::optional<std::vector<size_t>> cutting_order(const Sharding& sharding, int dim) {
+  std::vector<size_t> order;
+  for (size_t m = sharding.mesh.size(); m-- > 0;) {
+    const Placement& placement = sharding.placements[m];
+    if (placement.kind < Kind::shard || placement.dim != dim) continue;
+    auto place = order.begin();
+    int64_t cut_before = 1;
+    while (cut_before != placement.factor && place != order.end()) {
+      cut_before *= sharding.mesh[*place++];
+    }
+    if (cut_before != placement.factor) return std::nullopt;
+    order.insert(place, m);
+  }
+  return order;
+}
+
+Runs held_along(const Sharding& sharding, int dim, int64_t length) {
+  Runs runs = {{0, length}};
+  if (const auto order = cutting_order(sharding, dim)) {
+    for (const size_t m : *order) runs = chunk(runs, sharding.coordinate[m], sharding.mesh[m]);
+    return runs;
+  }
+  for (size_t m = 0; m < sharding.mesh.size(); ++m) {
+    const Placement& placement = sharding.placements[m];
+    if (placement.kind < Kind::shard || placement.dim != dim) continue;
+    runs = strided_chunk(runs, sharding.coordinate[m], sharding.mesh[m], placement.factor);
+  }
+  return runs;
+}
+
+Sharding on_mesh(const Shape& shape, const Layout& layout, const Shape& mesh, int position) {
+  if (layout.placements.size() != mesh.size()) {
+    throw ScenarioError(
+        layout.where,
+        fmt::format("the layout has {} and the mesh {} has {}",
+                    plural(layout.placements.size(), "placement"), show(mesh),
+                    plural(mesh.size(), "dimension")),
+        "give one placement for each mesh dimension, as in \"replicate, shard(0)\"");
+  }
+  Sharding sharding{.kind = Layout::Kind::mesh,
+                    .placements = layout.placements,
+                    .mesh = mesh,
+                    .coordinate = unravel(position, mesh)};
+  const auto dims = static_cast<int>(shape.size());
+  for (size_t m = 0; m < mesh.size(); ++m) {
+    Placement& placement = sharding.placements[m];
+    const auto size = static_cast<int>(mesh[m]);
+    const auto index = static_cast<int>(sharding.coordinate[m]);
+    if (placement.kind == Kind::replicate) {
+      sharding.replica = sharding.replica * size + index;
+    } else if (placement.kind == Kind::partial) {
+      sharding.term = sharding.term * size + index;
+      sharding.terms *= size;
+    } else if (placement.dim < -dims || placement.dim >= dims) {
+      throw ScenarioError(
+          layout.where,
+          fmt::format("a tensor of shape {} has no dimension {}", show(shape), placement.dim),
+          dims == 0 ? "a 0-dim tensor can only be replicated or partial"
+                    : fmt::format("its dimensions are 0 to {}", dims - 1));
+    } else if (placement.dim < 0) {
+      placement.dim += dims;
+    }
+  }
+  Region& region = sharding.regions.emplace_back();
+  for (int d = 0; d < dims; ++d) region.dims.push_back(held_along(sharding, d, shape[d]));
+  return sharding;
+}
+
+Sharding flat(const Shape& shape, const Layout& layout, int64_t members, int position) {
+  if (shape.size() != 1) {
+    throw ScenarioError(layout.where, "a flat tensor has one dimension, not shape " + show(shape),
+                        fmt::format("write tensor = [{}], or use shard(0)", numel(shape)));
+  }
+  return {.kind = Layout::Kind::flat,
+          .regions = {{{chunk({{0, shape[0]}}, position, members)}}},
+          .mesh = {members},
+          .coordinate = {position},
+          .padded_length = (shape[0] + members - 1) / members};
+}
+
+}  // namespace
+
+int64_t Sharding::volume() const {
+  int64_t count = 0;
+  for (const Region& region : regions) count += region.volume();
+  return count;
+}
+
+Sharding shard(const Shape& shape, const Layout& layout, const Topology& topology, int rank) {
+  const int position = topology.position(rank);
+  if (layout.kind == Layout::Kind::plain) return Sharding::whole(shape);
+  if (layout.kind == Layout::Kind::mesh) return on_mesh(shape, layout, topology.mesh, position);
+  if (layout.kind == Layout::Kind::flat) {
+    return flat(shape, layout, std::ssize(topology.members), position);
+  }
+  Sharding sharding{.kind = Layout::Kind::shards};
+  for (const DeclaredShard& declared : layout.shards) {
+    if (topology.member({declared.rank, layout.where}) == rank) {
+      sharding.regions.push_back(Region::box(declared.offset, declared.size));
+    }
+  }
+  return sharding;
+}
+
+std::string show(const std::vector<Placement>& placements) {
+  std::vector<std::string> words;
+  words.reserve(placements.size());
+  for (const auto& [kind, dim, factor] : placements) {
+    words.push_back(kind == Kind::replicate ? "replicate"
+                    : kind == Kind::partial ? "partial"
+                    : kind == Kind::shard   ? fmt::format("shard({})", dim)
+                                            : fmt::format("strided({}, {})", dim, factor));
+  }
+  return join(words, ", ");
+}
+
+}  // namespace harness

@@ -1,0 +1,138 @@
+#include "model/unite.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "model/assemble.h"
+
+namespace harness {
+namespace {
+
+using enum Refusal::Kind;
+
+struct Part {
+  int rank;
+  const State* state;
+  const Node* node;
+};
+
+class Uniter {
+ public:
+  Uniter(std::optional<int> replicas_from, Refusals& refusals)
+      : replicas_from_(replicas_from), refusals_(refusals) {}
+
+  State unite(const std::vector<Part>& roots) {
+    united_.tree = merge(roots, "");
+    tie_leaves(united_.tree);
+    return std::move(united_);
+  }
+
+ private:
+  Node merge(const std::vector<Part>& parts, const std::string& path) {
+    const Node& first = *parts[0].node;
+    const bool any_container =
+        std::ranges::any_of(parts, [](const Part& part) { return part.node->is_container(); });
+    for (const Part& part : parts) {
+      const Node& node = *part.node;
+      const bool fits = any_container ? node.kind == first.kind && node.is_container()
+                                      : node.is_tensor() == first.is_tensor();
+      if (!fits) {
+        refuse(any_container ? replica_mismatch : dtype_mismatch, path, parts[0], part);
+        return {};
+      }
+    }
+    if (any_container) return merge_containers(parts, path);
+    return first.is_tensor() ? merge_tensors(parts, path) : merge_values(parts, path);
+  }
+
+  Node merge_containers(const std::vector<Part>& parts, const std::string& path) {
+    std::vector<Key> order;
+    std::unordered_map<Key, std::vector<Part>> children;
+    for (const Part& part : parts) {
+      for (size_t i = 0; i < part.node->items.size(); ++i) {
+        std::vector<Part>& holders = children[part.node->key(i)];
+        if (holders.empty()) order.push_back(part.node->key(i));
+        holders.push_back({part.rank, part.state, &part.node->items[i]});
+      }
+    }
+    Node merged{.kind = parts[0].node->kind};
+    for (const Key& key : order) merged.add(key, merge(children[key], join_path(path, key)));
+    return merged;
+  }
+
+  Node merge_values(const std::vector<Part>& parts, const std::string& path) {
+    for (const Part& part : parts) {
+      if (part.rank == replicas_from_) return *part.node;
+      if (!replicas_from_ && !same(*part.node, *parts[0].node)) {
+        refuse(replica_mismatch, path, parts[0], part);
+      }
+    }
+    return *parts[0].node;
+  }
+
+  Node merge_tensors(const std::vector<Part>& parts, const std::string& path) {
+    std::vector<Holder> holders;
+    holders.reserve(parts.size());
+    for (const Part& part : parts) holders.push_back({part.rank, &part.state->tensor(*part.node)});
+    const Assembly assembly(path, holders, refusals_);
+    if (!replicas_from_) assembly.compare_replicas(refusals_);
+    Tensor tensor = assembly.whole(replicas_from_);
+    if (tensor.is_meta()) refusals_.add(unsupported, path + " is a meta tensor, and has no data");
+    tensor.device = "cpu";
+
+    const size_t position = united_.tensors.size();
+    tied_to_.push_back(position);
+    note_ties(holders, tensor.assembled, position);
+    united_.tensors.push_back(std::move(tensor));
+    return Node::tensor(position);
+  }
+
+  void note_ties(const std::vector<Holder>& holders, bool sharded, size_t position) {
+    std::vector<size_t> earlier;
+    for (const Holder& holder : holders) {
+      const auto [entry, is_new] = first_seen_.emplace(holder.tensor, position);
+      if (!is_new) earlier.push_back(entry->second);
+    }
+    if (sharded && earlier.size() < holders.size()) return;
+    for (const size_t other : earlier) {
+      const auto [low, high] = std::minmax({root(other), root(position)});
+      tied_to_[high] = low;
+    }
+  }
+
+  size_t root(size_t position) const {
+    while (tied_to_[position] != position) position = tied_to_[position];
+    return position;
+  }
+
+  void tie_leaves(Node& node) const {
+    if (node.is_tensor()) node = Node::tensor(root(node.integer));
+    for (Node& item : node.items) tie_leaves(item);
+  }
+
+  void refuse(Refusal::Kind kind, const std::string& path, const Part& a, const Part& b) {
+    refusals_.add(kind, fmt::format("{} is {} on rank {} and {} on rank {}", path, show(*a.node),
+                                    a.rank, show(*b.node), b.rank));
+  }
+
+  std::optional<int> replicas_from_;
+  Refusals& refusals_;
+  State united_;
+  std::unordered_map<const Tensor*, size_t> first_seen_;
+  std::vector<size_t> tied_to_;
+};
+
+}  // namespace
+
+State unite(const World& world, const Name& name, std::optional<int> replicas_from,
+            Refusals& refusals) {
+  std::vector<Part> roots;
+  for (const int rank : world.topology().members) {
+    const State& state = world.readable(rank, name);
+    roots.push_back({rank, &state, &state.tree});
+  }
+  return Uniter(replicas_from, refusals).unite(roots);
+}
+
+}  // namespace harness

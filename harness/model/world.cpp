@@ -1,0 +1,170 @@
+#include "model/world.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "model/buffers.h"
+#include "model/declare.h"
+#include "model/generator.h"
+#include "model/operations.h"
+#include "scenario/limits.h"
+#include "values/text.h"
+
+namespace harness {
+namespace {
+
+bool same_values(const State& a, const State& b) {
+  return same(a.tree, b.tree) &&
+         std::ranges::equal(a.tensors, b.tensors, {}, &Tensor::content, &Tensor::content);
+}
+
+}  // namespace
+
+World::World(const Case& scenario, Settings settings)
+    : case_(scenario),
+      settings_(std::move(settings)),
+      history_(mix(settings_.seed, scenario.name)) {
+  restart(scenario.topology);
+}
+
+void World::restart(const TopologyChange& change) {
+  topology_ = topology_.changed(change);
+  holdings_.assign(topology_.ranks, {});
+  declare_states();
+}
+
+void World::declare_states() {
+  double nodes = 0;
+  for (const DeclaredState& declared : case_.states) {
+    nodes += node_count(declared.root) * static_cast<double>(topology_.members.size());
+    if (nodes > limits::kNodes) {
+      throw ScenarioError(declared.root.where, "the states have too many leaves",
+                          fmt::format("the limit is {} nodes over all ranks", limits::kNodes));
+    }
+  }
+  unfit_.clear();
+  for (const DeclaredState& declared : case_.states) {
+    FreshValues fresh = fresh_values(declared.name);
+    try {
+      std::vector<State> states = declare(declared, topology_, settings_.device, fresh);
+      for (size_t i = 0; i < states.size(); ++i) {
+        history_.record(states[i], {declared.name, step_, topology_.members[i]});
+        create(topology_.members[i], declared.name, std::move(states[i]));
+      }
+      ever_declared_.insert(declared.name);
+    } catch (const ScenarioError& error) {
+      // It may be meant for the ranks before or after a restart.
+      unfit_.emplace(declared.name, error);
+    }
+  }
+}
+
+void World::check_all_declared() const {
+  for (const auto& [name, error] : unfit_) {
+    if (!ever_declared_.contains(name)) throw ScenarioError(error);
+  }
+}
+
+Effect World::advance() {
+  const Step& step = case_.steps.at(step_++);
+  Effect effect =
+      std::visit([&](const auto& operation) { return perform(*this, operation); }, step.operation);
+  for (int rank = 0; rank < topology_.ranks; ++rank) {
+    if (const State* state = find(rank, effect.state)) {
+      history_.record(*state, {effect.state, step_, rank});
+    }
+  }
+  return effect;
+}
+
+Effect World::no_effect(const std::string& state) const {
+  return {state, std::vector<RankEffect>(topology_.ranks)};
+}
+
+const State* World::find(int rank, const std::string& name) const {
+  const auto found = holdings_[rank].find(name);
+  return found == holdings_[rank].end() ? nullptr : found->second.get();
+}
+
+std::vector<int> World::holders(const Name& name) const {
+  std::vector<int> ranks;
+  std::set<std::string> names;
+  for (const int rank : topology_.members) {
+    if (find(rank, name.value) != nullptr) ranks.push_back(rank);
+    for (const auto& held : holdings_[rank]) names.insert(held.first);
+  }
+  if (!ranks.empty()) return ranks;
+  if (unfit_.contains(name.value)) throw ScenarioError(unfit_.at(name.value));
+  throw ScenarioError(name.where, "there is no state " + quote(name.value) + " at this step",
+                      names.empty() ? "declare it under [state." + name.value + "]"
+                                    : suggest(name.value, {names.begin(), names.end()}));
+}
+
+const State& World::structure(int rank, const Name& name) const {
+  if (const State* state = find(rank, name.value)) return *state;
+  throw ScenarioError(name.where,
+                      fmt::format("rank {} has no state {} at this step", rank, quote(name.value)),
+                      "it is only on " + show_ranks(holders(name)));
+}
+
+const State& World::readable(int rank, const Name& name) const {
+  const State& state = structure(rank, name);
+  if (state.retired_by != 0) {
+    throw ScenarioError(name.where,
+                        fmt::format("the values of {} are undefined on rank {} since step {}",
+                                    quote(name.value), rank, state.retired_by),
+                        "that step changed a state with which it may share memory; "
+                        "read it before, or make it again");
+  }
+  return state;
+}
+
+void World::require_new(const Name& name) const {
+  for (const int rank : topology_.members) {
+    if (find(rank, name.value) != nullptr) {
+      throw ScenarioError(name.where, "the state " + quote(name.value) + " already exists",
+                          "this operation cannot fill in place: use a new name, or drop it first");
+    }
+  }
+}
+
+void World::allocate(State& state) {
+  for (Tensor& tensor : state.tensors) {
+    if (tensor.allocation == 0) tensor.allocation = ++last_number_;
+  }
+}
+
+void World::create(int rank, const std::string& name, State state, const State* may_share_with) {
+  for (Tensor& tensor : state.tensors) tensor.allocation = 0;
+  allocate(state);
+  state.family = may_share_with != nullptr ? may_share_with->family : ++last_number_;
+  state.retired_by = 0;
+  holdings_[rank][name] = std::make_shared<State>(std::move(state));
+}
+
+void World::relocate(int rank, const std::string& name) {
+  State& state = *holdings_[rank].at(name);
+  for (Tensor& tensor : state.tensors) tensor.allocation = ++last_number_;
+  lay_out(state);
+}
+
+void World::alias(int rank, const std::string& name, const std::string& existing) {
+  holdings_[rank][name] = holdings_[rank].at(existing);
+}
+
+void World::update(int rank, const std::string& name, State state, bool partly) {
+  State& held = *holdings_[rank].at(name);
+  if (held.retired_by != 0 || !same_values(held, state)) {
+    for (const auto& [other_name, other] : holdings_[rank]) {
+      if (other.get() != &held && other->family == held.family) other->retired_by = step_;
+    }
+  }
+  allocate(state);
+  state.retired_by = partly ? held.retired_by : 0;
+  held.before.reset();
+  state.before = std::make_shared<const State>(std::move(held));
+  held = std::move(state);
+}
+
+}  // namespace harness

@@ -1,0 +1,81 @@
+// The model: what every rank holds, and every checkpoint, after each step of a case.
+//
+// It is a pure function of the case and the settings. The supervisor runs it to validate a case,
+// and each warden runs it again to judge its rank.
+#pragma once
+
+#include <map>
+#include <memory>
+#include <set>
+
+#include "model/effect.h"
+#include "model/history.h"
+
+namespace harness {
+
+struct Settings {
+  uint64_t seed = 0;
+  std::string device = "cpu";
+};
+
+// Everything here throws ScenarioError where the case makes no sense.
+class World {
+ public:
+  using Holdings = std::map<std::string, std::shared_ptr<State>>;
+
+  // As it is before the first step. `scenario` must outlive it.
+  World(const Case& scenario, Settings settings);
+
+  // Takes the next step. A refused call changes nothing.
+  Effect advance();
+
+  int steps_taken() const { return step_; }
+  const Topology& topology() const { return topology_; }
+  const Holdings& holdings(int rank) const { return holdings_[rank]; }
+  const History& history() const { return history_; }
+  const std::string& device() const { return settings_.device; }
+
+  // Throws unless every declared state fitted the ranks at some point.
+  void check_all_declared() const;
+
+  // Moves a state, under all its names, to new memory of the warden's choosing.
+  void relocate(int rank, const std::string& name);
+
+  // The rest is for the operations.
+
+  Effect no_effect(const std::string& state = "") const;
+  FreshValues fresh_values(const std::string& state) { return {history_, state, step_}; }
+
+  const State* find(int rank, const std::string& name) const;
+  std::vector<int> holders(const Name& name) const;          // At least one.
+  const State& structure(int rank, const Name& name) const;  // It must exist,
+  const State& readable(int rank, const Name& name) const;   // and not be retired.
+  void require_new(const Name& name) const;
+
+  // Gives the name to a state in new memory, which has the family of `may_share_with`, if any.
+  void create(int rank, const std::string& name, State state,
+              const State* may_share_with = nullptr);
+  void alias(int rank, const std::string& name, const std::string& existing);
+  // Changes a state in place. If only `partly`, a retired state stays retired.
+  void update(int rank, const std::string& name, State state, bool partly = false);
+  void forget(int rank, const std::string& name) { holdings_[rank].erase(name); }
+  void restart(const TopologyChange& change);
+
+  std::map<std::string, State> checkpoints;
+
+ private:
+  void declare_states();
+  void allocate(State& state);
+
+  const Case& case_;
+  Settings settings_;
+  Topology topology_;
+  History history_;
+  std::vector<Holdings> holdings_;
+  std::map<std::string, ScenarioError> unfit_;  // Declared states that do not fit these ranks.
+  std::set<std::string> ever_declared_;
+  int step_ = 0;
+  uint64_t last_number_ = 0;  // Of allocations and families.
+};
+
+}  // namespace harness

@@ -1,0 +1,13 @@
+// A run's results for programs. docs/results.md describes both formats.
+#pragma once
+
+#include "output/summary.h"
+
+namespace harness {
+
+inline constexpr int kResultsFormat = 1;
+
+std::string results_json(const RunSummary& run);
+std::string results_junit(const RunSummary& run);
+
+}  // namespace harness

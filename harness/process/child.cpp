@@ -1,0 +1,105 @@
+#include "process/child.h"
+
+#include <fcntl.h>
+#include <poll.h>
+#include <sys/prctl.h>
+#include <sys/socket.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
+
+#include <array>
+#include <csignal>
+#include <cstdlib>
+#include <cstring>
+
+#include "protocol/constants.h"
+
+namespace harness {
+namespace {
+
+// Runs in the new process, and returns only if that fails.
+void become(const ChildOptions& options, pid_t parent, int socket, int log) {
+  ::setsid();
+  if (options.dies_with_parent &&
+      (::prctl(PR_SET_PDEATHSIG, SIGKILL) != 0 || ::getppid() != parent)) {
+    return;
+  }
+  for (const auto& [name, value] : options.environment) ::setenv(name.c_str(), value.c_str(), 1);
+  ::setenv(kSocketVariable, std::to_string(::fcntl(socket, F_DUPFD, 3)).c_str(), 1);
+  ::dup2(::open("/dev/null", O_RDONLY | O_CLOEXEC), STDIN_FILENO);
+  if (log >= 0) {
+    ::dup2(log, STDOUT_FILENO);
+    ::dup2(log, STDERR_FILENO);
+  }
+  std::signal(SIGPIPE, SIG_DFL);
+  std::vector<char*> arguments;
+  arguments.reserve(options.command.size() + 1);
+  for (const std::string& word : options.command)
+    arguments.push_back(const_cast<char*>(word.c_str()));
+  arguments.push_back(nullptr);
+  ::execvp(arguments[0], arguments.data());
+}
+
+}  // namespace
+
+Child::Child(const ChildOptions& options) {
+  std::array<int, 2> ends{};
+  checked(::socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()), "make a socket");
+  Descriptor ours(ends[0]);
+  const Descriptor theirs(ends[1]);
+  checked(::pipe2(ends.data(), O_CLOEXEC), "make a pipe");
+  const Descriptor failure_in(ends[0]);
+  Descriptor failure_out(ends[1]);
+  Descriptor log;
+  if (options.log) {
+    constexpr int kFlags = O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC;
+    log = Descriptor(checked(::open(options.log->c_str(), kFlags, 0666), "write " + *options.log));
+  }
+
+  const pid_t parent = ::getpid();
+  pid_ = checked(::fork(), "start a process");
+  if (pid_ == 0) {
+    become(options, parent, theirs.get(), log.get());
+    const int cause = errno;
+    ::_exit(::write(failure_out.get(), &cause, sizeof cause) < 0 ? 126 : 127);
+  }
+  failure_out = Descriptor();
+  int cause = 0;
+  if (TEMP_FAILURE_RETRY(::read(failure_in.get(), &cause, sizeof cause)) > 0) {
+    ::waitpid(pid_, nullptr, 0);
+    throw std::system_error(cause, std::generic_category(), "cannot run " + options.command[0]);
+  }
+  // Fails before Linux 5.3, where a closed socket is the only sign of an exit.
+  exit_ = Descriptor(static_cast<int>(::syscall(SYS_pidfd_open, pid_, 0)));
+  channel_.emplace(std::move(ours), exit_.get());
+}
+
+std::optional<std::string> Child::wait(double seconds) const {
+  // The child is not reaped here, so that its number cannot be reused before `kill`.
+  for (const auto deadline = seconds_from_now(seconds);;) {
+    siginfo_t end{};
+    if (::waitid(P_PID, pid_, &end, WEXITED | WNOWAIT | WNOHANG) == 0 && end.si_pid != 0) {
+      const std::string status = std::to_string(end.si_status);
+      if (end.si_code == CLD_EXITED) return "exited with status " + status;
+      return "was killed by signal " + status + " (" + ::strsignal(end.si_status) + ")";
+    }
+    if (Clock::now() >= deadline) return std::nullopt;
+    pollfd exit{exit_.get(), POLLIN, 0};
+    ::poll(&exit, 1, 10);
+  }
+}
+
+void Child::kill() const {
+  ::kill(-pid_, SIGKILL);
+  TEMP_FAILURE_RETRY(::waitpid(pid_, nullptr, 0));
+}
+
+Descriptor inherited_socket() {
+  const char* text = std::getenv(kSocketVariable);
+  if (text == nullptr) throw std::runtime_error("this program is started by `shardproof run`");
+  const auto number = static_cast<int>(std::strtol(text, nullptr, 10));
+  checked(::fcntl(number, F_SETFD, FD_CLOEXEC), "use the inherited socket");
+  return Descriptor(number);
+}
+
+}  // namespace harness

@@ -1,0 +1,95 @@
+#include "ranks/cpp/calling.h"
+
+#include <c10/util/Type.h>
+
+#include <variant>
+
+namespace harness {
+namespace {
+
+using shardproof::State;
+
+shardproof::MapLocation map_location_of(const Call& call) {
+  shardproof::MapLocation map;
+  for (const auto& [from, to] : call.map_location) {
+    if (from == "*") {
+      map.otherwise = at::Device(to);
+    } else {
+      map.devices.emplace_back(from, to);
+    }
+  }
+  return map;
+}
+
+// Returns the result if it is a new state.
+std::optional<State> dispatch(shardproof::Subject& subject, const Call& call,
+                              const shardproof::Context& context, Holdings& holdings) {
+  static const State nothing = shardproof::Dict();
+  const State& from = call.from ? holdings.at(*call.from) : nothing;
+  Held* into = call.into ? holdings.find(*call.into) : nullptr;
+  const std::string& function = call.function;
+  const shardproof::LoadOptions load_options{.strict = call.strict, .cast = call.cast};
+
+  if (function == "gather") return subject.gather(from, {call.to, call.cpu_offload}, context);
+  if (function == "local") return subject.local(from, context);
+  if (function == "consolidate") return subject.consolidate(from, *call.peer, context);
+  if (function == "send") {
+    subject.send(from, *call.peer, context);
+  } else if (function == "save") {
+    subject.save(from, *call.checkpoint, {.replicas_from = call.replicas_from}, context);
+  } else if (function == "recv") {
+    const State* like = call.like ? &holdings.at(*call.like) : nullptr;
+    if (into == nullptr) return subject.recv(*call.peer, {like, map_location_of(call)}, context);
+    subject.recv_into(into->state, *call.peer, {}, context);
+  } else if (function == "broadcast") {
+    if (into == nullptr) return subject.broadcast(from, *call.peer, map_location_of(call), context);
+    subject.broadcast_into(from, into->state, *call.peer, {}, context);
+  } else if (function == "load") {
+    if (into == nullptr) return subject.load(*call.checkpoint, load_options, context);
+    subject.load_into(into->state, *call.checkpoint, load_options, context);
+  } else {
+    throw shardproof::NotImplemented("the subject has no " + function);
+  }
+  return std::nullopt;
+}
+
+std::string category_of(const std::exception& error) {
+  const bool is_slip = (dynamic_cast<const std::logic_error*>(&error) != nullptr &&
+                        dynamic_cast<const std::invalid_argument*>(&error) == nullptr) ||
+                       dynamic_cast<const std::bad_variant_access*>(&error) != nullptr ||
+                       dynamic_cast<const std::bad_optional_access*>(&error) != nullptr ||
+                       dynamic_cast<const std::bad_cast*>(&error) != nullptr ||
+                       dynamic_cast<const std::bad_alloc*>(&error) != nullptr;
+  if (is_slip) return "programming";
+  // Gloo's exception types are not in LibTorch's headers.
+  const bool from_backend = c10::demangle(typeid(error).name()).starts_with("gloo::") ||
+                            dynamic_cast<const c10::DistError*>(&error) != nullptr;
+  return from_backend ? "connection" : "refusal";
+}
+
+}  // namespace
+
+std::optional<Thrown> make_call(shardproof::Subject& subject, const Call& call,
+                                const shardproof::Context& context, Holdings& holdings) {
+  using shardproof::ErrorKind;
+  try {
+    if (auto result = dispatch(subject, call, context, holdings)) {
+      holdings.put(*call.into, {std::move(*result)});
+    }
+    return std::nullopt;
+  } catch (const shardproof::NotImplemented&) {
+    throw;
+  } catch (const shardproof::Error& error) {
+    const bool lost = error.kind() == ErrorKind::peer_lost || error.kind() == ErrorKind::timeout;
+    return Thrown{"shardproof::Error", error.what(), std::string(name(error.kind())),
+                  lost ? "connection" : "refusal"};
+  } catch (const c10::Error& error) {
+    return Thrown{"c10::Error", error.what_without_backtrace(), "", category_of(error)};
+  } catch (const std::exception& error) {
+    return Thrown{c10::demangle(typeid(error).name()), error.what(), "", category_of(error)};
+  } catch (...) {
+    return Thrown{"something", "not a std::exception", "", "programming"};
+  }
+}
+
+}  // namespace harness

@@ -1,0 +1,177 @@
+// The rank's end of the protocol (docs/protocol.md), for any C++ subject.
+#include <torch/version.h>
+
+#include <cstdio>
+#include <iostream>
+#include <nlohmann/json.hpp>
+
+#include "process/child.h"
+#include "protocol/constants.h"
+#include "protocol/encoding.h"
+#include "ranks/cpp/building.h"
+#include "ranks/cpp/calling.h"
+#include "ranks/cpp/raw_memory.h"
+#include "ranks/cpp/reporting.h"
+
+namespace harness {
+namespace {
+
+using shardproof::NotImplemented;
+
+constexpr std::chrono::seconds kTimeToConnect(50);
+
+class Rank {
+ public:
+  [[noreturn]] void serve() {
+    while (true) {
+      const Json message = channel_.receive();
+      try {
+        answer(message);
+      } catch (const NotImplemented& reason) {
+        refuse("skip", reason);
+      } catch (const std::exception& error) {
+        refuse("fault", error);
+      }
+    }
+  }
+
+ private:
+  void refuse(const char* how, const std::exception& cause) {
+    channel_.read_payload();  // The warden reads no answer until it has written its request.
+    channel_.send({{how, cause.what()}});
+  }
+
+  void answer(const Json& message) {
+    const std::string verb = message.at("verb");
+    if (verb == "fetch") {
+      channel_.send(Json::object(), reporter_.block(message.at("blob"), message.at("block")));
+      return;
+    }
+    reporter_ = {};
+    if (verb == "report") {
+      report(message);
+    } else {
+      channel_.send(verb == "hello"  ? hello(message)
+                    : verb == "call" ? call(message)
+                                     : edit(message));
+    }
+  }
+
+  Json hello(const Json& message) {
+    if (message.at("backend") != "gloo" || message.at("device") != "cpu") {
+      throw NotImplemented("C++ ranks run on the CPU over Gloo only");
+    }
+    rank_ = message.at("rank");
+    meeting_folder_ = message.at("meeting_folder").get<std::string>();
+    subject_ = shardproof::make_subject();
+    return {{"protocol", kProtocolVersion},
+            {"versions", {{"torch", TORCH_VERSION}, {"backend", "gloo of torch " TORCH_VERSION}}},
+            {"functions", Json::array({"gather", "local", "send", "recv", "broadcast",
+                                       "consolidate", "save", "load"})},
+            {"devices", Json::array({"cpu", "meta"})}};
+  }
+
+  void join(const std::vector<int>& members) {
+    // Every rank sees the same groups in the same order, so all number them alike.
+    const auto [entry, is_new] = groups_.try_emplace(members);
+    if (is_new && std::ranges::count(members, rank_) > 0) {
+      entry->second =
+          shardproof::Group::gloo(meeting_folder_ / ("group-" + std::to_string(groups_.size())),
+                                  rank_, {.ranks = members, .timeout = kTimeToConnect});
+    }
+    group_ = entry->second;
+  }
+
+  Json edit(const Json& message) {
+    const std::string verb = message.at("verb");
+    const std::string name = message.value("state", "");
+    if (verb == "group") {
+      join(message.at("members").get<std::vector<int>>());
+    } else if (verb == "build") {
+      holdings_.put(name, build_state(message, channel_));
+    } else if (verb == "overwrite") {
+      overwrite_state(holdings_.at(name), message.at("tree").get<Node>(), channel_);
+    } else if (verb == "alias") {
+      holdings_.alias(name, message.at("of"));
+    } else if (verb == "drop") {
+      holdings_.drop(message.contains("state") ? std::optional(name) : std::nullopt);
+    } else if (verb == "unsettle") {
+      holdings_.unsettle(name, parse_paths(message.at("tensors")));
+    } else {
+      throw std::runtime_error("unknown verb " + verb);
+    }
+    return Json::object();
+  }
+
+  static std::vector<std::vector<std::vector<Key>>> parse_paths(const Json& tensors) {
+    std::vector<std::vector<std::vector<Key>>> parsed;
+    for (const Json& paths : tensors) {
+      parsed.emplace_back();
+      for (const Json& path : paths) {
+        std::vector<Key>& keys = parsed.back().emplace_back();
+        for (const Json& key : path) keys.push_back(decode_key(key));
+      }
+    }
+    return parsed;
+  }
+
+  Json call(const Json& message) {
+    const auto call = message.get<Call>();
+    const auto timeout = std::chrono::ceil<std::chrono::milliseconds>(
+        std::chrono::duration<double>(message.at("timeout").get<double>()));
+    const shardproof::State options = to_state(message.at("options").get<Node>());
+    group_.value().set_timeout(timeout);
+    if (const Held* into = call.into ? holdings_.find(*call.into) : nullptr) {
+      collect_local_tensors(into->state, templates_);
+    }
+    const auto thrown = make_call(*subject_, call, {*group_, options, timeout}, holdings_);
+    if (!thrown) return Json::object();
+    return {{"raised",
+             {{"type", thrown->type},
+              {"message", thrown->message},
+              {"kind", thrown->kind},
+              {"category", thrown->category}}}};
+  }
+
+  void report(const Json& message) {
+    Json states = Json::object();
+    for (const bool is_result : {true, false}) {
+      for (const Json& name : message.at("states")) {
+        const Held* held = holdings_.find(name);
+        if (held != nullptr && (name == message.at("result")) == is_result) {
+          states[name.get<std::string>()] = reporter_.describe(*held);
+        }
+      }
+      holdings_.settle();
+    }
+    templates_.clear();
+    reporter_.send(channel_, std::move(states));
+  }
+
+  Channel channel_{inherited_socket()};
+  int rank_ = 0;
+  std::filesystem::path meeting_folder_;
+  std::unique_ptr<shardproof::Subject> subject_;
+  std::map<std::vector<int>, std::optional<shardproof::Group>> groups_;
+  std::optional<shardproof::Group> group_;
+  Holdings holdings_;
+  Reporter reporter_;
+
+  // Kept until the report, so that a tensor that replaces one cannot be given its address.
+  std::vector<at::Tensor> templates_;
+};
+
+}  // namespace
+}  // namespace harness
+
+int main() {
+  std::setvbuf(stdout, nullptr, _IOLBF, 0);  // So that the log is whole if the rank dies.
+  try {
+    harness::Rank().serve();
+  } catch (const harness::ChannelClosed&) {
+    return 0;
+  } catch (const std::exception& error) {
+    std::cerr << error.what() << '\n';
+    return 2;
+  }
+}

@@ -1,0 +1,116 @@
+#include "scenario/parse_expect.h"
+
+#include <regex>
+
+#include "scenario/parse_state.h"
+#include "scenario/spellings.h"
+#include "values/text.h"
+
+namespace harness {
+namespace {
+
+// std::regex recurses on every character of the pattern and of the text.
+constexpr size_t kLongestPattern = 1000;
+constexpr size_t kLongestMatched = 8000;
+
+// Python's leading (?i) is understood too.
+std::regex compile(const std::string& pattern) {
+  return pattern.starts_with("(?i)") ? std::regex(pattern.substr(4), std::regex::icase)
+                                     : std::regex(pattern);
+}
+
+std::string parse_pattern(const TomlValue& value) {
+  if (value.as_text().size() > kLongestPattern) {
+    value.fail("the pattern is too long", "the limit is 1000 bytes");
+  }
+  try {
+    compile(value.text);
+  } catch (const std::regex_error& error) {
+    value.fail("not a regular expression: " + std::string(error.what()),
+               "escape special characters, as in '\\[5\\]'");
+  }
+  return value.text;
+}
+
+std::optional<VersionRange> parse_versions(const TomlValue* value) {
+  if (value == nullptr) return std::nullopt;
+  auto range = VersionRange::parse(value->as_text());
+  if (!range) {
+    value->fail(quote(value->text) + " is not a range of versions", "write it like \">=2.3,<2.4\"");
+  }
+  return range;
+}
+
+}  // namespace
+
+Expect parse_expect(const TomlValue& table) {
+  const Fields fields(table, "expect",
+                      {"values", "local_shapes", "device", "disjoint_from", "max_extra_memory",
+                       "error", "message", "may_refuse"});
+  Expect expect{.may_refuse = fields.flag("may_refuse", false), .where = table.where};
+  if (const auto* values = fields.find("values")) {
+    for (const TomlValue& item : values->as_table()) {
+      expect.values.emplace_back(Name{item.key, item.key_where}, parse_plain_value(item));
+    }
+  }
+  if (const auto* all_shapes = fields.find("local_shapes")) {
+    for (const TomlValue& item : all_shapes->as_table()) {
+      std::vector<Shape> shapes;
+      for (const TomlValue& shape : item.as_array()) shapes.push_back(parse_shape(shape));
+      expect.local_shapes.emplace_back(Name{item.key, item.key_where}, std::move(shapes));
+    }
+  }
+  if (const auto* device = fields.find("device")) {
+    expect.device = Name{parse_device(*device), device->where};
+  }
+  if (const auto* state = fields.find("disjoint_from")) expect.disjoint_from = parse_name(*state);
+  if (const auto* memory = fields.find("max_extra_memory")) {
+    expect.max_extra_memory = parse_byte_count(*memory);
+  }
+  if (const auto* error = fields.find("error")) {
+    static const std::vector<std::string> kinds = {
+        "missing_key",    "unexpected_key",   "shape_mismatch",
+        "dtype_mismatch", "replica_mismatch", "unsupported",
+        "not_found",      "corrupt",          "io",
+        "peer_lost",      "timeout"};
+    expect.error = Name{kinds[error->as_choice(kinds)], error->where};
+    if (expect.may_refuse) error->fail("a step has both error and may_refuse", "keep one");
+  }
+  if (const auto* message = fields.find("message")) {
+    if (!expect.error) message->fail("expect.message needs expect.error", "add the error's kind");
+    expect.message = parse_pattern(*message);
+  }
+  return expect;
+}
+
+KnownFailure parse_known_failure(const TomlValue& table, size_t steps) {
+  const Fields fields(table, "a known_failure",
+                      {"subject", "torch", "python", "backend", "matrix", "step", "verdict", "path",
+                       "reason", "by_design"});
+  KnownFailure known{
+      .subject = parse_name(fields.require("subject")).value,
+      .torch = parse_versions(fields.find("torch")),
+      .python = parse_versions(fields.find("python")),
+      .step = static_cast<int>(fields.require("step").as_integer(1, static_cast<int64_t>(steps))),
+      .reason = parse_name(fields.require("reason")).value,
+      .by_design = fields.flag("by_design", false)};
+  if (const auto* backend = fields.find("backend")) {
+    known.backend = backend->as_choice({"gloo", "nccl"}) == 0 ? "gloo" : "nccl";
+  }
+  for (const TomlValue& verdict : fields.require("verdict").one_or_many()) {
+    static constexpr Verdict kFailures[] = {Verdict::wrong, Verdict::error, Verdict::hang,
+                                            Verdict::crash};
+    known.verdicts.push_back(kFailures[verdict.as_choice({"wrong", "error", "hang", "crash"})]);
+  }
+  if (known.verdicts.empty()) fields.require("verdict").fail("no verdict is listed", "name one");
+  if (const auto* paths = fields.find("path")) {
+    for (const TomlValue& path : paths->one_or_many()) known.paths.push_back(path.as_text());
+  }
+  return known;
+}
+
+bool message_matches(const std::string& pattern, const std::string& message) {
+  return std::regex_search(message.substr(0, kLongestMatched), compile(pattern));
+}
+
+}  // namespace harness

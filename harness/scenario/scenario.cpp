@@ -1,0 +1,164 @@
+#include "scenario/scenario.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "scenario/limits.h"
+#include "scenario/parse_expect.h"
+#include "scenario/parse_state.h"
+#include "scenario/parse_step.h"
+#include "values/text.h"
+
+namespace harness {
+namespace {
+
+std::vector<std::string> keys_of(const TomlValue& table) {
+  std::vector<std::string> keys;
+  keys.reserve(table.items.size());
+  for (const TomlValue& item : table.items) keys.push_back(item.key);
+  return keys;
+}
+
+const TomlValue& matrix_entry(const TomlValue& matrix, const std::string& name, Location where) {
+  const TomlValue* entry = matrix.find(name);
+  if (entry == nullptr) {
+    throw ScenarioError(where, "the matrix has no name " + quote(name),
+                        matrix.items.empty() ? fmt::format("add [matrix] with {} = [...]", name)
+                                             : suggest(name, keys_of(matrix)));
+  }
+  return *entry;
+}
+
+void substitute(TomlValue& value, const TomlValue& chosen) {
+  for (TomlValue& item : value.items) substitute(item, chosen);
+  std::string& text = value.text;
+  for (size_t open = text.find("${"); open != std::string::npos; open = text.find("${", open)) {
+    const size_t close = text.find('}', open);
+    if (close == std::string::npos) return;
+    const TomlValue& choice =
+        matrix_entry(chosen, text.substr(open + 2, close - open - 2), value.where);
+    if (open == 0 && close + 1 == text.size()) {
+      TomlValue replacement = choice;
+      replacement.key = value.key;
+      replacement.key_where = value.key_where;
+      value = std::move(replacement);
+      return;
+    }
+    const std::string spliced = choice.spliced();
+    text.replace(open, close + 1 - open, spliced);
+    open += spliced.size();
+  }
+}
+
+const std::vector<TomlValue>& entries(const TomlValue& value) {
+  if (value.kind != TomlValue::Kind::array) {
+    value.fail(quote(value.key) + " must be a list of tables",
+               fmt::format("head each one with [[{}]], in double brackets", value.key));
+  }
+  return value.items;
+}
+
+}  // namespace
+
+Scenario::Scenario(std::string name, std::string source)
+    : name_(std::move(name)), source_(std::move(source)), document_(parse_toml(source_)) {
+  if (const TomlValue* matrix = document_.find("matrix")) matrix_ = *matrix;
+  std::erase_if(document_.items, [](const TomlValue& item) { return item.key == "matrix"; });
+  for (const TomlValue& entry : matrix_.as_table()) {
+    if (entry.as_array().empty()) entry.fail(quote(entry.key) + " has no values", "list some");
+    case_count_ *= entry.items.size();
+    if (case_count_ > limits::kCasesInFile) {
+      entry.fail("the matrix makes too many cases",
+                 fmt::format("the limit is {} for a file", limits::kCasesInFile));
+    }
+  }
+}
+
+TomlValue Scenario::chosen_values(size_t index) const {
+  TomlValue chosen;
+  size_t period = case_count_;
+  for (const TomlValue& entry : matrix_.items) {
+    period /= entry.items.size();
+    chosen.items.push_back(entry.items[index / period % entry.items.size()]);
+    chosen.items.back().key = entry.key;
+  }
+  return chosen;
+}
+
+std::string Scenario::case_name(size_t index) const {
+  std::vector<std::string> parts;
+  for (const TomlValue& value : chosen_values(index).items) {
+    parts.push_back(value.key + "=" + value.spliced());
+  }
+  return parts.empty() ? name_ : name_ + "[" + join(parts, ",") + "]";
+}
+
+bool Scenario::applies(const TomlValue& known_failure, const TomlValue& chosen) const {
+  const TomlValue* conditions = known_failure.find("matrix");
+  if (conditions == nullptr) return true;
+  bool all_hold = true;
+  for (const TomlValue& condition : conditions->as_table()) {
+    std::vector<std::string> listed;
+    for (const TomlValue& value : matrix_entry(matrix_, condition.key, condition.key_where).items) {
+      listed.push_back(value.spliced());
+    }
+    const auto is_listed = [&](const TomlValue& value) {
+      return std::ranges::find(listed, value.spliced()) != listed.end();
+    };
+    bool holds = false;
+    for (const TomlValue& value :
+         is_listed(condition) ? std::vector{condition} : condition.one_or_many()) {
+      if (!is_listed(value)) {
+        value.fail(fmt::format("the matrix has no {} of {}", condition.key, quote(value.spliced())),
+                   suggest(value.spliced(), listed));
+      }
+      holds = holds || value.spliced() == chosen.find(condition.key)->spliced();
+    }
+    all_hold = all_hold && holds;
+  }
+  return all_hold;
+}
+
+Case Scenario::make_case(size_t index) const {
+  const TomlValue chosen = chosen_values(index);
+  TomlValue document = document_;
+  substitute(document, chosen);
+  const Fields fields(document, "a scenario",
+                      {"description", "source", "ranks", "members", "mesh", "timeout", "matrix",
+                       "state", "step", "known_failure"});
+  Case result{.name = case_name(index),
+              .description = fields.require("description").as_text(),
+              .topology = parse_topology(fields)};
+  if (const auto* source = fields.find("source")) result.source = source->as_text();
+  if (const auto* timeout = fields.find("timeout")) {
+    result.timeout = timeout->as_number();
+    if (!(result.timeout > 0 && result.timeout <= limits::kTimeoutSeconds)) {
+      timeout->fail("the timeout is out of range",
+                    fmt::format("give seconds, above 0 and up to {}", limits::kTimeoutSeconds));
+    }
+  }
+  if (const auto* states = fields.find("state")) {
+    for (const TomlValue& state : states->as_table()) {
+      result.states.push_back({state.key, parse_declaration(state)});
+    }
+  }
+  const TomlValue* steps = fields.find("step");
+  if (steps == nullptr || entries(*steps).empty()) {
+    document.fail("the scenario has no step, so it tests nothing", "add a [[step]]");
+  }
+  if (std::ssize(steps->items) > limits::kSteps) {
+    steps->items[limits::kSteps].fail("too many steps",
+                                      fmt::format("the limit is {}", limits::kSteps));
+  }
+  for (const TomlValue& step : steps->items) result.steps.push_back(parse_step(step));
+  if (const auto* known_failures = fields.find("known_failure")) {
+    for (const TomlValue& entry : entries(*known_failures)) {
+      KnownFailure known = parse_known_failure(entry, result.steps.size());
+      if (applies(entry, chosen)) result.known_failures.push_back(std::move(known));
+    }
+  }
+  return result;
+}
+
+}  // namespace harness

@@ -1,0 +1,39 @@
+// A scenario file and the cases of its matrix.
+#pragma once
+
+#include <string>
+
+#include "scenario/case.h"
+#include "scenario/toml_value.h"
+
+namespace harness {
+
+// Everything here throws ScenarioError.
+class Scenario {
+ public:
+  // `name` is what the cases' names start with, such as "checkpoint/learning_rate".
+  Scenario(std::string name, std::string source);
+
+  const std::string& name() const { return name_; }
+  const std::string& source() const { return source_; }
+  size_t case_count() const { return case_count_; }
+
+  // The scenario's name, then the matrix values if there are any: "gather/waits[ranks=2]".
+  std::string case_name(size_t index) const;
+
+  // Checks the case's syntax. Whether its steps make sense together is for the model to say.
+  Case make_case(size_t index) const;
+
+ private:
+  // One value of each matrix entry, under that entry's key. The last entry varies fastest.
+  TomlValue chosen_values(size_t index) const;
+  bool applies(const TomlValue& known_failure, const TomlValue& chosen) const;
+
+  std::string name_;
+  std::string source_;
+  TomlValue document_;
+  TomlValue matrix_;
+  size_t case_count_ = 1;
+};
+
+}  // namespace harness

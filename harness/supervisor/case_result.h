@@ -1,0 +1,47 @@
+// How one case went.
+#pragma once
+
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "checker/report.h"
+#include "scenario/known_failure.h"
+#include "supervisor/pool.h"
+
+namespace harness {
+
+// The same finding on one or more ranks. One with no path is about a rank as a whole.
+struct Problem {
+  std::vector<int> ranks;
+  Finding finding;
+};
+
+struct CaseResult {
+  std::string name;
+  std::string file;
+  std::string description;
+  std::string source;
+  Verdict verdict = Verdict::pass;
+  double seconds = 0;
+
+  // Of the ranks that ran last.
+  std::string subject;
+  std::map<std::string, std::string> versions;
+  int ranks = 0;
+
+  // Where it failed or was skipped, if that was at a step.
+  int step = 0;
+  int line = 0;
+  std::string op;
+  std::string result_state;
+
+  std::vector<Problem> problems;
+  std::string skip_reason;
+  std::optional<KnownFailure> known_failure;  // For `known` and `fixed`.
+  std::vector<RankLog> logs;
+  std::string rerun;
+};
+
+}  // namespace harness

@@ -1,0 +1,33 @@
+#include "supervisor/interrupts.h"
+
+#include <csignal>
+#include <initializer_list>
+
+#include "supervisor/errors.h"
+
+namespace harness {
+namespace {
+
+volatile std::sig_atomic_t arrived = 0;
+
+extern "C" void note_signal(int signal) {
+  arrived = signal;
+}
+
+}  // namespace
+
+void catch_interrupts() {
+  struct sigaction action{};
+  action.sa_handler = note_signal;
+  for (const int signal : {SIGINT, SIGTERM, SIGHUP, SIGPIPE}) {
+    struct sigaction before{};
+    ::sigaction(signal, &action, &before);
+    if (signal == SIGHUP && before.sa_handler == SIG_IGN) std::signal(SIGHUP, SIG_IGN);  // nohup
+  }
+}
+
+void check_interrupts() {
+  if (arrived != 0) throw Interrupted(arrived);
+}
+
+}  // namespace harness

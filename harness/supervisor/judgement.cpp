@@ -1,0 +1,61 @@
+#include "supervisor/judgement.h"
+
+#include <algorithm>
+#include <tuple>
+
+namespace harness {
+
+using Status = Outcome::Status;
+
+Judgement judge(const Pool::Outcomes& outcomes) {
+  std::vector<int> ranks;
+  for (size_t rank = 0; rank < outcomes.size(); ++rank) {
+    if (outcomes[rank]) ranks.push_back(static_cast<int>(rank));
+  }
+  std::ranges::stable_sort(ranks, std::greater(), [&](int rank) { return outcomes[rank]->status; });
+
+  Judgement judgement{outcomes[ranks.at(0)]->status};
+  std::map<std::tuple<std::string, std::string, std::string>, size_t> positions;
+  const auto add = [&](int rank, const Finding& finding) {
+    const auto [entry, is_new] =
+        positions.try_emplace({finding.state, finding.path, finding.text}, positions.size());
+    if (is_new) judgement.problems.push_back({{}, finding});
+    judgement.problems[entry->second].ranks.push_back(rank);
+  };
+  const bool any_refused = std::ranges::any_of(
+      ranks, [&](int rank) { return outcomes[rank]->status == Status::refused; });
+  for (const int rank : ranks) {
+    const Outcome& outcome = *outcomes[rank];
+    if (!outcome.message.empty()) add(rank, {.text = outcome.message});
+    for (const Finding& finding : outcome.findings) add(rank, finding);
+    if (!outcome.called || outcome.status != Status::ok) continue;
+    if (any_refused) {
+      judgement.status = std::max(judgement.status, Status::error);
+      add(rank, {.text = "returned, although other ranks refused"});
+    } else if (judgement.status == Status::hang) {
+      add(rank, {.text = outcome.raised ? "refused, as expected" : "returned"});
+    }
+  }
+  return judgement;
+}
+
+bool concerns(const KnownFailure& known, const std::string& subject,
+              const std::map<std::string, std::string>& versions, const std::string& backend) {
+  const auto within = [&](const std::optional<VersionRange>& range, const char* name) {
+    return !range || (versions.contains(name) && range->contains(versions.at(name)));
+  };
+  return known.subject == subject && within(known.torch, "torch") &&
+         within(known.python, "python") && known.backend.value_or(backend) == backend;
+}
+
+bool describes(const KnownFailure& known, const CaseResult& failure) {
+  return known.step == failure.step && std::ranges::count(known.verdicts, failure.verdict) > 0 &&
+         std::ranges::all_of(failure.problems, [&](const Problem& problem) {
+           // An exception, a hang and a crash have no path; any other failure without one is not
+           // "under" the glob.
+           return (problem.finding.state.empty() && failure.verdict != Verdict::wrong) ||
+                  known.covers(problem.finding.path);
+         });
+}
+
+}  // namespace harness

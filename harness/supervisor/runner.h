@@ -1,0 +1,38 @@
+// Runs cases on pools of ranks, and gives each its verdict.
+#pragma once
+
+#include "supervisor/case_result.h"
+#include "supervisor/selection.h"
+
+namespace harness {
+
+struct RunnerOptions {
+  SubjectProgram subject;
+  std::string python;
+  Platform platform;
+  uint64_t seed = 0;
+  bool known_failures = true;
+};
+
+class Runner {
+ public:
+  Runner(RunnerOptions options, Scratch& scratch)
+      : options_(std::move(options)), scratch_(scratch) {}
+
+  // Throws Interrupted, or std::runtime_error if the harness or its environment fails.
+  CaseResult run(const SelectedCase& selected);
+
+  // The subject that a restart names. Throws ScenarioError.
+  static SubjectProgram restart_subject(const Name& name, const ScenarioFile& file,
+                                        const RunnerOptions& options);
+
+ private:
+  class Attempt;
+
+  RunnerOptions options_;
+  Scratch& scratch_;
+  IdlePools idle_;
+  std::map<std::vector<std::string>, std::string> unable_;  // Why a subject's command cannot start.
+};
+
+}  // namespace harness

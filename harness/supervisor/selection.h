@@ -1,0 +1,36 @@
+// Finding scenario files, and validating the cases that are asked for.
+#pragma once
+
+#include <filesystem>
+#include <memory>
+
+#include "model/outline.h"
+#include "scenario/scenario.h"
+
+namespace harness {
+
+struct ScenarioFile {
+  std::filesystem::path path;  // As the user would type it.
+  Scenario scenario;
+};
+
+struct SelectedCase {
+  std::shared_ptr<const ScenarioFile> file;
+  size_t index = 0;
+  std::string name;
+  std::string description;
+  Outline outline;
+};
+
+struct SelectionOptions {
+  std::vector<std::string> paths;    // Empty: the bundled scenarios, less the benchmarks.
+  std::vector<std::string> filters;  // A case must match one, if there are any.
+  Settings settings;
+  // A further check of each valid case, which throws ScenarioError.
+  std::function<void(const ScenarioFile&, const Case&, const Outline&)> check;
+};
+
+// At least one case. Throws UsageError, with the first error of every bad file.
+std::vector<SelectedCase> select_cases(const SelectionOptions& options);
+
+}  // namespace harness

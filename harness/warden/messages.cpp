@@ -1,0 +1,53 @@
+#include "warden/messages.h"
+
+#include <nlohmann/json.hpp>
+
+namespace harness {
+
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(StartRank, command, environment, subject, is_reference, rank,
+                                   ranks, meeting_folder, backend, device)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(BeginCase, scenario_name, source, index, seed, steps_taken,
+                                   scratch_folder, patience)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Finding, state, path, text)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Capabilities, versions, functions, devices, own_gpu)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Outcome, status, message, findings, called, raised, capabilities)
+
+namespace {
+
+// As CBOR in the payload, which carries a file name that is not UTF-8 as it is.
+void send_packed(Channel& channel, size_t kind, const Json& body) {
+  std::string payload;
+  Json::to_cbor(body, payload);
+  channel.send(kind, payload);
+}
+
+Json unpack(Channel& channel) {
+  return Json::from_cbor(channel.read_payload());
+}
+
+}  // namespace
+
+void send(Channel& channel, const Request& request) {
+  Json body;
+  if (const auto* start = std::get_if<StartRank>(&request)) body = *start;
+  if (const auto* begin = std::get_if<BeginCase>(&request)) body = *begin;
+  send_packed(channel, request.index(), body);
+}
+
+Request receive_request(Channel& channel) {
+  const auto kind = channel.receive().get<size_t>();
+  if (kind == Request(StartRank()).index()) return unpack(channel).get<StartRank>();
+  if (kind == Request(BeginCase()).index()) return unpack(channel).get<BeginCase>();
+  return kind == Request(TakeStep()).index() ? Request(TakeStep()) : EndCase();
+}
+
+void send(Channel& channel, const Outcome& outcome) {
+  send_packed(channel, 0, outcome);
+}
+
+Outcome receive_outcome(Channel& channel) {
+  channel.receive();
+  return unpack(channel).get<Outcome>();
+}
+
+}  // namespace harness

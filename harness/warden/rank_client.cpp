@@ -1,0 +1,158 @@
+#include "warden/rank_client.h"
+
+#include <algorithm>
+#include <nlohmann/json.hpp>
+
+#include "model/buffers.h"
+#include "protocol/constants.h"
+#include "protocol/encoding.h"
+#include "warden/state_json.h"
+
+namespace harness {
+namespace {
+
+// The keys that lead to each pending tensor: more than one way for a tied one.
+void collect_pending(const State& state, const Node& node, Json& keys,
+                     std::map<int64_t, Json>& paths) {
+  if (node.is_tensor() && state.tensor(node).pending) paths[node.integer].push_back(keys);
+  for (size_t i = 0; i < node.items.size(); ++i) {
+    keys.push_back(encode_key(node.key(i)));
+    collect_pending(state, node.items[i], keys, paths);
+    keys.erase(keys.size() - 1);
+  }
+}
+
+}  // namespace
+
+Json RankClient::reply() {
+  Json answer = channel_.receive();
+  if (answer.contains("skip")) throw Skipped(answer.at("skip").get<std::string>());
+  if (answer.contains("fault")) throw std::runtime_error(answer.at("fault").get<std::string>());
+  return answer;
+}
+
+Capabilities RankClient::hello(const StartRank& start) {
+  channel_.send({{"verb", "hello"},
+                 {"protocol", kProtocolVersion},
+                 {"rank", start.rank},
+                 {"ranks", start.ranks},
+                 {"meeting_folder", start.meeting_folder},
+                 {"backend", start.backend},
+                 {"device", start.device}});
+  const Json answer = reply();
+  if (answer.at("protocol") != kProtocolVersion) {
+    throw std::runtime_error("the subject speaks protocol " + answer.at("protocol").dump() +
+                             ", and this shardproof speaks " + std::to_string(kProtocolVersion));
+  }
+  Capabilities capabilities{.own_gpu = answer.value("own_gpu", "")};
+  answer.at("versions").get_to(capabilities.versions);
+  answer.at("functions").get_to(capabilities.functions);
+  answer.at("devices").get_to(capabilities.devices);
+  return capabilities;
+}
+
+void RankClient::group(const Topology& topology, double timeout) {
+  channel_.send({{"verb", "group"},
+                 {"members", topology.members},
+                 {"mesh", topology.mesh},
+                 {"timeout", timeout}});
+  reply();
+}
+
+void RankClient::build(const std::string& name, const State& state) {
+  Json message = describe_state(state);
+  message["verb"] = "build";
+  message["state"] = name;
+  uint64_t bytes = 0;
+  for (const Buffer& buffer : state.buffers) bytes += buffer.device == "meta" ? 0 : buffer.bytes;
+  channel_.start(message, bytes);
+  for (const Buffer& buffer : state.buffers) {
+    if (buffer.device == "meta") continue;
+    buffer_image(state, buffer, scratch_);
+    channel_.write(scratch_);
+  }
+  reply();
+}
+
+void RankClient::overwrite(const std::string& name, const State& state) {
+  std::vector<const Tensor*> leaves;
+  uint64_t bytes = 0;
+  for_each_leaf(state.tree, [&](const std::string& /*path*/, const Node& leaf) {
+    if (!leaf.is_tensor() || state.tensor(leaf).is_meta()) return;
+    leaves.push_back(&state.tensor(leaf));
+    bytes += leaves.back()->sharding.volume() * leaves.back()->dtype->size;
+  });
+  channel_.start({{"verb", "overwrite"}, {"state", name}, {"tree", state.tree}}, bytes);
+  for (const Tensor* tensor : leaves) {
+    for (const Region& region : tensor->sharding.regions) {
+      scratch_.resize(region.volume() * tensor->dtype->size);
+      tensor->content->read_local(region, 0, region.volume(), scratch_.data());
+      channel_.write(scratch_);
+    }
+  }
+  reply();
+}
+
+void RankClient::alias(const std::string& name, const std::string& existing) {
+  channel_.send({{"verb", "alias"}, {"state", name}, {"of", existing}});
+  reply();
+}
+
+void RankClient::unsettle(const std::string& name, const State& state) {
+  if (std::ranges::none_of(state.tensors, &Tensor::pending)) return;
+  Json keys = Json::array();
+  std::map<int64_t, Json> paths;
+  collect_pending(state, state.tree, keys, paths);
+  Json message = {{"verb", "unsettle"}, {"state", name}};
+  for (auto& [position, ways] : paths) message["tensors"].push_back(std::move(ways));
+  channel_.send(message);
+  reply();
+}
+
+void RankClient::drop(const std::string& name) {
+  channel_.send({{"verb", "drop"}, {"state", name}});
+  reply();
+}
+
+void RankClient::drop_all() {
+  channel_.send({{"verb", "drop"}});
+  reply();
+}
+
+void RankClient::start_call(const Call& call, const Node& options, double timeout) {
+  Json message = call;
+  message["verb"] = "call";
+  message["options"] = options;
+  message["timeout"] = timeout;
+  channel_.send(message);
+}
+
+std::optional<Raised> RankClient::finish_call() {
+  const Json answer = reply();
+  if (!answer.contains("raised")) return std::nullopt;
+  const Json& raised = answer.at("raised");
+  return Raised{raised.at("type"), raised.at("message"), raised.value("kind", ""),
+                raised.at("category")};
+}
+
+void RankClient::start_report(const std::vector<std::string>& names, const std::string& result) {
+  channel_.send({{"verb", "report"}, {"states", names}, {"result", result}});
+}
+
+Report RankClient::finish_report() {
+  const Json answer = reply();
+  payload_ = channel_.read_payload();
+  Report report = parse_report(answer, payload_);
+  report.fetch = [this](const Blob& blob, int64_t block) {
+    channel_.send({{"verb", "fetch"}, {"blob", blob.number}, {"block", block}});
+    reply();
+    std::string bytes = channel_.read_payload();
+    if (std::ssize(bytes) != std::min(kBlockBytes, blob.bytes - block * kBlockBytes)) {
+      throw std::runtime_error("the rank sent a block of the wrong size");
+    }
+    return bytes;
+  };
+  return report;
+}
+
+}  // namespace harness

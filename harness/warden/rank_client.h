@@ -1,0 +1,52 @@
+// The warden's end of the rank protocol (docs/protocol.md): one method for each verb.
+#pragma once
+
+#include "model/state.h"
+#include "model/topology.h"
+#include "protocol/call.h"
+#include "warden/messages.h"
+
+namespace harness {
+
+// The rank cannot do what the case needs.
+struct Skipped : std::runtime_error {
+  using std::runtime_error::runtime_error;
+};
+
+struct Raised {
+  std::string type;
+  std::string message;
+  std::string kind;      // One of the contract's, or empty.
+  std::string category;  // "refusal", "programming" or "connection".
+};
+
+// Any method throws Skipped, what Channel throws, or std::runtime_error for a fault of the rank's.
+class RankClient {
+ public:
+  explicit RankClient(Channel& channel) : channel_(channel) {}
+
+  Capabilities hello(const StartRank& start);
+  void group(const Topology& topology, double timeout);
+  void build(const std::string& name, const State& state);
+  void overwrite(const std::string& name, const State& state);
+  void alias(const std::string& name, const std::string& existing);
+  void unsettle(const std::string& name, const State& state);
+  void drop(const std::string& name);
+  void drop_all();
+
+  // These two come in halves, so that the request for a report can already be waiting when the
+  // call returns.
+  void start_call(const Call& call, const Node& options, double timeout);
+  std::optional<Raised> finish_call();
+  void start_report(const std::vector<std::string>& names, const std::string& result);
+  Report finish_report();  // Valid until the next report.
+
+ private:
+  Json reply();
+
+  Channel& channel_;
+  std::string payload_;
+  std::string scratch_;
+};
+
+}  // namespace harness
