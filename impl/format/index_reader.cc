@@ -1,0 +1,206 @@
+#include <algorithm>
+#include <filesystem>
+#include <unordered_map>
+#include <utility>
+
+#include "format/crc32.h"
+#include "format/index.h"
+#include "format/little_endian.h"
+#include "format/pickle_reader.h"
+#include "format/torch_pickle.h"
+
+namespace shardproof::detail {
+namespace {
+
+using Type = PyValue::Type;
+
+bool has_trailer(std::string_view bytes) {
+  return bytes.size() >= kTrailerBytes &&
+         bytes.substr(bytes.size() - kTrailerBytes).starts_with(kTrailerMagic);
+}
+
+// The pickle alone, checked if there is a trailer.
+std::string_view checked_pickle(std::string_view bytes) {
+  if (!has_trailer(bytes)) return bytes;
+  ByteCursor in(bytes);
+  const std::string_view pickle = in.take(bytes.size() - kTrailerBytes);
+  in.take(kTrailerMagic.size());
+  if (in.number(4) != crc32(pickle)) throw_corrupt("its CRC32 does not match");
+  return pickle;
+}
+
+template <class Visit>
+void for_each_entry(const PyValue& dict, const Visit& visit) {
+  const PyValue::Items entries = dict.entries();
+  for (size_t i = 0; i < entries.size(); i += 2) visit(*entries[i], *entries[i + 1]);
+}
+
+const Shape& offset_of(const Chunk& chunk) {
+  return chunk.box.offset;
+}
+
+class IndexReader {
+ public:
+  explicit IndexReader(std::string_view bytes)
+      : trailed_(has_trailer(bytes)), pickle_(checked_pickle(bytes)) {}
+
+  Index run() {
+    const PyValue& root = pickle_.root();
+    if (root.name() != "Metadata") throw_corrupt("it does not hold a checkpoint's Metadata");
+    const PyValue* exact = root.find(kExactTreeField);
+    if (exact) check_version(*exact);
+
+    for_each_entry(root.at("state_dict_metadata"),
+                   [&](const PyValue& key, const PyValue& item) { read_item(key.text(), item); });
+    if (const PyValue* locations = root.find("storage_data")) {
+      for_each_entry(*locations, [&](const PyValue& address, const PyValue& info) {
+        read_location(address, info);
+      });
+    }
+    if (exact) {
+      index_.exact = {read_value(pickle_, exact->at("tree")).tree, read_ties(exact->at("ties"))};
+    } else if (const PyValue* paths = root.find("planner_data");
+               paths && paths->type() == Type::dict) {
+      for_each_entry(*paths,
+                     [&](const PyValue& key, const PyValue& path) { read_path(key, path); });
+    }
+    return std::move(index_);
+  }
+
+ private:
+  void check_version(const PyValue& exact) const {
+    const int64_t version = exact.at("version").integer();
+    if (version > kExactTreeVersion) {
+      throw Error(ErrorKind::unsupported,
+                  "it has format version " + std::to_string(version) +
+                      ", but this release of shardproof reads only up to version " +
+                      std::to_string(kExactTreeVersion));
+    }
+    if (exact.find("trailer") && !trailed_) throw_corrupt("its CRC32 trailer is missing");
+  }
+
+  // Every look-up hashes the key, so it is charged even where it is not copied.
+  std::string_view charged(std::string_view text) {
+    pickle_.charge(std::ssize(text));
+    return text;
+  }
+
+  Shape read_shape(const PyValue& value) {
+    Shape shape = value.shape();
+    pickle_.charge(sizeof(Shape) + shape.size() * sizeof(int64_t));
+    return shape;
+  }
+
+  Item* find_item(std::string_view key) {
+    const auto found = items_.find(charged(key));
+    return found == items_.end() ? nullptr : &index_.items[found->second];
+  }
+
+  void read_item(std::string_view key, const PyValue& value) {
+    if (!items_.emplace(charged(key), index_.items.size()).second) {
+      throw_corrupt("it lists '" + std::string(key) + "' twice");
+    }
+    Item& item = index_.items.emplace_back();
+    item.key = key;
+    if (value.name() == "BytesStorageMetadata") return;
+
+    const PyValue::Items properties = value.at("properties").state().items();
+    if (properties.empty()) throw_corrupt("'" + item.key + "' has no dtype");
+    item.dtype = read_dtype(*properties[0]);
+    item.shape = read_shape(value.at("size"));
+    if (!checked_bytes(item.shape, item.dtype->size)) {
+      throw_corrupt("'" + item.key + "' has the impossible shape " + to_text(item.shape));
+    }
+    for (const PyValue* chunk : value.at("chunks").items()) {
+      Box box{read_shape(chunk->at("offsets")), read_shape(chunk->at("sizes"))};
+      if (std::ranges::count(box.size, 0) > 0) continue;
+      if (!fits(box, item.shape)) {
+        throw_corrupt("'" + item.key + "' has a chunk of shape " + to_text(box.size) + " at " +
+                      to_text(box.offset) + ", outside its shape " + to_text(item.shape));
+      }
+      item.chunks.push_back({std::move(box)});
+    }
+    std::ranges::sort(item.chunks, {}, offset_of);
+  }
+
+  int file_number(std::string_view name) {
+    const auto [entry, added] = files_.emplace(charged(name), static_cast<int>(files_.size()));
+    if (added) {
+      const std::filesystem::path path(name);
+      if (path.is_absolute() || name.find('\0') != std::string_view::npos ||
+          std::find(path.begin(), path.end(), "..") != path.end()) {
+        throw_corrupt("it names the file " + std::string(name) + ", outside the checkpoint");
+      }
+      index_.files.emplace_back(name);
+    }
+    return entry->second;
+  }
+
+  void read_location(const PyValue& address, const PyValue& info) {
+    Item* item = find_item(address.at("fqn").text());
+    if (!item) return;
+    Location location{file_number(info.at("relative_path").text()), info.at("offset").integer(),
+                      info.at("length").integer()};
+    const PyValue* transforms = info.find("transform_descriptors");
+    if (transforms && !transforms->items().empty()) location.encoding = Encoding::transformed;
+    if (!item->dtype) {
+      item->location = location;
+      return;
+    }
+
+    const Shape offset = read_shape(address.at("offset"));
+    const auto chunk = std::ranges::lower_bound(item->chunks, offset, {}, offset_of);
+    if (chunk == item->chunks.end() || chunk->box.offset != offset) return;  // An empty one.
+    // Nothing announces safetensors, but no zip is as short as its payload.
+    if (location.encoding == Encoding::zip && location.offset == 0 &&
+        location.length == volume(chunk->box.size) * item->dtype->size) {
+      location.encoding = Encoding::safetensors;
+    }
+    chunk->location = location;
+  }
+
+  // A custom planner may have put anything here. What is not a path is left out.
+  void read_path(const PyValue& key, const PyValue& value) {
+    Item* item = key.type() == Type::text ? find_item(key.text()) : nullptr;
+    if (!item || value.type() != Type::tuple || std::ssize(value.items()) > kMaxDepth) return;
+    Path path;
+    for (const PyValue* part : value.items()) {
+      pickle_.charge(sizeof(Key));
+      if (part->type() == Type::integer) {
+        path.emplace_back(part->integer());
+      } else if (part->type() == Type::text) {
+        path.emplace_back(std::string(charged(part->text())));
+      } else {
+        return;
+      }
+    }
+    item->path = std::move(path);
+  }
+
+  std::vector<std::vector<TensorAddress>> read_ties(const PyValue& value) {
+    std::vector<std::vector<TensorAddress>> ties;
+    for (const PyValue* tie : value.items()) {
+      ties.emplace_back();
+      for (const PyValue* address : tie->items()) {
+        const Shape numbers = read_shape(*address);
+        if (numbers.size() != 2) throw_corrupt("a tie is malformed");
+        ties.back().push_back({static_cast<int>(numbers[0]), static_cast<int>(numbers[1])});
+      }
+    }
+    return ties;
+  }
+
+  bool trailed_;
+  Pickle pickle_;
+  Index index_;
+  std::unordered_map<std::string_view, size_t> items_;
+  std::unordered_map<std::string_view, int> files_;
+};
+
+}  // namespace
+
+Index decode_index(std::string_view bytes) {
+  return IndexReader(bytes).run();
+}
+
+}  // namespace shardproof::detail

@@ -1,0 +1,94 @@
+#include "format/pickle_writer.h"
+
+#include <bit>
+#include <utility>
+
+#include "format/little_endian.h"
+
+namespace shardproof::detail {
+
+PickleWriter::PickleWriter() {
+  op(Opcode::proto);
+  put_number(bytes_, 2, 1);
+}
+
+void PickleWriter::integer(int64_t value) {
+  int width = 8;
+  if (std::in_range<uint8_t>(value)) {
+    op(Opcode::binint1);
+    width = 1;
+  } else if (std::in_range<int32_t>(value)) {
+    op(Opcode::binint);
+    width = 4;
+  } else {
+    op(Opcode::long1);
+    put_number(bytes_, width, 1);
+  }
+  put_number(bytes_, static_cast<uint64_t>(value), width);
+}
+
+void PickleWriter::real(double value) {
+  op(Opcode::binfloat);
+  put_number(bytes_, __builtin_bswap64(std::bit_cast<uint64_t>(value)), 8);
+}
+
+void PickleWriter::text(std::string_view utf8) {
+  op(Opcode::binunicode);
+  put_number(bytes_, utf8.size(), 4);
+  bytes_ += utf8;
+}
+
+// Protocol 2 has no bytes type. Python writes the string with those code points, and encodes it.
+void PickleWriter::bytes(std::string_view value) {
+  std::string utf8;
+  utf8.reserve(value.size());
+  for (const unsigned char byte : value) {
+    if (byte >= 0x80) utf8 += static_cast<char>(0xc0 | byte >> 6);
+    utf8 += static_cast<char>(byte >= 0x80 ? byte & 0xbf : byte);
+  }
+  call("_codecs", "encode", [&] {
+    text(utf8);
+    text("latin1");
+  });
+}
+
+void PickleWriter::integers(const Shape& values) {
+  tuple([&] {
+    for (int64_t value : values) integer(value);
+  });
+}
+
+void PickleWriter::global(std::string_view module, std::string_view name) {
+  op(Opcode::global);
+  bytes_.append(module).append("\n").append(name).append("\n");
+}
+
+std::string PickleWriter::finish() {
+  op(Opcode::stop);
+  if (std::ssize(bytes_) > kMaxPickleBytes) {
+    throw Error(ErrorKind::unsupported, "a pickle of " + std::to_string(bytes_.size()) +
+                                            " bytes is over the limit of 1 GiB");
+  }
+  return std::move(bytes_);
+}
+
+bool PickleWriter::recall(std::string_view label) {
+  const auto found = memo_.find(label);
+  if (found == memo_.end()) return false;
+  memo_op(Opcode::binget, Opcode::long_binget, found->second);
+  return true;
+}
+
+void PickleWriter::remember(std::string_view label) {
+  const size_t slot = memo_.size();
+  memo_.emplace(label, slot);
+  memo_op(Opcode::binput, Opcode::long_binput, slot);
+}
+
+void PickleWriter::memo_op(Opcode short_form, Opcode long_form, size_t slot) {
+  const bool is_short = std::in_range<uint8_t>(slot);
+  op(is_short ? short_form : long_form);
+  put_number(bytes_, slot, is_short ? 1 : 4);
+}
+
+}  // namespace shardproof::detail

@@ -1,0 +1,82 @@
+// Writes pickles of protocol 2, which PyTorch's restricted unpickler and every Python accept.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <unordered_map>
+
+#include "format/pickle_opcodes.h"
+#include "shardproof/layout.h"
+
+namespace shardproof::detail {
+
+// Each method but `op` pushes one value on the unpickler's stack.
+class PickleWriter {
+ public:
+  PickleWriter();
+
+  void op(Opcode opcode) { bytes_ += static_cast<char>(opcode); }
+
+  void none() { op(Opcode::none); }
+  void boolean(bool value) { op(value ? Opcode::newtrue : Opcode::newfalse); }
+  void integer(int64_t value);
+  void real(double value);
+  void text(std::string_view utf8);
+  void bytes(std::string_view value);
+  void integers(const Shape& values);  // A tuple.
+  void global(std::string_view module, std::string_view name);
+
+  // `push` pushes the elements, or the keys and values in turn.
+  template <class Push>
+  void tuple(const Push& push) {
+    marked(push, Opcode::tuple);
+  }
+  template <class Push>
+  void list(const Push& push) {
+    op(Opcode::empty_list);
+    marked(push, Opcode::appends);
+  }
+  template <class Push>
+  void dict(const Push& push) {
+    op(Opcode::empty_dict);
+    marked(push, Opcode::setitems);
+  }
+
+  // The result of calling a global on the arguments that `push` pushes.
+  template <class Push>
+  void call(std::string_view module, std::string_view name, const Push& push) {
+    global(module, name);
+    tuple(push);
+    op(Opcode::reduce);
+  }
+
+  // Runs `push`, which pushes one value, only the first time for each `label`; later, that same
+  // value is pushed again. The label's characters must outlive the writer.
+  template <class Push>
+  void shared(std::string_view label, const Push& push) {
+    if (recall(label)) return;
+    push();
+    remember(label);
+  }
+
+  // Ends the pickle. Throws Error (unsupported) if it is too large to be read back.
+  std::string finish();
+
+ private:
+  template <class Push>
+  void marked(const Push& push, Opcode closing) {
+    op(Opcode::mark);
+    push();
+    op(closing);
+  }
+
+  bool recall(std::string_view label);
+  void remember(std::string_view label);
+  void memo_op(Opcode short_form, Opcode long_form, size_t slot);
+
+  std::string bytes_;
+  std::unordered_map<std::string_view, size_t> memo_;
+};
+
+}  // namespace shardproof::detail

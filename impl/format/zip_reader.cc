@@ -1,0 +1,177 @@
+#include "format/zip_reader.h"
+
+#include <algorithm>
+#include <cstring>
+#include <utility>
+
+#include "format/crc32.h"
+#include "format/little_endian.h"
+#include "format/zip_layout.h"
+
+namespace shardproof::detail {
+namespace {
+
+constexpr int64_t kMaxDirectoryBytes = 64 << 20;
+constexpr int64_t kSkipBytes = 256 << 10;
+constexpr int kDeflated = 8;
+
+void expect_signature(ByteCursor& in, uint32_t signature, const char* part) {
+  if (in.number(4) != signature)
+    throw_corrupt(std::string("the record's zip ") + part + " is damaged");
+}
+
+int64_t signed_number(ByteCursor& in, int width) {
+  return static_cast<int64_t>(in.number(width));
+}
+
+// Follows the end records to the central directory.
+std::string read_directory(const ByteRange& archive) {
+  constexpr int kTailBytes = zip::kEnd64LocatorBytes + zip::kEndBytes;
+  const std::string tail = archive.read(archive.size() - kTailBytes, kTailBytes);
+  ByteCursor end(std::string_view(tail).substr(zip::kEnd64LocatorBytes));
+  expect_signature(end, zip::kEnd, "end");
+  end.take(8);
+  int64_t size = signed_number(end, 4);
+  int64_t offset = signed_number(end, 4);
+
+  if (ByteCursor locator(tail); locator.number(4) == zip::kEnd64Locator) {
+    locator.take(4);
+    const std::string record = archive.read(signed_number(locator, 8), zip::kEnd64Bytes);
+    ByteCursor end64(record);
+    expect_signature(end64, zip::kEnd64, "end");
+    end64.take(36);
+    size = signed_number(end64, 8);
+    offset = signed_number(end64, 8);
+  }
+  if (size > kMaxDirectoryBytes) throw_corrupt("the record's zip directory is larger than 64 MiB");
+  return archive.read(offset, size);
+}
+
+std::string_view zip64_extra(std::string_view extras) {
+  for (ByteCursor in(extras); in.rest().size() >= 4;) {
+    const uint64_t id = in.number(2);
+    const std::string_view field = in.take(in.number(2));
+    if (id == zip::kZip64Extra) return field;
+  }
+  return {};
+}
+
+}  // namespace
+
+void ByteRange::require(int64_t offset, int64_t bytes) const {
+  if (offset < 0 || bytes < 0 || offset > size_ || bytes > size_ - offset) {
+    throw_corrupt("the record's zip structure points outside the record");
+  }
+}
+
+void ByteRange::read(int64_t offset, void* out, int64_t bytes) const {
+  require(offset, bytes);
+  if (file_) {
+    file_->read(start_ + offset, out, bytes);
+  } else if (bytes > 0) {
+    std::memcpy(out, memory_ + offset, bytes);
+  }
+}
+
+std::string ByteRange::read(int64_t offset, int64_t bytes) const {
+  require(offset, bytes);
+  std::string result(bytes, '\0');
+  read(offset, result.data(), bytes);
+  return result;
+}
+
+EntryReader::EntryReader(ByteRange archive, std::string name, int64_t start, int64_t size,
+                         uint32_t crc)
+    : archive_(archive), name_(std::move(name)), start_(start), size_(size), expected_(crc) {
+  archive_.require(start, size);
+}
+
+void EntryReader::read(int64_t offset, void* out, int64_t bytes) {
+  if (expected_ != 0) check_up_to(offset);
+  archive_.read(start_ + offset, out, bytes);
+  if (expected_ == 0 || offset + bytes <= checked_) return;
+  crc_ = crc32(std::string_view(static_cast<char*>(out), bytes).substr(checked_ - offset), crc_);
+  checked_ = offset + bytes;
+}
+
+void EntryReader::finish() {
+  if (expected_ == 0) return;
+  check_up_to(size_);
+  if (crc_ != expected_) {
+    throw_corrupt(name_ + " has CRC32 " + std::to_string(crc_) + ", but was written with " +
+                  std::to_string(expected_));
+  }
+}
+
+void EntryReader::check_up_to(int64_t offset) {
+  for (std::string skipped; checked_ < offset; checked_ += std::ssize(skipped)) {
+    skipped.resize(std::min(offset - checked_, kSkipBytes));
+    archive_.read(start_ + checked_, skipped.data(), std::ssize(skipped));
+    crc_ = crc32(skipped, crc_);
+  }
+}
+
+ZipReader::ZipReader(ByteRange archive) : archive_(archive) {
+  const std::string directory = read_directory(archive);
+  for (ByteCursor in(directory); !in.rest().empty();) {
+    Entry entry{};
+    expect_signature(in, zip::kCentralHeader, "directory");
+    in.take(6);  // Versions and flags.
+    entry.method = static_cast<int>(in.number(2));
+    in.take(4);  // Time and date.
+    entry.crc = static_cast<uint32_t>(in.number(4));
+    int64_t stored_size = signed_number(in, 4);
+    entry.size = signed_number(in, 4);
+    const uint64_t name_bytes = in.number(2);
+    const uint64_t extra_bytes = in.number(2);
+    const uint64_t comment_bytes = in.number(2);
+    in.take(8);  // Disk number and attributes.
+    entry.header = signed_number(in, 4);
+    const std::string_view name = in.take(name_bytes);
+    entry.name = name.substr(name.find('/') + 1);
+    ByteCursor wide(zip64_extra(in.take(extra_bytes)));
+    for (int64_t* field : {&entry.size, &stored_size, &entry.header}) {
+      if (*field == zip::kSeeZip64) *field = signed_number(wide, 8);
+    }
+    in.take(comment_bytes);
+    const bool deflated = entry.method == kDeflated && stored_size != entry.size;
+    if (!deflated && (entry.method != 0 || stored_size != entry.size)) {
+      throw_corrupt("the record's zip directory is damaged");
+    }
+    entries_.push_back(std::move(entry));
+  }
+  std::ranges::sort(entries_, {}, &Entry::name);
+}
+
+const ZipReader::Entry* ZipReader::find(std::string_view name) const {
+  const auto found = std::ranges::lower_bound(
+      entries_, name, {}, [](const Entry& entry) { return std::string_view(entry.name); });
+  return found != entries_.end() && found->name == name ? &*found : nullptr;
+}
+
+EntryReader ZipReader::open(std::string_view name) const {
+  const Entry* entry = find(name);
+  if (!entry) throw_corrupt("the record has no entry " + std::string(name));
+  if (entry->method == kDeflated) throw Error(ErrorKind::unsupported, "the record is deflated");
+
+  char header[zip::kLocalHeaderBytes];
+  archive_.read(entry->header, header, sizeof header);
+  ByteCursor in(std::string_view(header, sizeof header));
+  expect_signature(in, zip::kLocalHeader, "entry header");
+  in.take(22);
+  const int64_t name_bytes = signed_number(in, 2);
+  const int64_t extra_bytes = signed_number(in, 2);
+  return {archive_, entry->name, entry->header + zip::kLocalHeaderBytes + name_bytes + extra_bytes,
+          entry->size, entry->crc};
+}
+
+std::string ZipReader::read(std::string_view name, int64_t limit) const {
+  EntryReader entry = open(name);
+  if (entry.size() > limit) throw_corrupt("the record's " + std::string(name) + " is too large");
+  std::string contents(entry.size(), '\0');
+  entry.read(0, contents.data(), entry.size());
+  entry.finish();
+  return contents;
+}
+
+}  // namespace shardproof::detail

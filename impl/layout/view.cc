@@ -1,0 +1,136 @@
+#include "layout/view.h"
+
+#include <algorithm>
+#include <cstring>
+#include <span>
+#include <utility>
+#include <vector>
+
+namespace shardproof::detail {
+namespace {
+
+// One loop of a copy. Steps are in bytes.
+struct Loop {
+  int64_t count;
+  int64_t to_step;
+  int64_t from_step;
+};
+
+// `kRun` is `run` where that is worth knowing at compile time, and otherwise 0.
+template <size_t kRun>
+void copy_runs(std::byte* to, const std::byte* from, std::span<const Loop> loops, size_t run) {
+  const Loop loop = loops.back();
+  for (int64_t i = 0; i < loop.count; ++i) {
+    if (loops.size() == 1) {
+      std::memcpy(to + i * loop.to_step, from + i * loop.from_step, kRun ? kRun : run);
+    } else {
+      copy_runs<kRun>(to + i * loop.to_step, from + i * loop.from_step,
+                      loops.first(loops.size() - 1), run);
+    }
+  }
+}
+
+}  // namespace
+
+int64_t View::extent() const {
+  int64_t last = 0;
+  for (size_t d = 0; d < size.size(); ++d) {
+    if (size[d] == 0) return 0;
+    last += (size[d] - 1) * stride[d];
+  }
+  return (last + 1) * dtype->size;
+}
+
+bool View::is_plain_run() const {
+  if (conj || neg) return false;
+  int64_t expected = 1;
+  for (size_t d = size.size(); d-- > 0;) {
+    if (size[d] != 1 && stride[d] != expected) return false;
+    expected *= size[d];
+  }
+  return true;
+}
+
+bool View::may_overlap_itself() const {
+  if (volume(size) == 0 || is_plain_run()) return false;
+  std::vector<std::pair<int64_t, int64_t>> dims;
+  for (size_t d = 0; d < size.size(); ++d) {
+    if (size[d] > 1) dims.emplace_back(stride[d], size[d]);
+  }
+  std::sort(dims.begin(), dims.end());
+  int64_t last = 0;
+  for (const auto& [step, count] : dims) {
+    if (step <= last) return true;
+    last += (count - 1) * step;
+  }
+  return false;
+}
+
+View View::part(const Box& box) const {
+  int64_t first = 0;
+  for (size_t d = 0; d < size.size(); ++d) first += box.offset[d] * stride[d];
+  return {data + first * dtype->size, box.size, stride, dtype, device, conj, neg};
+}
+
+bool View::is_same_as(const View& other) const {
+  if (data != other.data || size != other.size || dtype != other.dtype) return false;
+  for (size_t d = 0; d < size.size(); ++d) {
+    if (size[d] > 1 && stride[d] != other.stride[d]) return false;
+  }
+  return device == other.device && conj == other.conj && neg == other.neg;
+}
+
+Shape row_major_strides(const Shape& size) {
+  Shape stride(size.size());
+  int64_t step = 1;
+  for (size_t d = size.size(); d-- > 0;) {
+    stride[d] = step;
+    step *= std::max<int64_t>(size[d], 1);
+  }
+  return stride;
+}
+
+View row_major_view(void* data, Shape size, Dtype dtype, DeviceId device) {
+  Shape stride = row_major_strides(size);
+  return {static_cast<std::byte*>(data), std::move(size), std::move(stride), dtype, device};
+}
+
+void copy_on_host(const View& to, const View& from) {
+  const int64_t bytes = to.bytes();
+  if (bytes == 0) return;
+  if (to.is_plain_run() && from.is_plain_run()) {
+    std::memcpy(to.data, from.data, bytes);
+    return;
+  }
+
+  // Innermost first, in the destination's order. Loops that are dense on both sides become the run.
+  int64_t run = to.dtype->size;
+  std::vector<Loop> all;
+  for (size_t d = 0; d < to.size.size(); ++d) {
+    if (to.size[d] > 1) all.push_back({to.size[d], to.stride[d] * run, from.stride[d] * run});
+  }
+  std::ranges::sort(all, {}, &Loop::to_step);
+  std::span<const Loop> loops = all;
+  for (; !loops.empty() && loops[0].to_step == run && loops[0].from_step == run;
+       loops = loops.subspan(1)) {
+    run *= loops[0].count;
+  }
+  if (loops.empty()) {
+    std::memcpy(to.data, from.data, run);
+    return;
+  }
+  switch (run) {
+    case 1:
+      return copy_runs<1>(to.data, from.data, loops, run);
+    case 2:
+      return copy_runs<2>(to.data, from.data, loops, run);
+    case 4:
+      return copy_runs<4>(to.data, from.data, loops, run);
+    case 8:
+      return copy_runs<8>(to.data, from.data, loops, run);
+    default:
+      return copy_runs<0>(to.data, from.data, loops, run);
+  }
+}
+
+}  // namespace shardproof::detail

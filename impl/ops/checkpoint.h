@@ -1,0 +1,17 @@
+// Saving and loading on a file system of the caller's choice. The public functions use the native
+// one.
+#pragma once
+
+#include "format/folder.h"
+#include "shardproof/checkpoint.h"
+
+namespace shardproof::detail {
+
+void save_to(const State& state, const Folder& folder, const Group& group,
+             const SaveOptions& options);
+
+// Fills `destination`; or, if that is null, returns the whole checkpoint.
+State load_from(State* destination, const Folder& folder, const Group& group,
+                const LoadOptions& options);
+
+}  // namespace shardproof::detail

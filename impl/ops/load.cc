@@ -1,0 +1,187 @@
+#include <cstring>
+#include <optional>
+#include <set>
+#include <unordered_set>
+#include <utility>
+
+#include "ops/checkpoint.h"
+#include "ops/record_reader.h"
+#include "state/aten_bridge.h"
+#include "state/fill_plan.h"
+#include "state/flat_keys.h"
+#include "state/inventory.h"
+#include "transport/party.h"
+
+namespace shardproof {
+namespace detail {
+namespace {
+
+constexpr int kLeader = 0;  // Reads the index for all, so that all see the same checkpoint.
+constexpr int64_t kComparedBytes = 4 << 20;
+
+// The keys of all the items that could hold the node or a part of it.
+void add_possible_keys(const Outline& node, const std::string& name, const Trail& trail,
+                       std::unordered_set<std::string>& keys) {
+  // A name that is already there came with all its prefixes.
+  size_t end = name.size();
+  while (keys.insert(name.substr(0, end)).second && end > 0) {
+    end = name.rfind('.', end - 1);
+    if (end == std::string::npos) break;
+  }
+  if (is_value(node)) return;
+  for_each_child(node, [&](const Key& key, const Outline& child) {
+    add_possible_keys(child, flat_key(name, trail, key), trail.then(key), keys);
+  });
+}
+
+class Load {
+ public:
+  Load(State* destination, const Folder& folder, const Group& group, const LoadOptions& options)
+      : party_(group.transport(), {destination ? "load_into" : "load", "load"}),
+        destination_(destination),
+        folder_(folder),
+        options_(options),
+        reader_(folder, index_) {}
+
+  State run() {
+    const std::vector<std::string> indexes =
+        party_.share([&] { return party_.me() == kLeader ? folder_.read_index() : ""; });
+    const std::vector<std::string> unclaimed =
+        party_.collect(kLeader, [&] { return plan(indexes[kLeader]); });
+    party_.agree([&] {
+      if (party_.me() == kLeader) find_unclaimed_by_all(unclaimed, findings_);
+      findings_.raise_through(ErrorKind::dtype_mismatch);
+      for (const Comparison& comparison : plan_.comparisons) compare(comparison);
+      findings_.raise();
+      target_.prepare(plan_.filled, party_.transport().timeout);
+    });
+    party_.agree([&] { read(); }, ErrorKind::io);
+    if (!destination_) return target_.build();
+    target_.write_back(*destination_);
+    return {};
+  }
+
+ private:
+  // Returns the saved keys that this rank has no use for.
+  std::string plan(const std::string& index) {
+    try {
+      index_ = decode_index(index);
+    } catch (const Error& error) {
+      throw Error(error.kind(), (folder_ / kIndexName).string() + ": " + error.what());
+    }
+    Match found = destination_ ? match_template() : match_everything();
+    std::erase_if(found.tensors, [&](const Pairing& pairing) {
+      return !check_stored(saved_, pairing.source->id, findings_) || !check_cast(pairing);
+    });
+    plan_ = plan_fill(saved_.manifest, target_.manifest(), found.tensors, findings_);
+    return encode(found.unclaimed);
+  }
+
+  Match match_template() {
+    target_ = Inventory(*destination_);
+    std::unordered_set<std::string> wanted;
+    saved_ = saved_state(index_, [&](const Item& item) -> std::optional<StoredValue> {
+      if (wanted.empty()) add_possible_keys(target_.manifest().tree, {}, {}, wanted);
+      if (!wanted.contains(item.key)) return std::nullopt;
+      return reader_.read_object(item);
+    });
+    const MatchRules rules{options_.strict, options_.cast, !index_.exact};
+    Match found = match(saved_.manifest, target_.manifest(), rules, findings_);
+    target_.claim(found.tensors, to_id(options_.device), findings_);
+    return found;
+  }
+
+  Match match_everything() {
+    saved_ = saved_state(index_, [&](const Item& item) { return reader_.read_object(item); });
+    Manifest whole_state{saved_.manifest.tree};
+    for (const TensorSpec& spec : saved_.manifest.tensors) {
+      whole_state.tensors.push_back(
+          TensorSpec::plain(spec.dtype, spec.shape, to_id(options_.device)));
+    }
+    target_ = Inventory(std::move(whole_state));
+    Match all;
+    for_each_tensor(std::as_const(saved_.manifest.tree),
+                    [&](const TensorRef& ref) { all.tensors.push_back({&ref, ref.id}); });
+    return all;
+  }
+
+  bool check_cast(const Pairing& pairing) {
+    const Dtype from = saved_.manifest.tensors[pairing.source->id].dtype;
+    const Dtype to = target_.manifest().tensors[pairing.target].dtype;
+    if (from == to || !options_.cast || convertible_.contains({from, to})) return true;
+    if (can_convert(from, to)) return convertible_.emplace(from, to).second;
+    findings_.add(ErrorKind::unsupported, [&] {
+      return quoted_path_of(target_.manifest().tree, pairing.target) + " cannot be cast from " +
+             std::string(from->name) + " to " + std::string(to->name);
+    });
+    return false;
+  }
+
+  // As they are stored or, if their dtypes differ, as they would be loaded.
+  void compare(const Comparison& comparison) {
+    Dtype dtype = saved_.manifest.tensors[comparison.first.tensor].dtype;
+    if (dtype != saved_.manifest.tensors[comparison.second.tensor].dtype) {
+      dtype = target_.manifest().tensors[comparison.target].dtype;
+    }
+    if (!compared_.owner) compared_ = allocate_buffer(2 * kComparedBytes);
+    std::byte* first = compared_.data;
+    std::byte* second = first + kComparedBytes;
+    for (const Box& slab : slabs(whole(comparison.first.box.size), kComparedBytes / dtype->size)) {
+      const auto request = [&](Region region, std::byte* out) {
+        for (size_t d = 0; d < slab.size.size(); ++d) region.box.offset[d] += slab.offset[d];
+        region.box.size = slab.size;
+        return RecordReader::Request{std::move(region), row_major_view(out, slab.size, dtype)};
+      };
+      const std::vector requests = {request(comparison.first, first),
+                                    request(comparison.second, second)};
+      reader_.read(saved_, requests, false);
+      if (std::memcmp(first, second, requests[0].to.bytes()) == 0) continue;
+      reader_.read(saved_, requests, true);  // Throws if damage is the cause.
+      throw Error(ErrorKind::replica_mismatch,
+                  tie_conflict(saved_.manifest, comparison, party_.ranks()[party_.me()]));
+    }
+  }
+
+  void read() {
+    std::vector<RecordReader::Request> requests;
+    requests.reserve(plan_.copies.size());
+    for (Copy& copy : plan_.copies) {
+      requests.push_back({std::move(copy.from), view_of(target_.views(), copy.to)});
+    }
+    reader_.read(saved_, std::move(requests));
+    for (const Region& region : plan_.zeros) zero_values(view_of(target_.views(), region));
+  }
+
+  Party party_;
+  State* destination_;
+  const Folder& folder_;
+  const LoadOptions& options_;
+  Index index_;
+  RecordReader reader_;
+  SavedState saved_;
+  Inventory target_;
+  Findings findings_;
+  FillPlan plan_;
+  std::set<std::pair<Dtype, Dtype>> convertible_;
+  Buffer compared_;
+};
+
+}  // namespace
+
+State load_from(State* destination, const Folder& folder, const Group& group,
+                const LoadOptions& options) {
+  return Load(destination, folder, group, options).run();
+}
+
+}  // namespace detail
+
+void load_into(State& destination, const std::filesystem::path& folder, const Group& group,
+               const LoadOptions& options) {
+  detail::load_from(&destination, {detail::native_file_system(), folder}, group, options);
+}
+
+State load(const std::filesystem::path& folder, const Group& group, const LoadOptions& options) {
+  return detail::load_from(nullptr, {detail::native_file_system(), folder}, group, options);
+}
+
+}  // namespace shardproof

@@ -1,0 +1,44 @@
+#include <utility>
+
+#include "shardproof/transfer.h"
+#include "state/aten_bridge.h"
+#include "state/inventory.h"
+
+namespace shardproof {
+
+using namespace detail;
+
+namespace {
+
+State local_part(State leaf, const TensorSpec& spec) {
+  const auto* sharded = leaf.get_if<ShardedTensor>();
+  if (!sharded) return leaf;
+  if (sharded->shards.empty()) {
+    Shape size = spec.shape;
+    if (size.empty()) size.emplace_back();
+    size[0] = 0;
+    return Tensor(new_tensor(size, spec.dtype, spec.device));
+  }
+  if (sharded->shards.size() == 1) return Tensor(sharded->shards[0].data);
+  List shards;
+  for (const Shard& shard : sharded->shards) shards.emplace_back(Tensor(shard.data));
+  return shards;
+}
+
+}  // namespace
+
+State local(const State& state, std::chrono::milliseconds timeout) {
+  try {
+    Inventory own(state);
+    own.prepare_all(timeout);
+    std::vector<State> parts;
+    for (const TensorSpec& spec : own.manifest().tensors) {
+      parts.push_back(local_part(own.leaf(static_cast<int>(parts.size())), spec));
+    }
+    return convert<State>(own.manifest().tree, [&](TensorRef ref) { return parts[ref.id]; });
+  } catch (const Error& error) {
+    throw Error(error.kind(), std::string("local: ") + error.what());
+  }
+}
+
+}  // namespace shardproof

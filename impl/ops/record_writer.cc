@@ -1,0 +1,46 @@
+#include "ops/record_writer.h"
+
+#include "format/torch_pickle.h"
+
+namespace shardproof::detail {
+
+Location RecordWriter::write(const Outline& value, const std::vector<View>& tensors) {
+  std::vector<StoredTensor> stored;
+  stored.reserve(tensors.size());
+  for (const View& view : tensors) {
+    stored.push_back(
+        {view.dtype, std::to_string(stored.size()), view.size, row_major_strides(view.size)});
+  }
+  PickleWriter pickle;
+  write_value(pickle, value, stored);
+
+  if (!file_) {
+    file_ = folder_.files().create(folder_ / name_);
+    zip_.emplace(*file_);
+  }
+  const int64_t start = zip_->position();
+  zip_->add_entry("data.pkl", pickle.finish());
+  for (size_t i = 0; i < tensors.size(); ++i) {
+    zip_->begin_entry("data/" + stored[i].storage, tensors[i].bytes());
+    staging_.stream(tensors[i], [&](std::string_view run) { zip_->append(run); });
+    zip_->end_entry();
+  }
+  zip_->add_entry("version", "3\n");
+  zip_->end_archive();
+  return {.offset = start, .length = zip_->position() - start};
+}
+
+void RecordWriter::finish() {
+  if (!file_) return;
+  zip_->flush();
+  file_->sync_and_close();
+}
+
+void RecordWriter::discard() {
+  if (!file_) return;
+  zip_.reset();
+  file_.reset();
+  folder_.discard(name_);
+}
+
+}  // namespace shardproof::detail

@@ -1,0 +1,39 @@
+// Writes one rank's data file: a run of records, each what torch.save would make of a value.
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "format/folder.h"
+#include "format/index.h"
+#include "format/zip_writer.h"
+#include "transport/staging.h"
+
+namespace shardproof::detail {
+
+class RecordWriter {
+ public:
+  // The file is created with the first record.
+  RecordWriter(const Folder& folder, std::string name) : folder_(folder), name_(std::move(name)) {}
+
+  // `value` refers to `tensors`. Returns the record's offset and length.
+  Location write(const Outline& value, const std::vector<View>& tensors);
+
+  // Makes the records durable.
+  void finish();
+
+  // Removes the file, which no index may refer to.
+  void discard();
+
+ private:
+  const Folder& folder_;
+  std::string name_;
+  std::unique_ptr<OutputFile> file_;
+  std::optional<ZipWriter> zip_;
+  HostStaging staging_;
+};
+
+}  // namespace shardproof::detail

@@ -1,0 +1,169 @@
+#include "state/manifest.h"
+
+#include <bit>
+
+namespace shardproof::detail {
+namespace {
+
+enum class Tag { none, boolean, integer, real, text, bytes, list, tuple, dict, tensor };
+
+void write_tree(WireWriter& out, const Outline& node) {
+  const auto tagged = [&](Tag tag) -> WireWriter& {
+    out.number(static_cast<int>(tag));
+    return out;
+  };
+  if (const auto* ref = node.get_if<TensorRef>()) {
+    tagged(Tag::tensor).number(ref->id);
+  } else if (const auto* dict = node.get_if<Outline::Dict>()) {
+    tagged(Tag::dict).number(std::ssize(*dict));
+    for (const auto& [key, child] : *dict) {
+      write_key(out, key);
+      write_tree(out, child);
+    }
+  } else if (const auto* items = sequence_of(node)) {
+    tagged(node.get_if<Outline::List>() ? Tag::list : Tag::tuple).number(std::ssize(*items));
+    for (const Outline& item : *items) write_tree(out, item);
+  } else if (const auto* flag = node.get_if<bool>()) {
+    tagged(Tag::boolean).number(*flag);
+  } else if (const auto* integer = node.get_if<int64_t>()) {
+    tagged(Tag::integer).number(*integer);
+  } else if (const auto* real = node.get_if<double>()) {
+    tagged(Tag::real).number(std::bit_cast<int64_t>(*real));
+  } else if (const auto* text = node.get_if<std::string>()) {
+    tagged(Tag::text).text(*text);
+  } else if (const auto* bytes = node.get_if<Bytes>()) {
+    tagged(Tag::bytes).text(bytes->data);
+  } else {
+    tagged(Tag::none);
+  }
+}
+
+Outline read_tree(WireReader& in);
+
+template <class Sequence>
+Outline read_sequence(WireReader& in) {
+  Sequence items(in.count());
+  for (Outline& item : items) item = read_tree(in);
+  return items;
+}
+
+Outline read_tree(WireReader& in) {
+  switch (static_cast<Tag>(in.number())) {
+    case Tag::none:
+      return None{};
+    case Tag::boolean:
+      return in.number() != 0;
+    case Tag::integer:
+      return in.number();
+    case Tag::real:
+      return std::bit_cast<double>(in.number());
+    case Tag::text:
+      return std::string(in.text());
+    case Tag::bytes:
+      return Bytes{std::string(in.text())};
+    case Tag::list:
+      return read_sequence<Outline::List>(in);
+    case Tag::tuple:
+      return read_sequence<Outline::Tuple>(in);
+    case Tag::dict: {
+      Outline::Dict dict(in.count());
+      for (auto& [key, child] : dict) {
+        key = read_key(in);
+        child = read_tree(in);
+      }
+      return dict;
+    }
+    case Tag::tensor:
+      return TensorRef{in.small_number()};
+  }
+  WireReader::malformed();
+}
+
+void write_spec(WireWriter& out, const TensorSpec& spec) {
+  out.number(spec.dtype - all_dtypes().data());
+  out.shape(spec.shape);
+  out.number(static_cast<uint8_t>(spec.device.type));
+  out.number(spec.device.index + 1);
+  out.number(spec.sharded);
+  if (!spec.sharded) return;
+  for (int number : {spec.role.term, spec.role.terms, spec.role.replica}) out.number(number);
+  out.number(std::ssize(spec.shards));
+  for (const ShardSpec& shard : spec.shards) {
+    out.shape(shard.size);
+    out.number(std::ssize(shard.pieces));
+    for (const Piece& piece : shard.pieces) {
+      out.box(piece.box);
+      out.shape(piece.local_offset);
+    }
+  }
+}
+
+TensorSpec read_spec(WireReader& in) {
+  const auto code = static_cast<size_t>(in.number());
+  if (code >= all_dtypes().size()) WireReader::malformed();
+  TensorSpec spec{&all_dtypes()[code], in.shape()};
+  spec.device = {static_cast<int8_t>(in.number()), static_cast<int8_t>(in.number() - 1)};
+  spec.sharded = in.number() != 0;
+  if (!spec.sharded) return TensorSpec::plain(spec.dtype, spec.shape, spec.device);
+  spec.role = {in.small_number(), in.small_number(), in.small_number()};
+  spec.shards.resize(in.count());
+  for (ShardSpec& shard : spec.shards) {
+    shard.size = in.shape();
+    shard.pieces.resize(in.count());
+    for (Piece& piece : shard.pieces) piece = {in.box(), in.shape()};
+  }
+  return spec;
+}
+
+}  // namespace
+
+TensorSpec TensorSpec::plain(Dtype dtype, const Shape& shape, DeviceId device) {
+  TensorSpec spec{dtype, shape, device};
+  ShardSpec& shard = spec.shards.emplace_back();
+  shard.size = shape;
+  if (volume(shape) > 0) shard.pieces.push_back({whole(shape), Shape(shape.size(), 0)});
+  return spec;
+}
+
+std::string encode(const Manifest& manifest) {
+  WireWriter out;
+  write_tree(out, manifest.tree);
+  out.number(std::ssize(manifest.tensors));
+  for (const TensorSpec& spec : manifest.tensors) write_spec(out, spec);
+  return out.take();
+}
+
+Manifest decode_manifest(std::string_view bytes) {
+  WireReader in(bytes);
+  Manifest manifest{read_tree(in)};
+  manifest.tensors.resize(in.count());
+  for (TensorSpec& spec : manifest.tensors) spec = read_spec(in);
+  return manifest;
+}
+
+void write_key(WireWriter& out, const Key& key) {
+  const auto* number = std::get_if<int64_t>(&key);
+  out.number(number != nullptr);
+  if (number) {
+    out.number(*number);
+  } else {
+    out.text(std::get<std::string>(key));
+  }
+}
+
+Key read_key(WireReader& in) {
+  if (in.number() != 0) return in.number();
+  return std::string(in.text());
+}
+
+void write_region(WireWriter& out, const Region& region) {
+  out.number(region.tensor);
+  out.number(region.shard);
+  out.box(region.box);
+}
+
+Region read_region(WireReader& in) {
+  return {in.small_number(), in.small_number(), in.box()};
+}
+
+}  // namespace shardproof::detail

@@ -1,0 +1,63 @@
+// All that there is to know about a state except its tensors' data.
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "layout/view.h"
+#include "state/outline.h"
+#include "state/wire.h"
+
+namespace shardproof::detail {
+
+struct ShardSpec {
+  Shape size;  // Of the local tensor.
+  std::vector<Piece> pieces;
+
+  bool operator==(const ShardSpec&) const = default;
+};
+
+// A plain tensor has one shard, which holds it whole.
+struct TensorSpec {
+  Dtype dtype = byte_dtype();
+  Shape shape;
+  DeviceId device;
+  bool sharded = false;
+  std::vector<ShardSpec> shards;
+  Role role;
+
+  static TensorSpec plain(Dtype dtype, const Shape& shape, DeviceId device = {});
+
+  bool operator==(const TensorSpec&) const = default;
+};
+
+struct Manifest {
+  Outline tree;
+  std::vector<TensorSpec> tensors;  // By TensorRef::id.
+};
+
+// A box of one of a manifest's local tensors, in that tensor's own coordinates.
+struct Region {
+  int tensor;
+  int shard;
+  Box box;
+};
+
+// The memory behind a manifest, by tensor and shard.
+using Views = std::vector<std::vector<View>>;
+
+inline View view_of(const Views& views, const Region& region) {
+  return views[region.tensor][region.shard].part(region.box);
+}
+
+std::string encode(const Manifest& manifest);
+Manifest decode_manifest(std::string_view bytes);
+
+void write_key(WireWriter& out, const Key& key);
+Key read_key(WireReader& in);
+
+void write_region(WireWriter& out, const Region& region);
+Region read_region(WireReader& in);
+
+}  // namespace shardproof::detail

@@ -1,0 +1,40 @@
+// Matches a source with a template, as docs/contract.md lays down.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "state/findings.h"
+#include "state/manifest.h"
+
+namespace shardproof::detail {
+
+struct MatchRules {
+  bool strict = true;  // False: what only one side has is no error.
+  bool cast = false;   // True: dtypes may differ.
+  bool flat_keys =
+      false;  // True: leaves match by their dotted names, and empty dicts do not count.
+};
+
+// A source leaf, and the template's tensor of the same shape that it fills.
+struct Pairing {
+  const TensorRef* source;
+  int target;
+};
+
+struct Match {
+  std::vector<Pairing> tensors;
+  // The source's subtrees that the template lacks; none if the rules are not strict. Whether they
+  // are an error depends on the other ranks, so they are not among the findings.
+  std::vector<Path> unclaimed;
+};
+
+// Replaces the non-tensor leaves of `target.tree` by the source's. The result points into `source`.
+Match match(const Manifest& source, Manifest& target, const MatchRules& rules, Findings& findings);
+
+std::string encode(const std::vector<Path>& unclaimed);
+
+// Given every rank's encoded `Match::unclaimed`, adds `unexpected_key` if no rank claims some key.
+void find_unclaimed_by_all(const std::vector<std::string>& unclaimed, Findings& findings);
+
+}  // namespace shardproof::detail

@@ -1,0 +1,170 @@
+// Implements memory.h and aten_bridge.h.
+#include "state/memory.h"
+
+#include <ATen/EmptyTensor.h>
+#include <ATen/ops/empty.h>
+#include <ATen/ops/from_blob.h>
+#include <sys/mman.h>
+
+#include <array>
+#include <string>
+#include <utility>
+
+#include "shardproof/error.h"
+#include "state/aten_bridge.h"
+
+namespace shardproof::detail {
+namespace {
+
+static_assert(DeviceId::kCpu == static_cast<int8_t>(at::kCPU));
+static_assert(DeviceId::kMeta == static_cast<int8_t>(at::kMeta));
+
+constexpr int kScalarTypes = static_cast<int>(at::ScalarType::Undefined);
+constexpr int kLargestElement = 16;
+
+// Matched by name, since releases differ in the enumerators that they have.
+const std::array<Dtype, kScalarTypes>& dtypes_by_scalar_type() {
+  static const auto table = [] {
+    std::array<Dtype, kScalarTypes> dtypes{};
+    for (int type = 0; type < kScalarTypes; ++type) {
+      for (const DtypeInfo& info : all_dtypes()) {
+        if (info.aten_name == c10::toString(static_cast<at::ScalarType>(type)))
+          dtypes[type] = &info;
+      }
+    }
+    return dtypes;
+  }();
+  return table;
+}
+
+// The first touch of ordinary pages costs more than the copy that fills them.
+void advise_huge_pages([[maybe_unused]] std::byte* data, [[maybe_unused]] size_t bytes) {
+#ifdef MADV_HUGEPAGE
+  constexpr size_t kHugePage = 2 << 20;
+  const size_t skipped = -reinterpret_cast<uintptr_t>(data) % kHugePage;
+  if (bytes < skipped + kHugePage) return;
+  madvise(data + skipped, (bytes - skipped) / kHugePage * kHugePage, MADV_HUGEPAGE);
+#endif
+}
+
+// The stored bytes as elements of a dtype that is no larger, along one more dimension if smaller.
+View reinterpreted(View view, Dtype dtype) {
+  const int parts = view.dtype->size / dtype->size;
+  view.dtype = dtype;
+  if (parts == 1) return view;
+  for (int64_t& step : view.stride) step *= parts;
+  view.size.push_back(parts);
+  view.stride.push_back(1);
+  return view;
+}
+
+}  // namespace
+
+DeviceId to_id(at::Device device) {
+  if (device.is_cpu() || device.is_meta()) return {static_cast<int8_t>(device.type())};
+  return {static_cast<int8_t>(device.type()), device.index()};
+}
+
+at::Device to_device(DeviceId id) {
+  return {static_cast<at::DeviceType>(id.type), id.index};
+}
+
+Dtype to_dtype(at::ScalarType type) {
+  const int index = static_cast<uint8_t>(type);
+  return index < kScalarTypes ? dtypes_by_scalar_type()[index] : nullptr;
+}
+
+at::ScalarType to_scalar_type(Dtype dtype) {
+  for (int type = 0; type < kScalarTypes; ++type) {
+    if (dtypes_by_scalar_type()[type] == dtype) return static_cast<at::ScalarType>(type);
+  }
+  throw Error(ErrorKind::unsupported, "this LibTorch has no dtype " + std::string(dtype->name));
+}
+
+at::Tensor new_tensor(const Shape& size, Dtype dtype, DeviceId device) {
+  const at::ScalarType type = to_scalar_type(dtype);
+  if (!device.is_host()) return at::empty(size, at::TensorOptions(to_device(device)).dtype(type));
+  at::Tensor tensor(at::detail::empty_cpu(size, type));
+  advise_huge_pages(static_cast<std::byte*>(tensor.data_ptr()), tensor.nbytes());
+  return tensor;
+}
+
+View view_of(const at::Tensor& tensor) {
+  return {tensor.is_meta() ? nullptr : static_cast<std::byte*>(tensor.data_ptr()),
+          tensor.sizes().vec(),
+          tensor.strides().vec(),
+          to_dtype(tensor.scalar_type()),
+          to_id(tensor.device()),
+          tensor.is_conj(),
+          tensor.is_neg()};
+}
+
+at::Tensor borrow(const View& view) {
+  const at::Device device = to_device(view.device);
+  at::Tensor tensor = at::for_blob(view.data, view.size)
+                          .strides(view.stride)
+                          .options(at::TensorOptions(device).dtype(to_scalar_type(view.dtype)))
+                          .target_device(device)
+                          .make_tensor();
+  if (view.conj && tensor.is_complex()) tensor._set_conj(true);
+  if (view.neg) tensor._set_neg(true);
+  return tensor;
+}
+
+Buffer allocate_buffer(int64_t bytes, DeviceId device) {
+  auto tensor = std::make_shared<at::Tensor>(new_tensor({bytes}, byte_dtype(), device));
+  return {tensor, static_cast<std::byte*>(tensor->data_ptr()), to_id(tensor->device())};
+}
+
+void copy_values(const View& to, const View& from) {
+  if (volume(to.size) == 0) return;
+  if (to.dtype != from.dtype || from.conj || from.neg) {
+    borrow(to).copy_(borrow(from));
+  } else if (to.device.is_host() && from.device.is_host()) {
+    copy_on_host(to, from);
+  } else {
+    borrow(reinterpreted(to, byte_dtype())).copy_(borrow(reinterpreted(from, byte_dtype())));
+  }
+}
+
+void add_values(const View& to, const View& from) {
+  const Dtype as = dtype_named(to.dtype->summed_as);
+  constexpr int64_t kSlabElements = 1 << 18;
+  for (const Box& slab : slabs(whole(to.size), kSlabElements)) {
+    const View sum = to.part(slab);
+    View term = from.part(slab);
+    at::Tensor staged;
+    if (term.device != to.device || term.conj || term.neg) {
+      staged = new_tensor(slab.size, to.dtype, to.device);
+      copy_values(view_of(staged), term);
+      term = view_of(staged);
+    }
+    if (as->size <= to.dtype->size) {
+      borrow(reinterpreted(sum, as)).add_(borrow(reinterpreted(term, as)));
+    } else {
+      const at::ScalarType wide = to_scalar_type(as);
+      borrow(sum).copy_(borrow(sum).to(wide).add_(borrow(term).to(wide)));
+    }
+  }
+}
+
+void zero_values(const View& to) {
+  if (!to.device.is_host()) {
+    borrow(reinterpreted(to, byte_dtype())).zero_();
+    return;
+  }
+  std::byte zero[kLargestElement] = {};
+  copy_on_host(to, {zero, to.size, Shape(to.size.size(), 0), to.dtype});
+}
+
+bool can_convert(Dtype from, Dtype to) {
+  alignas(kLargestElement) std::byte elements[2][kLargestElement] = {};
+  try {
+    copy_values(row_major_view(elements[0], {1}, to), row_major_view(elements[1], {1}, from));
+    return true;
+  } catch (const std::exception&) {
+    return false;
+  }
+}
+
+}  // namespace shardproof::detail

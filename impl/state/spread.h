@@ -1,0 +1,69 @@
+// Where the boxes of one global tensor are, across the members of an operation.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "state/findings.h"
+#include "state/manifest.h"
+
+namespace shardproof::detail {
+
+// One member's leaf. Members are numbered from 0, in the group's order.
+struct Holding {
+  int member;
+  int tensor;  // In that member's manifest.
+  const TensorSpec* spec;
+
+  bool operator==(const Holding&) const = default;
+};
+
+struct Holder {
+  int member;
+  int tensor;
+  int shard;
+  int replica;
+  const Piece* piece;
+
+  // Where `part` of the held box is in the member's memory.
+  Region region(const Box& part) const { return {tensor, shard, local_box(part, *piece)}; }
+};
+
+// A distinct box, and all who hold it.
+class HeldBox {
+ public:
+  explicit HeldBox(std::vector<Holder> holders);  // At least one, in the members' order.
+
+  const Box& box() const { return holders_[0].piece->box; }
+  const std::vector<Holder>& holders() const { return holders_; }
+
+  // The first such holder, or null.
+  const Holder* on_member(int member) const;
+  const Holder* in_replica(int replica) const;
+
+ private:
+  std::vector<Holder> holders_;
+  std::vector<int> by_replica_;  // Positions in `holders_`; empty if that is their order too.
+};
+
+// Points into the members' manifests.
+struct Spread {
+  std::string path;  // Quoted, for messages.
+  std::vector<Holding> holdings;
+  std::vector<std::vector<HeldBox>> terms;  // The tensor is their sum; each tiles it.
+  bool sharded = false;                     // On any member.
+  std::optional<int> meta_member;           // The first on which it has no data.
+
+  Dtype dtype() const { return holdings[0].spec->dtype; }
+  const Shape& shape() const { return holdings[0].spec->shape; }
+};
+
+// `ranks` has each member's global rank. The result is fit for use only if nothing was found.
+Spread spread_of(std::string path, std::vector<Holding> holdings, const std::vector<int>& ranks,
+                 Findings& findings);
+
+// For messages: "<a> on rank 0, but <b> on rank 1".
+std::string on_ranks(const std::string& a, int rank_a, const std::string& b, int rank_b);
+
+}  // namespace shardproof::detail

@@ -1,0 +1,183 @@
+#include "shardproof/group.h"
+
+#include <torch/csrc/distributed/c10d/Backend.hpp>
+
+#include <algorithm>
+#include <deque>
+#include <numeric>
+#include <optional>
+#include <set>
+#include <stdexcept>
+#include <utility>
+
+#include "shardproof/state.h"
+#include "state/aten_bridge.h"
+#include "state/memory.h"
+#include "transport/backend_error.h"
+#include "transport/transport.h"
+
+namespace shardproof {
+namespace {
+
+using std::chrono::milliseconds;
+
+// To c10d, a timeout of zero means none.
+constexpr milliseconds kShortestWait{1};
+
+void wait_for(c10d::Work& work, milliseconds timeout) {
+  if (!work.wait(std::max(timeout, kShortestWait))) throw std::runtime_error("it was aborted");
+}
+
+class BackendTransport final : public Transport {
+ public:
+  explicit BackendTransport(c10::intrusive_ptr<c10d::Backend> backend)
+      : backend_(std::move(backend)) {}
+
+  c10d::Backend& backend() const { return *backend_; }
+
+  void post(const std::vector<Transfer>& batch) override {
+    if (failure_) throw Error(*failure_);
+    Flight& flight = flights_.emplace_back();
+    int peer = position;
+    try {
+      const bool coalesce = backend_->supportsCoalescing();
+      if (coalesce) backend_->startCoalescing();
+      for (const Transfer& transfer : batch) {
+        peer = transfer.peer;
+        std::vector<at::Tensor> tensors = {detail::borrow(
+            detail::row_major_view(transfer.data, {transfer.bytes}, detail::byte_dtype(), device))};
+        flight.tensors.push_back(tensors[0]);
+        auto work = transfer.outgoing ? backend_->send(tensors, peer, kTag)
+                                      : backend_->recv(tensors, peer, kTag);
+        if (!coalesce) flight.works.push_back({std::move(work), peer});
+      }
+      if (coalesce) flight.works.push_back({backend_->endCoalescing(), peer});
+    } catch (const std::exception& exception) {
+      fail("reaching rank " + std::to_string(ranks[peer]), exception);
+    }
+  }
+
+  void wait() override {
+    if (failure_) throw Error(*failure_);
+    for (Posted& posted : flights_.front().works) {
+      try {
+        if (posted.work) wait_for(*posted.work, timeout);
+        posted.work.reset();
+      } catch (const std::exception& exception) {
+        fail("waiting for rank " + std::to_string(ranks[posted.peer]), exception);
+      }
+    }
+    flights_.pop_front();
+  }
+
+ private:
+  // The tags only keep the library's messages apart from the caller's, where a backend heeds them.
+  static constexpr int kTag = 0x5350;
+  static constexpr int kUnansweredTag = kTag + 1;
+
+  struct Posted {
+    c10::intrusive_ptr<c10d::Work> work;
+    int peer;
+  };
+  struct Flight {
+    std::vector<at::Tensor> tensors;
+    std::vector<Posted> works;
+  };
+
+  // Whether `action` returned.
+  template <class Action>
+  static bool attempt(const Action& action) {
+    try {
+      action();
+      return true;
+    } catch (const std::exception&) {
+      return false;
+    }
+  }
+
+  [[noreturn]] void fail(const std::string& activity, const std::exception& exception) {
+    failure_ = detail::backend_error(activity, exception);
+    attempt([&] { backend_->abort(); });
+    if (backend_->getBackendName() == "gloo") close_gloo_connections();
+    for (const Flight& flight : flights_) {
+      for (const Posted& posted : flight.works) {
+        if (posted.work) attempt([&] { wait_for(*posted.work, kShortestWait); });
+      }
+    }
+    flights_.clear();
+    throw Error(*failure_);
+  }
+
+  // Gloo ignores abort(), but closes every connection when a receive times out.
+  void close_gloo_connections() {
+    std::vector<at::Tensor> byte = {detail::new_tensor({1}, detail::byte_dtype(), {})};
+    for (int peer = 0; peer < std::ssize(ranks); ++peer) {
+      if (peer == position) continue;
+      attempt([&] { wait_for(*backend_->recv(byte, peer, kUnansweredTag), kShortestWait); });
+    }
+  }
+
+  c10::intrusive_ptr<c10d::Backend> backend_;
+  std::deque<Flight> flights_;
+  std::optional<Error> failure_;
+};
+
+class PendingWork final : public Pending {
+ public:
+  explicit PendingWork(c10::intrusive_ptr<c10d::Work> work) : work_(std::move(work)) {}
+
+  void wait(milliseconds timeout) override {
+    try {
+      if (work_) wait_for(*work_, timeout);
+    } catch (const std::exception& exception) {
+      throw detail::backend_error("waiting for a collective", exception);
+    }
+    work_.reset();
+  }
+
+ private:
+  c10::intrusive_ptr<c10d::Work> work_;
+};
+
+}  // namespace
+
+Group::Group(const c10::intrusive_ptr<c10d::Backend>& backend, GroupOptions options)
+    : transport_(std::make_shared<BackendTransport>(backend)) {
+  std::vector<int>& ranks = options.ranks;
+  if (ranks.empty()) {
+    ranks.resize(backend->getSize());
+    std::iota(ranks.begin(), ranks.end(), 0);
+  }
+  if (std::ssize(ranks) != backend->getSize() ||
+      std::set<int>(ranks.begin(), ranks.end()).size() != ranks.size()) {
+    throw Error(ErrorKind::unsupported, "Group: the backend has " +
+                                            std::to_string(backend->getSize()) +
+                                            " ranks, and needs as many distinct global ones");
+  }
+  transport_->ranks = std::move(ranks);
+  transport_->position = backend->getRank();
+  transport_->device = detail::allocate_buffer(1, detail::to_id(options.device)).device;
+  transport_->timeout = options.timeout;
+}
+
+int Group::rank() const {
+  return transport_->ranks[transport_->position];
+}
+
+const std::vector<int>& Group::ranks() const {
+  return transport_->ranks;
+}
+
+c10d::Backend& Group::backend() const {
+  return static_cast<const BackendTransport&>(*transport_).backend();
+}
+
+void Group::set_timeout(milliseconds timeout) {
+  transport_->timeout = timeout;
+}
+
+std::shared_ptr<Pending> pending_on(const c10::intrusive_ptr<c10d::Work>& work) {
+  return std::make_shared<PendingWork>(work);
+}
+
+}  // namespace shardproof
