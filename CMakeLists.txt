@@ -28,3 +28,7 @@ endif()
 
 add_subdirectory(impl)
 add_subdirectory(harness)
+
+if(SHARDPROOF_BUILD_TESTS)
+  add_subdirectory(examples/cpp)
+endif()

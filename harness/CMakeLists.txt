@@ -92,3 +92,7 @@ file(CREATE_LINK "${CMAKE_CURRENT_SOURCE_DIR}/ranks/python"
 # What a run needs, and no test.
 add_custom_target(shardproof_programs)
 add_dependencies(shardproof_programs shardproof shardproof-reference)
+
+if(SHARDPROOF_BUILD_TESTS)
+  add_subdirectory(tests)
+endif()

@@ -1,0 +1,16 @@
+# Run by ctest for shardproof_add_scenarios, with `binary`, `folder` and `exclude` set.
+
+string(REGEX REPLACE "([][*?])" "[\\1]" literal_folder "${folder}")
+file(GLOB_RECURSE files RELATIVE "${folder}" "${literal_folder}/*.toml")
+list(FILTER files EXCLUDE REGEX "(^|/)\\.")
+if(exclude)
+  list(FILTER files EXCLUDE REGEX "${exclude}")
+endif()
+
+foreach(file IN LISTS files)
+  string(REGEX REPLACE "\\.toml$" "" name "scenario/${file}")
+  get_filename_component(topic "${folder}/${file}" DIRECTORY)
+  get_filename_component(topic "${topic}" NAME)
+  add_test("${name}" "${binary}" run "${folder}/${file}")
+  set_tests_properties("${name}" PROPERTIES LABELS "scenario;${topic}" SKIP_RETURN_CODE 77)
+endforeach()

@@ -1,0 +1,24 @@
+add_executable(harness_tests unit/model_test.cpp unit/scenario_errors_test.cpp)
+target_link_libraries(harness_tests PRIVATE shardproof_harness GTest::gmock_main)
+gtest_discover_tests(harness_tests DISCOVERY_MODE PRE_TEST PROPERTIES LABELS unit)
+
+add_executable(planted planted/planted_subject.cpp)
+target_link_libraries(planted PRIVATE shardproof::rank)
+
+add_executable(print_layouts print_layouts.cpp)
+target_link_libraries(print_layouts PRIVATE shardproof_harness)
+
+file(GLOB modules CONFIGURE_DEPENDS end_to_end/test_*.py)
+foreach(module IN LISTS modules)
+  cmake_path(GET module STEM name)
+  add_test(NAME "end_to_end/${name}"
+           COMMAND sh -c "exec \"\${SHARDPROOF_TEST_PYTHON:-python3}\" -B -m unittest -v ${name}"
+           WORKING_DIRECTORY "${CMAKE_CURRENT_SOURCE_DIR}/end_to_end")
+  set_tests_properties("end_to_end/${name}" PROPERTIES LABELS end_to_end ENVIRONMENT
+    "SHARDPROOF_BINARY=$<TARGET_FILE:shardproof>;SHARDPROOF_PLANTED=$<TARGET_FILE:planted>")
+endforeach()
+
+include(ShardproofScenarios)
+shardproof_add_scenarios("${PROJECT_SOURCE_DIR}/scenarios" EXCLUDE "^bench/")
+add_test(NAME scenario/bench_is_valid COMMAND shardproof list "${PROJECT_SOURCE_DIR}/scenarios/bench")
+set_tests_properties(scenario/bench_is_valid PROPERTIES LABELS "scenario;bench")
