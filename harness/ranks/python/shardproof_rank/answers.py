@@ -1,0 +1,9 @@
+"""The two ways to decline a request."""
+
+
+class Skip(Exception):
+    """This release or subject cannot do what the case asks. The message is the reason."""
+
+
+class Fault(Exception):
+    """The environment or the rank library failed. The message is all that the user needs."""

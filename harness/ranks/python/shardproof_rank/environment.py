@@ -1,0 +1,51 @@
+"""Checks that this interpreter can be a rank."""
+
+from __future__ import annotations
+
+import importlib
+import re
+import sys
+from types import ModuleType
+
+from .answers import Fault, Skip
+
+OLDEST_TORCH = (2, 3)
+
+
+def check_platform(backend: str, device: str) -> None:
+    if (backend, device) != ("gloo", "cpu"):
+        raise Skip("Python ranks run on the CPU over Gloo only")
+
+
+def _import(name: str, title: str) -> ModuleType:
+    try:
+        return importlib.import_module(name)
+    except Exception as error:
+        if isinstance(error, ModuleNotFoundError) and error.name == name:
+            raise Fault(
+                f"{sys.executable} has no {title}; install {name} there, "
+                "or choose another interpreter with --python"
+            ) from None
+        cause = " ".join(str(error).split())
+        raise Fault(f"{sys.executable} cannot import {title}: {cause}") from None
+
+
+def check_packages() -> None:
+    torch = _import("torch", "PyTorch")
+    version = str(getattr(torch, "__version__", "of no known version"))
+    if tuple(map(int, re.findall(r"\d+", version)[:2])) < OLDEST_TORCH:
+        raise Fault(
+            f"{sys.executable} has PyTorch {version}; "
+            f"shardproof needs {OLDEST_TORCH[0]}.{OLDEST_TORCH[1]} or later"
+        )
+    numpy = _import("numpy", "NumPy")
+    try:
+        torch.empty(0).numpy()  # PyTorch's object collectives go through NumPy.
+    except RuntimeError:
+        raise Fault(
+            f"PyTorch {version} cannot use NumPy {numpy.__version__} in {sys.executable}; "
+            "install the NumPy that it was built for"
+        ) from None
+    distributed = _import("torch.distributed", "torch.distributed")
+    if not distributed.is_available() or not distributed.is_gloo_available():
+        raise Fault(f"PyTorch {version} in {sys.executable} was built without Gloo")

@@ -1,0 +1,49 @@
+"""Saving and loading with torch.distributed.checkpoint."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import torch.distributed as dist
+import torch.distributed.checkpoint as dcp
+
+from ..answers import Skip
+from .features import find, supported
+
+
+def save(
+    state: Any, path: str, *, group: Any, replicas_from: int | None = None, **options: Any
+) -> None:
+    planner = None
+    if replicas_from is not None:
+        if dist.get_group_rank(group, replicas_from) != 0:
+            raise Skip("dcp.save can prefer the lowest rank's replicas, but no other's")
+        planner = dcp.DefaultSavePlanner(
+            **supported(dcp.DefaultSavePlanner, dedup_save_to_lowest_rank=True)
+        )
+    dcp.save(
+        state,
+        storage_writer=dcp.FileSystemWriter(path),
+        planner=planner,
+        process_group=group,
+        **supported(dcp.save, **options),
+    )
+
+
+def load(state: Any, path: str, *, group: Any, strict: bool, cast: bool, **options: Any) -> Any:
+    """`cast` changes nothing: PyTorch always casts."""
+    reader = dcp.FileSystemReader(path)
+    if state is None:
+        load_all = find("checkpoint.state_dict_loader", "_load_state_dict_from_keys")
+        return load_all(
+            storage_reader=reader, process_group=group, **supported(load_all, **options)
+        )
+    partial = {} if strict else supported(dcp.DefaultLoadPlanner, allow_partial_load=True)
+    dcp.load(
+        state,
+        storage_reader=reader,
+        planner=dcp.DefaultLoadPlanner(**partial),
+        process_group=group,
+        **supported(dcp.load, **options),
+    )
+    return state

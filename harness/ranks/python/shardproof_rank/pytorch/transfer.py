@@ -1,0 +1,100 @@
+"""The operations that carry one rank's state to others."""
+
+from __future__ import annotations
+
+from datetime import timedelta
+from typing import Any, Iterator
+
+import torch
+import torch.distributed as dist
+
+from .. import trees
+from ..answers import Skip
+from .features import find, supported
+
+_CPU = torch.device("cpu")
+
+
+def _transport(group: Any, template: Any = None) -> Any:
+    transport = find("checkpoint._pg_transport", "PGTransport")
+    # The group's own timeout, which is the step's, ends a wait long before this one.
+    return transport(group, timedelta(days=1), _CPU, None if template is None else lambda: template)
+
+
+def send(state: Any, dst: int, *, group: Any) -> None:
+    _transport(group).send_checkpoint([dist.get_group_rank(group, dst)], state)
+
+
+def recv(
+    src: int, *, group: Any, into: Any = None, like: Any = None, map_location: Any = None
+) -> Any:
+    """`like` changes nothing: PGTransport shapes new memory by what the sender says."""
+    transport = _transport(group, into)
+    if map_location is not None:
+        raise Skip("PGTransport has no map_location")
+    return transport.recv_checkpoint(dist.get_group_rank(group, src))
+
+
+def _leaf_paths(tree: Any, path: tuple[Any, ...] = ()) -> Iterator[tuple[Any, ...]]:
+    """A list or tuple is one leaf unless it has a tensor inside."""
+    if isinstance(tree, dict):
+        keys = list(tree)
+    elif isinstance(tree, (list, tuple)) and any(map(torch.is_tensor, trees.leaves(tree))):
+        keys = list(range(len(tree)))
+    else:
+        keys = []
+        yield path
+    for key in keys:
+        yield from _leaf_paths(tree[key], (*path, key))
+
+
+def _flatten(tree: Any) -> dict[Any, Any]:
+    return {path: trees.at(tree, path) for path in _leaf_paths(tree)}
+
+
+def _broadcast_into_dict(state: Any, template: Any, group: Any) -> Any:
+    flat = _flatten(template)
+    paths = list(flat)
+    broadcast_state_dict = find("_state_dict_utils", "_broadcast_state_dict")
+    broadcast_state_dict(_flatten(state or {}), flat, _CPU, pg=group)
+    for path in paths:
+        template = trees.put(template, path, flat[path])
+    return template
+
+
+def _broadcast_into_model(state: Any, template: Any, group: Any) -> Any:
+    options_class = find("checkpoint.state_dict", "StateDictOptions")
+    options = supported(options_class, full_state_dict=True, broadcast_from_rank0=True)
+    if dist.get_world_size(group) != dist.get_world_size():
+        raise Skip("set_model_state_dict broadcasts on the default group only")
+    model = torch.nn.Module()
+    for name, tensor in template.items():
+        if not (isinstance(name, str) and name.isidentifier() and torch.is_tensor(tensor)):
+            raise Skip("as_model needs a template of tensors under plain names")
+        model.register_buffer(name, tensor)
+    set_model_state_dict = find("checkpoint.state_dict", "set_model_state_dict")
+    set_model_state_dict(model, dict(state or {}), options=options_class(**options))
+    return {name: model.get_buffer(name) for name in template}
+
+
+def broadcast(
+    state: Any,
+    src: int,
+    *,
+    group: Any,
+    into: Any = None,
+    map_location: Any = None,
+    as_model: bool = False,
+) -> Any:
+    if into is not None:
+        if src != 0:
+            raise Skip("PyTorch broadcasts into a template from rank 0 only")
+        return (_broadcast_into_model if as_model else _broadcast_into_dict)(state, into, group)
+    if map_location is None:
+        objects = [state]
+        dist.broadcast_object_list(objects, src=src, group=group)
+        return objects[0]
+    if map_location != _CPU.type:
+        raise Skip("PyTorch's _broadcast_object can map only to the device that it sends through")
+    broadcast_object = find("optim.zero_redundancy_optimizer", "_broadcast_object")
+    return broadcast_object(state, src, group, _CPU)

@@ -1,0 +1,120 @@
+"""The protocol's verbs."""
+
+from __future__ import annotations
+
+import platform
+
+import torch
+
+from .answers import Fault, Skip
+from .blame import describe_raised
+from .building import build_state, overwrite_state
+from .calling import arguments_for, keep_result
+from .channel import Channel, Json
+from .groups import Groups, Team, set_timeout
+from .holdings import Holdings
+from .pending import Deliveries
+from .reporting import Report
+from .subject import BUILT_IN, functions_of, load_subject
+
+PROTOCOL_VERSION = 1
+
+
+class Rank:
+    def __init__(self, subject: str, hello: Json, channel: Channel) -> None:
+        self._channel = channel
+        self._backend = hello["backend"]
+        self._groups = Groups(
+            hello["rank"], hello["ranks"], hello["meeting_folder"], self._backend, hello["device"]
+        )
+        self._deliveries = Deliveries()
+        self._is_built_in = subject == BUILT_IN
+        self._subject = load_subject(subject)
+        self._team: Team | None = None
+        self._holdings = Holdings()
+        self._report = Report()
+        # Kept until the report, so that a tensor that replaces one cannot be given its address.
+        self._template_memory: list[torch.UntypedStorage] = []
+
+    def answer(self, request: Json) -> tuple[Json, bytes]:
+        verb = request["verb"]
+        if verb == "fetch":
+            return {}, self._report.block(request["blob"], request["block"])
+        self._report = Report()
+        if verb == "report":
+            return self._make_report(request)
+        if verb == "hello":
+            return self._hello(), b""
+        if verb == "call":
+            return self._call(request), b""
+        self._edit(request)
+        return {}, b""
+
+    def _hello(self) -> Json:
+        return {
+            "protocol": PROTOCOL_VERSION,
+            "versions": {
+                "torch": str(torch.__version__),
+                "python": platform.python_version(),
+                "backend": f"{self._backend} of torch {torch.__version__}",
+            },
+            "functions": functions_of(self._subject),
+            "devices": ["cpu", "meta"],
+            # A user's module may keep groups, and much else, from one case to the next.
+            "fresh_groups": self._is_built_in,
+        }
+
+    def _joined(self) -> Team:
+        if self._team is None:
+            raise Fault("no group has been set up")
+        return self._team
+
+    def _edit(self, request: Json) -> None:
+        verb, name = request["verb"], request.get("state", "")
+        if verb == "group":
+            self._team = None
+            if self._is_built_in:
+                self._groups.renew()
+            self._team = self._groups.join(request["members"], request["mesh"], request["timeout"])
+        elif verb == "build":
+            self._holdings.put(name, build_state(request, self._channel, self._joined()))
+        elif verb == "overwrite":
+            held = self._holdings[name]
+            held.state = overwrite_state(held.state, request["tree"], self._channel)
+        elif verb == "unsettle":
+            for paths in request["tensors"]:
+                self._deliveries.unsettle(self._holdings[name], paths)
+        elif verb == "alias":
+            self._holdings.alias(name, request["of"])
+        elif verb == "drop":
+            self._holdings.drop(request.get("state"))
+        else:
+            raise Fault(f"unknown verb {verb}")
+
+    def _call(self, call: Json) -> Json:
+        name, team = call["function"], self._joined()
+        if name not in functions_of(self._subject):
+            raise Skip(f"the subject has no {name}")
+        set_timeout(team, call["timeout"])
+        if call.get("into") in self._holdings:
+            locals_ = self._holdings[call["into"]].local_tensors()
+            self._template_memory += [local.untyped_storage() for local in locals_]
+        positional, options = arguments_for(call, self._holdings)
+        try:
+            result = getattr(self._subject, name)(*positional, **{"group": team.group, **options})
+        except BaseException as error:
+            return {"raised": describe_raised(error, name, self._is_built_in)}
+        keep_result(call, result, self._holdings)
+        return {}
+
+    def _make_report(self, request: Json) -> tuple[Json, bytes]:
+        names = [name for name in request["states"] if name in self._holdings]
+        result = request["result"]
+        if result in names:
+            self._report.add(result, self._holdings[result])
+        self._deliveries.settle()
+        for name in names:
+            if name != result:
+                self._report.add(name, self._holdings[name])
+        self._template_memory.clear()
+        return self._report.answer()

@@ -1,0 +1,72 @@
+"""A plain tensor's memory as bytes, whatever its dtype and strides."""
+
+from __future__ import annotations
+
+import ctypes
+from typing import Sequence
+
+import torch
+
+POISON = 0xDB
+
+_INTEGER_OF_SIZE = {1: torch.uint8, 2: torch.int16, 4: torch.int32, 8: torch.int64}
+
+
+def view_of(
+    storage: torch.UntypedStorage,
+    dtype: torch.dtype,
+    start: int,
+    shape: Sequence[int],
+    strides: Sequence[int],
+) -> torch.Tensor:
+    if storage.device.type == "meta":
+        return torch.empty_strided(shape, strides, dtype=dtype, device="meta")
+    return torch.empty(0, dtype=dtype, device=storage.device).set_(storage, start, shape, strides)
+
+
+def bits_of(tensor: torch.Tensor) -> torch.Tensor:
+    """The same memory as integers, which every release can copy, with one more dimension."""
+    unit = min(tensor.element_size(), 8)
+    units = tensor.element_size() // unit
+    return view_of(
+        tensor.untyped_storage(),
+        _INTEGER_OF_SIZE[unit],
+        tensor.storage_offset() * units,
+        [*tensor.shape, units],
+        [*(stride * units for stride in tensor.stride()), 1],
+    )
+
+
+def packed(tensor: torch.Tensor) -> torch.Tensor:
+    """The tensor's bits in row-major order on the host: its own memory where that will do."""
+    return bits_of(tensor.detach().resolve_conj().resolve_neg()).contiguous().cpu()
+
+
+def memory_of(contiguous: torch.Tensor) -> memoryview:
+    """Valid while the tensor lives. Unlike `Tensor.numpy`, it leaves the storage resizable."""
+    size = contiguous.numel() * contiguous.element_size()
+    if size == 0:
+        return memoryview(bytearray())
+    return memoryview((ctypes.c_char * size).from_address(contiguous.data_ptr())).cast("B")
+
+
+def fits_its_storage(tensor: torch.Tensor) -> bool:
+    """False once the storage has been shrunk or freed under the tensor."""
+    if tensor.numel() == 0:
+        return True
+    last = sum((size - 1) * stride for size, stride in zip(tensor.shape, tensor.stride()))
+    needed = (tensor.storage_offset() + last + 1) * tensor.element_size()
+    return bool(needed <= tensor.untyped_storage().nbytes())
+
+
+def poison(tensor: torch.Tensor) -> None:
+    bits = bits_of(tensor)
+    bits.copy_(torch.full([bits.element_size()], POISON, dtype=torch.uint8).view(bits.dtype))
+
+
+def poison_storage(storage: torch.UntypedStorage) -> None:
+    view_of(storage, torch.uint8, 0, [storage.nbytes()], [1]).fill_(POISON)
+
+
+def storage_id(tensor: torch.Tensor) -> int:
+    return int(tensor.untyped_storage()._cdata)

@@ -1,0 +1,123 @@
+"""Describes states from their raw memory, with no communication and no waiting."""
+
+from __future__ import annotations
+
+import struct
+import zlib
+from typing import Any
+
+import torch
+
+from . import raw_memory, trees
+from .channel import Json
+from .holdings import Held
+from .pending import is_pending
+from .tensor_kinds import has_raw_memory, is_dtensor, is_sharded_tensor, unwrapped, wrapped_locals
+
+BLOCK_BYTES = 65536
+
+
+class _Indescribable(Exception):
+    """A tensor that the protocol cannot spell. The message describes it."""
+
+
+def _describe_placement(placement: Any, dims: int) -> Json:
+    if hasattr(placement, "split_factor"):
+        factor = int(placement.split_factor)
+        return {"kind": "strided", "dim": placement.dim % dims, "factor": factor}
+    if placement.is_shard():
+        return {"kind": "shard", "dim": placement.dim % dims}
+    if placement.is_replicate():
+        return {"kind": "replicate"}
+    if placement.is_partial() and str(placement.reduce_op).lower().endswith("sum"):
+        return {"kind": "partial"}
+    raise _Indescribable(f"a DTensor placed as {placement!r}")
+
+
+def _check_locals(plain: list[torch.Tensor], dtype: torch.dtype) -> None:
+    for local in plain:
+        if not has_raw_memory(local):
+            raise _Indescribable(f"a {type(local).__name__} that is not dense, plain memory")
+        if not (local.is_meta or raw_memory.fits_its_storage(local)):
+            raise _Indescribable("a tensor whose storage has been freed or shrunk")
+        if local.dtype != dtype or local.device != plain[0].device:
+            raise _Indescribable("a shard that belies its tensor's dtype or device")
+
+
+class Report:
+    """One answer to `report`, kept for the `fetch` requests that follow it."""
+
+    def __init__(self) -> None:
+        self._states: Json = {}
+        self._blobs: list[torch.Tensor] = []
+        self._payload = bytearray()
+
+    def add(self, name: str, held: Held) -> None:
+        tensors: list[Json] = []
+
+        def encode_tensor(leaf: Any) -> Any:
+            if not isinstance(leaf, torch.Tensor):
+                return None
+            try:
+                tensors.append(self._describe_tensor(leaf))
+            except _Indescribable as description:
+                return trees.other(str(description))
+            return {"tensor": len(tensors) - 1}
+
+        tree = trees.encode(held.state, encode_tensor)
+        watched = [self._add_blob(buffer) for buffer in held.watched]
+        self._states[name] = {"tree": tree, "tensors": tensors, "watched": watched}
+
+    def answer(self) -> tuple[Json, bytes]:
+        sizes = [blob.numel() * blob.element_size() for blob in self._blobs]
+        return {"states": self._states, "blobs": sizes}, bytes(self._payload)
+
+    def block(self, blob: int, number: int) -> bytes:
+        packed = raw_memory.packed(self._blobs[blob])
+        return bytes(raw_memory.memory_of(packed)[number * BLOCK_BYTES :][:BLOCK_BYTES])
+
+    def _add_blob(self, tensor: torch.Tensor) -> int:
+        packed = raw_memory.packed(tensor)
+        data = raw_memory.memory_of(packed)
+        if len(data) <= BLOCK_BYTES:
+            self._payload += data
+        else:
+            for start in range(0, len(data), BLOCK_BYTES):
+                self._payload += struct.pack("<I", zlib.crc32(data[start : start + BLOCK_BYTES]))
+        self._blobs.append(tensor)
+        return len(self._blobs) - 1
+
+    def _describe_local(self, local: torch.Tensor) -> Json:
+        json: Json = {"shape": list(local.shape), "strides": list(local.stride()), "address": 0}
+        if not local.is_meta:
+            json.update(address=local.data_ptr(), blob=self._add_blob(local))
+        return json
+
+    def _describe_tensor(self, leaf: Any) -> Json:
+        if is_sharded_tensor(leaf):
+            shape, dtype = leaf.metadata().size, leaf.metadata().tensor_properties.dtype
+        elif leaf.is_nested:
+            raise _Indescribable("a nested tensor")
+        else:
+            shape, dtype = leaf.shape, leaf.dtype
+        wrapped = wrapped_locals(leaf)
+        plain = [unwrapped(local) for local in wrapped]
+        _check_locals(plain, dtype)
+        json: Json = {
+            "shape": list(shape),
+            "dtype": str(dtype).replace("torch.", ""),
+            "sharded": is_dtensor(leaf) or is_sharded_tensor(leaf),
+            "pending": any(map(is_pending, wrapped)),
+        }
+        if plain:
+            json["device"] = str(plain[0].device)
+        if is_dtensor(leaf):
+            dims = max(len(shape), 1)
+            json["placements"] = [_describe_placement(each, dims) for each in leaf.placements]
+        json["locals"] = [self._describe_local(local) for local in plain]
+        if is_sharded_tensor(leaf):
+            for local, shard in zip(json["locals"], leaf.local_shards()):
+                offset, size = list(shard.metadata.shard_offsets), list(shard.metadata.shard_sizes)
+                box = {"offset": offset, "size": size, "at": [0] * len(size)}
+                local["boxes"] = [] if 0 in size else [box]
+        return json
