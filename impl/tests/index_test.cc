@@ -1,0 +1,98 @@
+#include "format/index.h"
+
+#include <gtest/gtest.h>
+
+#include "format/crc32.h"
+#include "format/little_endian.h"
+#include "format/saved_state.h"
+#include "tests/expect_error.h"
+
+namespace shardproof::detail {
+namespace {
+
+Index sample(bool exact) {
+  Index index{{"__0_0.distcp"}};
+  index.items.push_back({"a.1", {"a", 1}, dtype_named("uint16"), {4}});
+  index.items[0].chunks = {{{Shape{0}, Shape{3}}, {0, 0, 500}},
+                           {{Shape{3}, Shape{1}}, {0, int64_t{5} << 30, 500}}};
+  index.items.push_back({.key = "b", .path = {"b"}, .location = {0, 500, 300}});
+  if (exact) {
+    index.exact = {Outline::Dict{{"a", Outline::Dict{{1, 0}}}, {"b", 1}}, {{{0, 0}, {1, 2}}}};
+  }
+  return index;
+}
+
+SavedState without_objects(const Index& index) {
+  return saved_state(index, [](const Item&) { return std::nullopt; });
+}
+
+TEST(Index, ReadsBackWhatWasWritten) {
+  const Index plain = decode_index(encode(sample(false)));
+  EXPECT_EQ(encode(plain), encode(sample(false)));
+  EXPECT_EQ(plain.items[0].chunks[1].location.offset, int64_t{5} << 30);
+  const Index exact = decode_index(encode(sample(true)));
+  EXPECT_EQ(exact.exact->ties, sample(true).exact->ties);
+  EXPECT_TRUE(without_objects(exact).manifest.tree.at("a").get_if<Outline::Dict>());
+}
+
+TEST(Index, AGapInAListWasAnEmptyDict) {
+  const Index index = sample(false);
+  const SavedState saved = without_objects(index);
+  const auto& list = saved.manifest.tree.at("a").as<Outline::List>();
+  ASSERT_EQ(list.size(), 2U);
+  EXPECT_TRUE(list[0].as<Outline::Dict>().empty());
+}
+
+TEST(Index, AnyFlippedBitOrTruncationIsCorrupt) {
+  const std::string intact = encode(sample(true));
+  for (size_t i = 0; i < intact.size(); ++i) {
+    std::string bytes = intact;
+    bytes[i] = static_cast<char>(bytes[i] ^ 1 << i % 8);
+    ASSERT_TRUE(fails(ErrorKind::corrupt, "", [&] { decode_index(bytes); })) << i;
+    ASSERT_TRUE(fails(ErrorKind::corrupt, "", [&] { decode_index(intact.substr(0, i)); })) << i;
+  }
+}
+
+TEST(Index, DamageWithoutAChecksumThrowsOnlyErrors) {
+  const std::string intact = encode(sample(false));
+  int refused = 0;
+  for (size_t bit = 0; bit < intact.size() * 8; ++bit) {
+    std::string bytes = intact;
+    bytes[bit / 8] = static_cast<char>(bytes[bit / 8] ^ 1 << bit % 8);
+    refused += outcome_of([&] { without_objects(decode_index(bytes)); }) != "no error";
+  }
+  EXPECT_GT(refused, 1000);
+}
+
+TEST(Index, ANewerVersionSaysSo) {
+  std::string bytes = encode(sample(true));
+  bytes.resize(bytes.size() - kTrailerBytes);
+  bytes[bytes.find("K\1", bytes.find("version")) + 1] = 2;
+  const uint32_t crc = crc32(bytes);
+  bytes += kTrailerMagic;
+  put_number(bytes, crc, 4);
+  EXPECT_TRUE(fails(ErrorKind::unsupported, "format version 2", [&] { decode_index(bytes); }));
+}
+
+TEST(Index, RefusesFilesOutsideTheFolder) {
+  Index index = sample(false);
+  index.files[0] = "sub/../../other";
+  EXPECT_TRUE(fails(ErrorKind::corrupt, "outside", [&] { decode_index(encode(index)); }));
+}
+
+TEST(Index, ChunksMustTileAndBeReadable) {
+  Index index = sample(false);
+  const auto check = [&] {
+    Findings findings;
+    check_stored(without_objects(index), 0, findings);
+    findings.raise();
+  };
+  EXPECT_EQ(outcome_of(check), "no error");
+  index.items[0].chunks.pop_back();
+  EXPECT_TRUE(fails(ErrorKind::corrupt, "do not tile", check));
+  index.items[0].chunks[0].location.encoding = Encoding::transformed;
+  EXPECT_TRUE(fails(ErrorKind::unsupported, "zstd", check));
+}
+
+}  // namespace
+}  // namespace shardproof::detail

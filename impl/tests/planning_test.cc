@@ -1,0 +1,186 @@
+// Matching, merging and fill plans, on manifests alone.
+#include <gtest/gtest.h>
+
+#include <algorithm>
+
+#include "state/fill_plan.h"
+#include "state/merge.h"
+#include "tests/expect_error.h"
+#include "tests/random_boxes.h"
+
+namespace shardproof::detail {
+namespace {
+
+using Dict = Outline::Dict;
+using List = Outline::List;
+using Tuple = Outline::Tuple;
+
+// Tensors 0 and 1 are alike, 2 has another shape and 3 another dtype.
+Manifest manifest_of(Outline tree) {
+  const Dtype real = dtype_named("float32");
+  return {std::move(tree),
+          {TensorSpec::plain(real, {2}), TensorSpec::plain(real, {2}), TensorSpec::plain(real, {3}),
+           TensorSpec::plain(dtype_named("int32"), {2})}};
+}
+
+Outline tensor(int id = 0) {
+  return TensorRef{id};
+}
+
+Outline under_k(Outline node) {
+  return Dict{{"k", std::move(node)}};
+}
+
+std::string match_outcome(Outline source, Outline target, MatchRules rules = {}) {
+  return outcome_of([&] {
+    Findings findings;
+    Manifest wanted = manifest_of(std::move(target));
+    const Match found = match(manifest_of(std::move(source)), wanted, rules, findings);
+    find_unclaimed_by_all({encode(found.unclaimed)}, findings);
+    findings.raise();
+  });
+}
+
+std::string merge_outcome(const std::vector<Outline>& trees) {
+  return outcome_of([&] {
+    std::vector<Manifest> manifests;
+    manifests.reserve(trees.size());
+    for (const Outline& tree : trees)
+      manifests.push_back(decode_manifest(encode(manifest_of(tree))));
+    Findings findings;
+    merge(std::move(manifests), {7, 4, 9}, std::nullopt, findings);
+    findings.raise();
+  });
+}
+
+TEST(Match, GivesEachDifferenceItsKind) {
+  const Outline tensors = List{tensor(0), tensor(1)};
+  const struct {
+    Outline source;
+    Outline target;
+    const char* outcome;
+  } cases[] = {
+      {tensors, Tuple{tensor(0), tensor(1)}, "no error"},
+      {1.5, List{1, 2}, "no error"},
+      {Dict{{25, 1}}, Dict{{"25", 1}}, "missing_key"},
+      {List(), tensors, "missing_key"},
+      {tensors, List(), "unexpected_key"},
+      {tensors, List{1, 2}, "missing_key"},
+      {Dict{{"a", 1}}, List(), "missing_key"},
+      {1, Dict(), "unexpected_key"},
+      {Dict(), 1, "missing_key"},
+      {tensor(), None{}, "dtype_mismatch"},
+      {tensor(3), tensor(0), "dtype_mismatch: 'k' is int32 in the source, but float32"},
+      {List{tensor(3), tensor(2)}, tensors, "shape_mismatch: 'k/1' has shape [3]"},
+  };
+  for (const auto& [source, target, expected] : cases) {
+    const std::string outcome = match_outcome(under_k(source), under_k(target));
+    EXPECT_TRUE(outcome.starts_with(expected)) << outcome << " instead of " << expected;
+  }
+  EXPECT_EQ(match_outcome(Dict{{"a", 1}}, Dict{{"b", 1}}, {.strict = false}), "no error");
+}
+
+TEST(Match, FlatKeysIgnoreNestingAndEmptyDicts) {
+  const Outline source = Dict{{"a.b", 1}, {"c", Dict{{"25", tensor()}}}};
+  const Outline target = Dict{{"a", Dict{{"b", 0}}}, {"c", Dict{{25, tensor()}}}, {"d", Dict()}};
+  EXPECT_EQ(match_outcome(source, target, {.flat_keys = true}), "no error");
+  EXPECT_TRUE(match_outcome(source, Dict{{"a.b", 0}}, {.flat_keys = true})
+                  .starts_with("unexpected_key: the source has 'c/25'"));
+}
+
+TEST(Match, AKeyIsUnexpectedOnlyIfNoRankClaimsIt) {
+  const auto outcome = [](const std::vector<Path>& first, const std::vector<Path>& second) {
+    Findings findings;
+    find_unclaimed_by_all({encode(first), encode(second)}, findings);
+    return outcome_of([&] { findings.raise(); });
+  };
+  EXPECT_EQ(outcome({Path{"a"}}, {Path{"b"}}), "no error");
+  EXPECT_TRUE(outcome({Path{"a"}}, {Path{"b"}, Path{"a", 1}}).find("'a/1'") != std::string::npos);
+}
+
+TEST(Merge, ReportsTheKindThatPrecedes) {
+  EXPECT_EQ(merge_outcome({under_k(1), Dict{{"other", 2}}, under_k(1)}), "no error");
+  EXPECT_EQ(merge_outcome({under_k(0.0), under_k(-0.0)}),
+            "replica_mismatch: 'k' is 0.0 on rank 7, but -0.0 on rank 4");
+  EXPECT_TRUE(merge_outcome({under_k(1), under_k(true)}).starts_with("replica_mismatch"));
+  EXPECT_TRUE(merge_outcome({Dict(), tensor(), 1}).starts_with("dtype_mismatch"));
+  EXPECT_TRUE(merge_outcome({1, tensor(0), tensor(2)}).starts_with("shape_mismatch"));
+}
+
+TEST(Merge, TiesPlainTensorsThatAnyRankTies) {
+  Findings findings;
+  const Union merged = merge({manifest_of(Dict{{"a", tensor(0)}, {"b", tensor(1)}}),
+                              manifest_of(Dict{{"b", tensor(0)}, {"c", tensor(0)}})},
+                             {0, 1}, std::nullopt, findings);
+  const auto id = [&](const char* key) { return merged.tree.at(key).as<TensorRef>().id; };
+  EXPECT_EQ(id("b"), id("c"));
+  EXPECT_NE(id("a"), id("b"));
+}
+
+TEST(Merge, RefusesShardsThatDoNotTile) {
+  Manifest half{tensor(), {{dtype_named("int8"), {4}, {}, true}}};
+  const LocalLayout layout = mesh_layout({4}, {placement::Shard{0}}, {{2}, {0}});
+  half.tensors[0].shards.push_back({layout.local_shape, layout.pieces});
+  Findings findings;
+  merge({half, half}, {0, 1}, std::nullopt, findings);
+  EXPECT_TRUE(fails(ErrorKind::shape_mismatch, "they hold [0:2]", [&] { findings.raise(); }));
+}
+
+// The global position of each element of each shard.
+std::vector<std::vector<int64_t>> contents_of(const TensorSpec& spec) {
+  std::vector<std::vector<int64_t>> shards;
+  for (const ShardSpec& shard : spec.shards) {
+    std::vector<int64_t>& values = shards.emplace_back(volume(shard.size));
+    for (const Piece& piece : shard.pieces) {
+      const auto global = elements_of(piece.box, spec.shape);
+      const auto local = elements_of({piece.local_offset, piece.box.size}, shard.size);
+      for (size_t i = 0; i < global.size(); ++i) values[local[i]] = global[i];
+    }
+  }
+  return shards;
+}
+
+TEST(FillPlan, WritesEachElementOnceFromTheRightPlace) {
+  int refused = 0;
+  for (int seed = 0; seed < 1000; ++seed) {
+    SCOPED_TRACE(seed);
+    RandomBoxes random(seed);
+    const Shape shape = random.shape(1, 3, 1, 8);
+    Manifest source{tensor(), {{byte_dtype(), shape, {}, true}}};
+    Manifest target = source;
+    std::vector<bool> offered(volume(shape));
+    for (const Box& box : random.tiling(shape, 20)) {
+      if (random.between(0, 30) == 0) continue;
+      source.tensors[0].shards.push_back({box.size, {{box, Shape(shape.size(), 0)}}});
+      for (int64_t i : elements_of(box, shape)) offered[i] = true;
+    }
+    const Placement strided =
+        placement::Strided{random.between(0, std::ssize(shape) - 1), random.between(1, 3)};
+    const LocalLayout layout = mesh_layout(shape, {strided}, {{2}, {random.between(0, 1)}});
+    target.tensors[0].shards.push_back({layout.local_shape, layout.pieces});
+
+    Findings findings;
+    const FillPlan plan = plan_fill(source, target, {{&source.tree.as<TensorRef>(), 0}}, findings);
+    const std::vector<int64_t> expected = contents_of(target.tensors[0])[0];
+    const bool covered = std::ranges::all_of(expected, [&](int64_t i) { return bool(offered[i]); });
+    ASSERT_EQ(findings.has(ErrorKind::shape_mismatch), !covered);
+    refused += !covered;
+    if (!covered) continue;
+
+    const auto given = contents_of(source.tensors[0]);
+    std::vector<int64_t> filled(expected.size(), -1);
+    for (const auto& [from, to] : plan.copies) {
+      const auto read = elements_of(from.box, source.tensors[0].shards[from.shard].size);
+      const auto written = elements_of(to.box, layout.local_shape);
+      ASSERT_EQ(from.box.size, to.box.size);
+      for (size_t i = 0; i < read.size(); ++i) {
+        ASSERT_EQ(std::exchange(filled[written[i]], given[from.shard][read[i]]), -1);
+      }
+    }
+    ASSERT_EQ(filled, expected);
+  }
+  EXPECT_GT(refused, 30);
+}
+
+}  // namespace
+}  // namespace shardproof::detail
