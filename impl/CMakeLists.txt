@@ -1,58 +1,58 @@
 # Planning and file formats. Free of LibTorch.
 add_library(shardproof_core STATIC
-  format/file_system.cc
-  format/folder.cc
-  format/index_reader.cc
-  format/index_writer.cc
-  format/pickle_reader.cc
-  format/pickle_value.cc
-  format/pickle_writer.cc
-  format/save_plan.cc
-  format/saved_state.cc
-  format/torch_pickle.cc
-  format/zip_reader.cc
-  format/zip_writer.cc
-  layout/box.cc
-  layout/cover.cc
-  layout/dtype.cc
-  layout/mesh.cc
-  layout/messages.cc
-  layout/view.cc
-  state/error.cc
-  state/fill_plan.cc
-  state/manifest.cc
-  state/match.cc
-  state/merge.cc
-  state/outline.cc
-  state/spread.cc)
+  format/file_system.cpp
+  format/folder.cpp
+  format/index_reader.cpp
+  format/index_writer.cpp
+  format/pickle_reader.cpp
+  format/pickle_value.cpp
+  format/pickle_writer.cpp
+  format/save_plan.cpp
+  format/saved_state.cpp
+  format/torch_pickle.cpp
+  format/zip_reader.cpp
+  format/zip_writer.cpp
+  layout/box.cpp
+  layout/cover.cpp
+  layout/dtype.cpp
+  layout/mesh.cpp
+  layout/messages.cpp
+  layout/view.cpp
+  state/error.cpp
+  state/fill_plan.cpp
+  state/manifest.cpp
+  state/match.cpp
+  state/merge.cpp
+  state/outline.cpp
+  state/spread.cpp)
 target_include_directories(shardproof_core PUBLIC include PRIVATE .)
 target_compile_features(shardproof_core PUBLIC cxx_std_20)
 target_link_libraries(shardproof_core PRIVATE Deflate::deflate)
 
 # Each of these takes many seconds to compile, so the list is kept short.
 set(with_libtorch
-  transport/gloo.cc
-  transport/group.cc
-  ops/consolidate.cc
-  ops/deliver.cc
-  ops/gather.cc
-  ops/load.cc
-  ops/local.cc
-  ops/save.cc
-  state/inventory.cc
-  state/memory.cc
-  state/sharded_tensor.cc)
+  transport/gloo.cpp
+  transport/group.cpp
+  ops/consolidate.cpp
+  ops/deliver.cpp
+  ops/gather.cpp
+  ops/load.cpp
+  ops/local.cpp
+  ops/save.cpp
+  state/inventory.cpp
+  state/memory.cpp
+  state/sharded_tensor.cpp)
 
 # These reach tensors only through state/memory.h.
 set(without_libtorch
-  ops/assembly.cc
-  ops/census.cc
-  ops/local_fill.cc
-  ops/record_reader.cc
-  ops/record_writer.cc
-  transport/exchange.cc
-  transport/party.cc
-  transport/staging.cc)
+  ops/assembly.cpp
+  ops/census.cpp
+  ops/local_fill.cpp
+  ops/record_reader.cpp
+  ops/record_writer.cpp
+  transport/exchange.cpp
+  transport/party.cpp
+  transport/staging.cpp)
 
 add_library(shardproof_library STATIC ${with_libtorch} ${without_libtorch})
 add_library(shardproof::shardproof ALIAS shardproof_library)

@@ -1,10 +1,10 @@
 find_package(nlohmann_json REQUIRED)
 
 add_executable(shardproof_core_tests
-  index_test.cc layout_test.cc pickle_test.cc planning_test.cc zip_test.cc)
+  index_test.cpp layout_test.cpp pickle_test.cpp planning_test.cpp zip_test.cpp)
 target_link_libraries(shardproof_core_tests PRIVATE shardproof_core)
 
-add_executable(shardproof_library_tests checkpoint_test.cc pytorch_test.cc transfer_test.cc)
+add_executable(shardproof_library_tests checkpoint_test.cpp pytorch_test.cpp transfer_test.cpp)
 target_link_libraries(shardproof_library_tests
   PRIVATE shardproof::shardproof nlohmann_json::nlohmann_json)
 target_compile_definitions(shardproof_library_tests PRIVATE

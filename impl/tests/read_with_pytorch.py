@@ -1,4 +1,4 @@
-"""Checks that PyTorch reads what pytorch_test.cc has written.
+"""Checks that PyTorch reads what pytorch_test.cpp has written.
 
 Usage: read_with_pytorch.py checkpoints CURRENT_RULE_FOLDER OLD_RULE_FOLDER DTYPE...
        read_with_pytorch.py record FILE

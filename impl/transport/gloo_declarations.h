@@ -1,5 +1,5 @@
 // Just enough of Gloo for ProcessGroupGloo.hpp to compile, where LibTorch holds Gloo's code but
-// does not ship its headers. Only gloo.cc sees this, and it neither makes nor calls any of these
+// does not ship its headers. Only gloo.cpp sees this, and it neither makes nor calls any of these
 // types.
 #pragma once
 

@@ -1,5 +1,5 @@
 // The library's whole use of a backend: ordered batches of contiguous sends and receives.
-// Free of LibTorch; group.cc implements it over a c10d::Backend.
+// Free of LibTorch; group.cpp implements it over a c10d::Backend.
 #pragma once
 
 #include <chrono>
