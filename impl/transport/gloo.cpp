@@ -2,7 +2,10 @@
 #include <torch/csrc/distributed/c10d/FileStore.hpp>
 #include <torch/csrc/distributed/c10d/ProcessGroupGloo.hpp>
 
+#include <sched.h>
+
 #include <algorithm>
+#include <future>
 #include <utility>
 
 #include "shardproof/group.h"
@@ -18,6 +21,21 @@ int position_of(int rank, const std::vector<int>& ranks) {
                 "Group::gloo: rank " + std::to_string(rank) + " is not among options.ranks");
   }
   return static_cast<int>(found - ranks.begin());
+}
+
+// Gloo's I/O thread spins while another thread holds a connection's lock. Where cores are scarce it
+// preempts that very thread on waking, and every small message costs a time slice. Batch
+// scheduling, which it inherits from the thread that makes the device, keeps its share but stops
+// the preemption.
+auto create_device(const std::string& interface) {
+  const auto create = [&] {
+#ifdef SCHED_BATCH
+    const sched_param no_priority = {};
+    if (sched_getscheduler(0) == SCHED_OTHER) sched_setscheduler(0, SCHED_BATCH, &no_priority);
+#endif
+    return c10d::ProcessGroupGloo::createDeviceForInterface(interface);
+  };
+  return std::async(std::launch::async, create).get();
 }
 
 }  // namespace
@@ -43,7 +61,7 @@ Group Group::gloo(const c10::intrusive_ptr<c10d::Store>& store, int rank, GroupO
   c10::intrusive_ptr<c10d::Backend> backend;
   try {
     auto settings = c10d::ProcessGroupGloo::Options::create(options.timeout);
-    settings->devices.push_back(c10d::ProcessGroupGloo::createDeviceForInterface(interface));
+    settings->devices.push_back(create_device(interface));
     backend = c10::make_intrusive<c10d::ProcessGroupGloo>(
         store, position, static_cast<int>(options.ranks.size()), settings);
   } catch (const std::exception& exception) {
