@@ -34,7 +34,7 @@ def _global_strides(shape: list[int], local: torch.Tensor) -> tuple[int, ...]:
     """Dense, with the dimensions in the order that they have in the local tensor's memory."""
     strides = [0] * len(shape)
     step = 1
-    for dim in reversed(sorted(range(len(shape)), key=lambda dim: -local.stride(dim))):
+    for dim in sorted(range(len(shape)), key=lambda dim: (local.stride(dim), -dim)):
         strides[dim] = step
         step *= max(shape[dim], 1)
     return tuple(strides)
