@@ -22,6 +22,11 @@ add_library(shardproof_harness STATIC
   checker/checker.cpp
   checker/memory_check.cpp
   checker/stray.cpp
+  explore/draft.cpp
+  explore/random_scenario.cpp
+  explore/random_state.cpp
+  explore/shrink.cpp
+  explore/toml_text.cpp
   model/assemble.cpp
   model/buffers.cpp
   model/checkpoint.cpp
@@ -77,7 +82,7 @@ target_precompile_headers(shardproof_harness PRIVATE
   <algorithm> <chrono> <filesystem> <functional> <map> <memory> <optional> <set> <string>
   <unordered_map> <variant> <vector> <fmt/format.h>)
 
-add_executable(shardproof cli/list.cpp cli/main.cpp cli/run.cpp)
+add_executable(shardproof cli/explore.cpp cli/list.cpp cli/main.cpp cli/run.cpp cli/session.cpp)
 target_link_libraries(shardproof PRIVATE shardproof_harness CLI11::CLI11)
 
 add_subdirectory(ranks/cpp)

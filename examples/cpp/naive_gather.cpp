@@ -58,6 +58,8 @@ class NaiveGather : public Subject {
 
 }  // namespace
 
-std::unique_ptr<Subject> make_subject() { return std::make_unique<NaiveGather>(); }
+std::unique_ptr<Subject> make_subject() {
+  return std::make_unique<NaiveGather>();
+}
 
 }  // namespace shardproof

@@ -25,9 +25,16 @@ struct Arguments {
   bool no_skips = false;
   bool no_known_failures = false;
   bool verbose = false;
+
+  // For explore.
+  uint64_t cases = 200;
+  uint64_t failures = 1;
+  double shrink_seconds = 120;
+  std::string out = "explored";
 };
 
 int run_command(const Arguments& arguments);
+int explore_command(const Arguments& arguments);
 int list_command(const Arguments& arguments);
 
 }  // namespace harness

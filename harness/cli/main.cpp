@@ -26,6 +26,9 @@ void add_selection_options(CLI::App& command, Arguments& arguments) {
       .add_option("--filter", arguments.filters, "Only cases whose name matches; may be repeated")
       ->type_name("GLOB")
       ->allow_extra_args(false);
+}
+
+void add_value_options(CLI::App& command, Arguments& arguments) {
   command.add_option("--device", arguments.device, "Where tensors live unless a scenario says")
       ->check(CLI::IsMember({"cpu", "cuda"}))
       ->capture_default_str();
@@ -55,6 +58,22 @@ void add_run_options(CLI::App& run, Arguments& arguments) {
   run.add_flag("-v,--verbose", arguments.verbose, "Show every case");
 }
 
+void add_explore_options(CLI::App& explore, Arguments& arguments) {
+  const CLI::Range count(1, 10'000'000);
+  explore.add_option("--cases", arguments.cases, "How many to run")
+      ->check(count)
+      ->capture_default_str();
+  explore.add_option("--out", arguments.out, "Where failing scenarios are written")
+      ->type_name("DIR")
+      ->capture_default_str();
+  explore.add_option("--failures", arguments.failures, "Stop after this many")
+      ->check(count)
+      ->capture_default_str();
+  explore.add_option("--shrink-seconds", arguments.shrink_seconds, "Time for shrinking each")
+      ->check(CLI::Range(0, 86'400))
+      ->capture_default_str();
+}
+
 // CLI11 lists what it did not expect, but does not say what may have been meant.
 std::string hint_for_extras(const CLI::App& app) {
   const CLI::App& command = app.get_subcommands().empty() ? app : *app.get_subcommands()[0];
@@ -62,7 +81,7 @@ std::string hint_for_extras(const CLI::App& app) {
   if (extras.empty()) return "see --help";
   std::vector<std::string> choices;
   for (const CLI::Option* option : command.get_options()) choices.push_back(option->get_name());
-  if (&command == &app) choices = {"run", "list"};
+  if (&command == &app) choices = {"run", "list", "explore"};
   return suggest(extras[0], choices);
 }
 
@@ -75,13 +94,19 @@ int dispatch(int argc, char** argv) {
   app.require_subcommand(0, 1);
   CLI::App& run = *app.add_subcommand("run", "Run scenarios");
   add_selection_options(run, arguments);
+  add_value_options(run, arguments);
   add_run_options(run, arguments);
   run.footer(
       "Exit status: 0 fine; 1 a case failed; 2 bad usage or a bad scenario; 3 the harness or its "
       "environment failed; 77 every case was skipped.");
   CLI::App& list = *app.add_subcommand("list", "Validate scenarios and list their cases");
   add_selection_options(list, arguments);
+  add_value_options(list, arguments);
   list.add_flag("-v,--verbose", arguments.verbose, "Show ranks and descriptions too");
+  CLI::App& explore = *app.add_subcommand("explore", "Run random scenarios, and shrink a failure");
+  add_explore_options(explore, arguments);
+  add_value_options(explore, arguments);
+  add_run_options(explore, arguments);
   try {
     app.parse(argc, argv);
   } catch (const CLI::Success& request) {
@@ -90,6 +115,7 @@ int dispatch(int argc, char** argv) {
     throw UsageError(std::string(error.what()) + "; " + hint_for_extras(app));
   }
   if (run.parsed()) return run_command(arguments);
+  if (explore.parsed()) return explore_command(arguments);
   if (list.parsed()) return list_command(arguments);
   std::cerr << app.help();
   return kBadUsage;

@@ -189,6 +189,14 @@ void check_expectations(const World& world, const Step& step, const Effect& effe
   if (step.delay) world.topology().member(step.delay->rank);
 
   const Expect& expect = step.expect;
+  const size_t members = world.topology().members.size();
+  if (const auto& limits = expect.max_extra_memory;
+      limits && limits->size() != 1 && limits->size() != members) {
+    throw ScenarioError(expect.where,
+                        fmt::format("max_extra_memory has {} for {}",
+                                    plural(limits->size(), "limit"), plural(members, "member")),
+                        "give one limit, or one for each member");
+  }
   if (expect.values.empty() && expect.local_shapes.empty() && !expect.device &&
       !expect.disjoint_from) {
     return;

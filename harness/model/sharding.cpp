@@ -32,35 +32,22 @@ Runs strided_chunk(const Runs& runs, int64_t index, int64_t count, int64_t facto
   return held.empty() ? slice(runs, 0, 0) : held;
 }
 
-// The mesh dimensions that cut tensor dimension `dim`, in the order in which plain cuts give the
-// layout: a strided placement cuts after the later ones whose sizes multiply to its factor.
-// Unset if the factors describe no such order.
-std::optional<std::vector<size_t>> cutting_order(const Sharding& sharding, int dim) {
-  std::vector<size_t> order;
+// A strided placement whose factor is the number of ranks that later placements cut this dimension
+// over is a plain cut, made after theirs. That is FSDP2 over TP.
+Runs held_along(const Sharding& sharding, int dim, int64_t length) {
+  std::vector<std::pair<size_t, int64_t>> cuts;  // In order: a mesh dimension and its factor.
   for (size_t m = sharding.mesh.size(); m-- > 0;) {
     const Placement& placement = sharding.placements[m];
     if (placement.kind < Kind::shard || placement.dim != dim) continue;
-    auto place = order.begin();
-    int64_t cut_before = 1;
-    while (cut_before != placement.factor && place != order.end()) {
-      cut_before *= sharding.mesh[*place++];
-    }
-    if (cut_before != placement.factor) return std::nullopt;
-    order.insert(place, m);
+    auto place = cuts.begin();
+    int64_t ranks = 1;
+    while (ranks < placement.factor && place != cuts.end()) ranks *= sharding.mesh[place++->first];
+    const bool is_plain = ranks == placement.factor;
+    cuts.emplace(is_plain ? place : cuts.begin(), m, is_plain ? 1 : placement.factor);
   }
-  return order;
-}
-
-Runs held_along(const Sharding& sharding, int dim, int64_t length) {
   Runs runs = {{0, length}};
-  if (const auto order = cutting_order(sharding, dim)) {
-    for (const size_t m : *order) runs = chunk(runs, sharding.coordinate[m], sharding.mesh[m]);
-    return runs;
-  }
-  for (size_t m = 0; m < sharding.mesh.size(); ++m) {
-    const Placement& placement = sharding.placements[m];
-    if (placement.kind < Kind::shard || placement.dim != dim) continue;
-    runs = strided_chunk(runs, sharding.coordinate[m], sharding.mesh[m], placement.factor);
+  for (const auto& [m, factor] : cuts) {
+    runs = strided_chunk(runs, sharding.coordinate[m], sharding.mesh[m], factor);
   }
   return runs;
 }
@@ -130,7 +117,7 @@ Sharding shard(const Shape& shape, const Layout& layout, const Topology& topolog
   if (layout.kind == Layout::Kind::flat) {
     return flat(shape, layout, std::ssize(topology.members), position);
   }
-  Sharding sharding{.kind = Layout::Kind::shards};
+  Sharding sharding{.kind = Layout::Kind::shards, .declared = layout.shards};
   for (const DeclaredShard& declared : layout.shards) {
     if (topology.member({declared.rank, layout.where}) == rank) {
       sharding.regions.push_back(Region::box(declared.offset, declared.size));

@@ -16,6 +16,8 @@ struct Sharding {
   Shape coordinate;
   int64_t padded_length = 0;  // Of a flat chunk.
 
+  std::vector<DeclaredShard> declared;  // For `shards`: every rank's.
+
   int term = 0;  // Which summand of a partial tensor the rank holds, of how many.
   int terms = 1;
   int replica = 0;  // Which copy of the tensor the rank is part of.

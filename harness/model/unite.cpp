@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <map>
 
 #include "model/assemble.h"
 
@@ -30,20 +31,24 @@ class Uniter {
 
  private:
   Node merge(const std::vector<Part>& parts, const std::string& path) {
-    const Node& first = *parts[0].node;
-    const bool any_container =
-        std::ranges::any_of(parts, [](const Part& part) { return part.node->is_container(); });
+    // Unlike parts are refused, but those that are alike may show a fault that takes precedence.
+    std::map<Node::Kind, std::vector<Part>> alike;
     for (const Part& part : parts) {
-      const Node& node = *part.node;
-      const bool fits = any_container ? node.kind == first.kind && node.is_container()
-                                      : node.is_tensor() == first.is_tensor();
-      if (!fits) {
-        refuse(any_container ? replica_mismatch : dtype_mismatch, path, parts[0], part);
-        return {};
-      }
+      const bool is_value = !part.node->is_tensor() && !part.node->is_container();
+      alike[is_value ? Node::Kind::other : part.node->kind].push_back(part);
     }
-    if (any_container) return merge_containers(parts, path);
-    return first.is_tensor() ? merge_tensors(parts, path) : merge_values(parts, path);
+    Node merged;
+    for (const auto& [kind, group] : alike) {
+      merged = kind == Node::Kind::other    ? merge_values(group, path)
+               : kind == Node::Kind::tensor ? merge_tensors(group, path)
+                                            : merge_containers(group, path);
+    }
+    if (alike.contains(Node::Kind::tensor) && alike.contains(Node::Kind::other)) {
+      refuse(dtype_mismatch, path, alike[Node::Kind::tensor][0], alike[Node::Kind::other][0]);
+    } else if (alike.size() > 1) {
+      refuse(replica_mismatch, path, alike.begin()->second[0], alike.rbegin()->second[0]);
+    }
+    return merged;
   }
 
   Node merge_containers(const std::vector<Part>& parts, const std::string& path) {

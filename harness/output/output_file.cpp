@@ -12,14 +12,16 @@ namespace harness {
 
 namespace fs = std::filesystem;
 
-OutputFile::OutputFile(const fs::path& path) : path_(path) {
+OutputFile::OutputFile(const fs::path& path, Kind kind) : path_(path) {
   const auto refuse = [&](const std::string& cause) {
     throw UsageError("cannot write " + quote(path.string()) + ": " + cause);
   };
   std::error_code problem;
   const fs::file_status status = fs::status(path, problem);
   if (fs::is_directory(status) || !path.has_filename()) refuse("it is a folder");
-  if (lower(path.extension().string()) == ".toml") refuse("results would replace a scenario");
+  if (kind == Kind::results && lower(path.extension().string()) == ".toml") {
+    refuse("results would replace a scenario");
+  }
   is_stream_ = fs::is_other(status) || path == "/dev/stdout" || path == "/dev/stderr";
   if (is_stream_) return;
   path_ = fs::weakly_canonical(fs::absolute(path), problem);

@@ -8,8 +8,10 @@ namespace harness {
 
 class OutputFile {
  public:
+  enum class Kind { results, scenario };
+
   // Makes its folder, and throws UsageError now if the file could not be written later.
-  explicit OutputFile(const std::filesystem::path& path);
+  OutputFile(const std::filesystem::path& path, Kind kind);
 
   // Replaces a regular file at once, so that a failure leaves the old one. Throws if it fails.
   void write(const std::string& text) const;

@@ -96,7 +96,7 @@ struct Expect {
   ByPath<std::vector<Shape>> local_shapes;
   std::optional<Name> device;
   std::optional<Name> disjoint_from;
-  std::optional<int64_t> max_extra_memory;
+  std::optional<std::vector<int64_t>> max_extra_memory;  // One for all, or for each member.
   std::optional<Name> error;
   std::optional<std::string> message;
   bool may_refuse = false;

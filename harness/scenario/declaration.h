@@ -27,6 +27,8 @@ struct DeclaredShard {
   int rank = 0;
   Shape offset;
   Shape size;
+
+  bool operator==(const DeclaredShard&) const = default;
 };
 
 struct Layout {

@@ -28,8 +28,8 @@ class VersionRange {
 
 struct KnownFailure {
   std::string subject;
-  std::optional<VersionRange> torch;
-  std::optional<VersionRange> python;
+  std::vector<VersionRange> torch;  // Any of them; empty: every version.
+  std::vector<VersionRange> python;
   std::optional<std::string> backend;
   int step = 0;  // Counted from 1.
   std::vector<Verdict> verdicts;

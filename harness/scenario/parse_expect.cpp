@@ -32,13 +32,18 @@ std::string parse_pattern(const TomlValue& value) {
   return value.text;
 }
 
-std::optional<VersionRange> parse_versions(const TomlValue* value) {
-  if (value == nullptr) return std::nullopt;
-  auto range = VersionRange::parse(value->as_text());
-  if (!range) {
-    value->fail(quote(value->text) + " is not a range of versions", "write it like \">=2.3,<2.4\"");
+std::vector<VersionRange> parse_versions(const TomlValue* value) {
+  if (value == nullptr) return {};
+  std::vector<VersionRange> ranges;
+  for (const TomlValue& item : value->one_or_many()) {
+    auto range = VersionRange::parse(item.as_text());
+    if (!range) {
+      item.fail(quote(item.text) + " is not a range of versions", "write it like \">=2.3,<2.4\"");
+    }
+    ranges.push_back(std::move(*range));
   }
-  return range;
+  if (ranges.empty()) value->fail("no version is listed", "name one, or leave the key out");
+  return ranges;
 }
 
 }  // namespace
@@ -65,7 +70,9 @@ Expect parse_expect(const TomlValue& table) {
   }
   if (const auto* state = fields.find("disjoint_from")) expect.disjoint_from = parse_name(*state);
   if (const auto* memory = fields.find("max_extra_memory")) {
-    expect.max_extra_memory = parse_byte_count(*memory);
+    expect.max_extra_memory.emplace();
+    for (const TomlValue& limit : memory->one_or_many())
+      expect.max_extra_memory->push_back(parse_byte_count(limit));
   }
   if (const auto* error = fields.find("error")) {
     static const std::vector<std::string> kinds = {

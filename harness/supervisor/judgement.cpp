@@ -41,8 +41,10 @@ Judgement judge(const Pool::Outcomes& outcomes) {
 
 bool concerns(const KnownFailure& known, const std::string& subject,
               const std::map<std::string, std::string>& versions, const std::string& backend) {
-  const auto within = [&](const std::optional<VersionRange>& range, const char* name) {
-    return !range || (versions.contains(name) && range->contains(versions.at(name)));
+  const auto within = [&](const std::vector<VersionRange>& ranges, const char* name) {
+    return ranges.empty() || std::ranges::any_of(ranges, [&](const VersionRange& range) {
+             return versions.contains(name) && range.contains(versions.at(name));
+           });
   };
   return known.subject == subject && within(known.torch, "torch") &&
          within(known.python, "python") && known.backend.value_or(backend) == backend;

@@ -30,6 +30,21 @@ bool has(const std::vector<std::string>& names, const std::string& name) {
   return std::ranges::find(names, name) != names.end();
 }
 
+// Whether the ranks can take another case.
+bool leaves_ranks_sound(const Pool::Outcomes& outcomes, const Pool& pool) {
+  const bool any_skipped = std::ranges::any_of(
+      outcomes, [](const auto& outcome) { return outcome && outcome->status == Status::skip; });
+  return std::ranges::all_of(outcomes, [&](const std::optional<Outcome>& outcome) {
+    if (!outcome || outcome->status == Status::hang || outcome->status >= Status::crash) {
+      return false;
+    }
+    if (pool.capabilities().fresh_groups || outcome->status == Status::skip) return true;
+    // A call that peers left, or another subject's refusal, may leave messages in the group.
+    return outcome->status == Status::ok && !(any_skipped && outcome->called) &&
+           (!outcome->raised || pool.subject().is_reference);
+  });
+}
+
 }  // namespace
 
 // One case in progress. Its steps return false once the case is over.
@@ -83,10 +98,6 @@ class Runner::Attempt {
           concerns(known, subject_.name, result_.versions, options_.platform.backend)) {
         due_.push_back(known);
       }
-    }
-    // What another subject's refusal leaves in the process group is anyone's guess.
-    for (const auto& outcome : outcomes) {
-      if (outcome && outcome->raised && !subject_.is_reference) is_reusable_ = false;
     }
     result_.step = static_cast<int>(index) + 1;
     result_.line = step.where.line;
@@ -150,12 +161,8 @@ class Runner::Attempt {
 
   bool accept(const Pool::Outcomes& outcomes) {
     const Judgement judgement = judge(outcomes);
+    is_reusable_ = is_reusable_ && leaves_ranks_sound(outcomes, *pool_);
     if (judgement.status == Status::ok) return true;
-    const bool all_skipped = std::ranges::all_of(outcomes, [](const auto& outcome) {
-      return outcome && (outcome->status == Status::skip ||
-                         (outcome->status == Status::ok && !outcome->called));
-    });
-    is_reusable_ = is_reusable_ && all_skipped;
     record(judgement);
     return false;
   }

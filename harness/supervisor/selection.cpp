@@ -81,12 +81,6 @@ std::string read_source(const fs::path& path) {
   return source;
 }
 
-// The folder's name and the file's, so that it is the same however the file was reached.
-std::string scenario_name(const fs::path& path) {
-  const fs::path full = fs::absolute(path).lexically_normal();
-  return (full.parent_path().filename() / full.stem()).string();
-}
-
 bool is_wanted(const std::vector<std::string>& filters, const std::string& scenario,
                const std::string& name) {
   const size_t folder = scenario.find('/') + 1;
@@ -127,6 +121,11 @@ void add_cases(const fs::path& path, const std::string& source, const SelectionO
 }
 
 }  // namespace
+
+std::string scenario_name(const fs::path& path) {
+  const fs::path full = fs::absolute(path).lexically_normal();
+  return (full.parent_path().filename() / full.stem()).string();
+}
 
 std::vector<SelectedCase> select_cases(const SelectionOptions& options) {
   std::vector<fs::path> files;

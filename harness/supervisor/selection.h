@@ -30,6 +30,9 @@ struct SelectionOptions {
   std::function<void(const ScenarioFile&, const Case&, const Outline&)> check;
 };
 
+// The folder's name and the file's, so that it is the same however the file was reached.
+std::string scenario_name(const std::filesystem::path& path);
+
 // At least one case. Throws UsageError, with the first error of every bad file.
 std::vector<SelectedCase> select_cases(const SelectionOptions& options);
 

@@ -134,10 +134,12 @@ Outcome CaseKeeper::make_calls(const Step& step, const Effect& effect) {
   allow(patience_, "reporting its states");
   if (memory) {
     const int64_t rise = memory->rise();
-    if (rise > *step.expect.max_extra_memory) {
+    const std::vector<int64_t>& limits = *step.expect.max_extra_memory;
+    const int64_t limit = limits[limits.size() == 1 ? 0 : world_.topology().position(start_.rank)];
+    if (rise > limit) {
       outcome.findings.push_back(
           {.text = fmt::format("expected at most {} of extra memory, found a rise of {}",
-                               show_bytes(static_cast<double>(*step.expect.max_extra_memory)),
+                               show_bytes(static_cast<double>(limit)),
                                show_bytes(static_cast<double>(rise)))});
     }
     start_report(effect.state);
@@ -167,6 +169,10 @@ Outcome CaseKeeper::take_step() {
     client_.build(effect.state, held(effect.state));
     start_report(effect.state);
     report = client_.finish_report();
+  }
+  // Until the two names are joined, the buffers are watched under the source's only.
+  if (own.result_is && report.states.contains(effect.state)) {
+    report.states.at(effect.state).watched = report.states.at(*own.result_is).watched;
   }
   for (Finding& finding : checker_.check(report, effect.state, &step)) {
     outcome.findings.push_back(std::move(finding));

@@ -46,6 +46,7 @@ struct Capabilities {
   std::vector<std::string> functions;
   std::vector<std::string> devices;
   std::string own_gpu;
+  bool fresh_groups = false;  // Nothing that a failure may have spoilt outlasts the case.
 };
 
 struct Outcome {

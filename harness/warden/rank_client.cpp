@@ -44,7 +44,8 @@ Capabilities RankClient::hello(const StartRank& start) {
     throw std::runtime_error("the subject speaks protocol " + answer.at("protocol").dump() +
                              ", and this shardproof speaks " + std::to_string(kProtocolVersion));
   }
-  Capabilities capabilities{.own_gpu = answer.value("own_gpu", "")};
+  Capabilities capabilities{.own_gpu = answer.value("own_gpu", ""),
+                            .fresh_groups = answer.value("fresh_groups", false)};
   answer.at("versions").get_to(capabilities.versions);
   answer.at("functions").get_to(capabilities.functions);
   answer.at("devices").get_to(capabilities.devices);

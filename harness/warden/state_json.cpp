@@ -27,6 +27,10 @@ Json describe_tensor(const Tensor& tensor) {
     json["placements"].push_back(
         {{"kind", kPlacementKinds[static_cast<size_t>(kind)]}, {"dim", dim}, {"factor", factor}});
   }
+  if (sharding.kind == Layout::Kind::shards) json["shards"] = Json::array();
+  for (const auto& [rank, offset, size] : sharding.declared) {
+    json["shards"].push_back({{"rank", rank}, {"offset", offset}, {"size", size}});
+  }
   Json& locals = json["locals"] = Json::array();
   for (size_t r = 0; r < sharding.regions.size(); ++r) {
     const Region& region = sharding.regions[r];

@@ -55,7 +55,13 @@ at::Tensor byte_view(const at::Tensor& tensor) {
 }
 
 at::Tensor host_bytes(const at::Tensor& tensor) {
-  return byte_view(tensor.resolve_conj().resolve_neg()).contiguous().cpu();
+  // Copying whole elements as integers works for every dtype, and is faster than single bytes.
+  static const std::map<int64_t, at::ScalarType> same_size = {
+      {1, at::kByte}, {2, at::kShort}, {4, at::kInt}, {8, at::kLong}, {16, at::kComplexDouble}};
+  const at::Tensor plain = tensor.resolve_conj().resolve_neg();
+  const at::Tensor bits = view_of(plain, same_size.at(plain.element_size()), plain.storage_offset(),
+                                  plain.sizes(), plain.strides());
+  return byte_view(bits.contiguous().cpu());
 }
 
 at::Tensor whole_storage(const at::Tensor& tensor) {

@@ -26,7 +26,9 @@ class PlantedBugs(CommandTest):
         )
 
     def test_receive_replaces_the_templates_tensors(self):
-        self.check("recv_replaces_tensors", "core/received_in_place", "wrong", "not filled in place")
+        self.check(
+            "recv_replaces_tensors", "core/received_in_place", "wrong", "not filled in place"
+        )
 
     def test_receive_swaps_two_keys(self):
         self.check("recv_swaps_keys", "transfer/key_order", "wrong", "a  .*another key's value.* b")
@@ -59,7 +61,9 @@ class PlantedBugs(CommandTest):
         self.check("gather_flips_last_element", "gather/large", "wrong", r"rows  at \[3000, 1499\]")
 
     def test_gather_breaks_a_tie(self):
-        self.check("gather_unties", "gather/tied", "wrong", "head/weight  expected it tied to embed")
+        self.check(
+            "gather_unties", "gather/tied", "wrong", "head/weight  expected it tied to embed"
+        )
 
     def test_gather_damages_its_source(self):
         self.check("gather_clears_source", GATHER, "wrong", r'weight of "model"  .*\(zero')
@@ -68,6 +72,10 @@ class PlantedBugs(CommandTest):
         scenario = GATHER + 'expect.max_extra_memory = "64 MiB"\n'
         self.check("gather_hoards", scenario, "wrong", r"at most 64 MiB .* rise of 1\d\d")
         self.assertEqual(self.run_cases(self.write(scenario), bug="").verdicts, ["pass"])
+
+    def test_each_member_may_have_a_memory_limit_of_its_own(self):
+        scenario = GATHER + 'expect.max_extra_memory = ["1 GiB", "64 MiB"]\n'
+        self.check("gather_hoards", scenario, "wrong", r"gather\nrank 1  expected at most 64 MiB")
 
     def test_map_location_is_ignored(self):
         pattern = "ranks 0-1  bare  expected device meta, found cpu"

@@ -87,7 +87,7 @@ class Statuses(CommandTest):
 
 class Files(CommandTest):
     def test_users_text_stays_text(self):
-        text = GATHER + "[matrix]\nname = [\"a'b <&\\\"]]> $(c) é\", 2]\n"
+        text = GATHER + '[matrix]\nname = ["a\'b <&\\"]]> $(c) é", 2]\n'
         path = self.write(text, "my <topic>/it's.toml")
         junit = self.folder / "new folder/junit.xml"
         run = self.run_cases(path, "--junit", junit, bug="crashes")

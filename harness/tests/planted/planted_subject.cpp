@@ -44,6 +44,13 @@ class Planted : public ReferenceSubject {
     if (is("gather_does_not_wait")) {
       for_each<ShardedTensor>(input, [](ShardedTensor& tensor) { tensor.pending = nullptr; });
     }
+    if (is("gather_ignores_strides")) {
+      for_each<ShardedTensor>(input, [](ShardedTensor& tensor) {
+        for (Shard& shard : tensor.shards) {
+          shard.data = shard.data.as_strided({shard.data.numel()}, {1}).view(shard.data.sizes());
+        }
+      });
+    }
     if (is("gather_waits_on_plain")) {
       for_each<Tensor>(input, [](const Tensor& tensor) {
         if (!tensor.pending) throw std::runtime_error("a plain tensor has no wait()");
@@ -123,8 +130,9 @@ class Planted : public ReferenceSubject {
 
   void save(const State& state, const Path& folder, const SaveOptions& options,
             const Context& context) override {
-    ReferenceSubject::save(
-        state, folder, is("save_takes_rank_0") ? SaveOptions{.replicas_from = 0} : options, context);
+    ReferenceSubject::save(state, folder,
+                           is("save_takes_rank_0") ? SaveOptions{.replicas_from = 0} : options,
+                           context);
   }
 
   void load_into(State& destination, const Path& folder, const LoadOptions& options,
@@ -167,6 +175,8 @@ class Planted : public ReferenceSubject {
 
 }  // namespace
 
-std::unique_ptr<Subject> make_subject() { return std::make_unique<Planted>(); }
+std::unique_ptr<Subject> make_subject() {
+  return std::make_unique<Planted>();
+}
 
 }  // namespace shardproof

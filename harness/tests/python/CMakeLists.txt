@@ -22,7 +22,7 @@ add_python_test(python/learning_rate SHARDPROOF_TEST_PYTHON test_learning_rate.P
 add_python_test(python/old/learning_rate SHARDPROOF_TEST_OLD_PYTHON test_learning_rate.OldRelease)
 add_python_test(python/old/protocol SHARDPROOF_TEST_OLD_PYTHON test_protocol.PythonRank)
 
-file(GLOB folders CONFIGURE_DEPENDS LIST_DIRECTORIES true "${PROJECT_SOURCE_DIR}/scenarios/*")
+file(GLOB folders LIST_DIRECTORIES true "${PROJECT_SOURCE_DIR}/scenarios/*")
 foreach(folder IN LISTS folders)
   cmake_path(GET folder FILENAME topic)
   if(IS_DIRECTORY "${folder}" AND NOT topic STREQUAL "bench")

@@ -86,7 +86,8 @@ TEST(Generator, GenerationsDifferInEveryElementAndAvoidSpecialValues) {
     const int generations = name == "bool" ? 2 : 32;
     std::vector<std::set<std::string>> seen(kCount);
     for (uint64_t generation = 0; std::cmp_less(generation, generations); ++generation) {
-      const ContentPtr content = generated_content({kCount}, &dtype, {7, generation % 3, generation});
+      const ContentPtr content =
+          generated_content({kCount}, &dtype, {7, generation % 3, generation});
       const std::string bytes = content->bytes(0, kCount);
       ASSERT_EQ(content->bytes(3, 10), bytes.substr(3 * dtype.size, 10 * dtype.size)) << name;
       for (int64_t i = 0; i < kCount; ++i) {
@@ -157,7 +158,8 @@ TEST(Blank, DiffersFromAllThatAPathHasHeld) {
     nothing = { none = true }
     empty = []
     flags = { tensor = [99], dtype = "bool" }
-    given = { tensor = [2000], dtype = "uint8", values = [)" + given + "] }")
+    given = { tensor = [2000], dtype = "uint8", values = [)" +
+                                            given + "] }")
                             .make_case(0);
   World world(scenario, {});
   world.advance();
@@ -172,7 +174,8 @@ TEST(Blank, DiffersFromAllThatAPathHasHeld) {
         EXPECT_FALSE(same(leaf, other)) << path;
       } else if (adjacent || path != "flags") {
         for (int64_t i = 0; i < numel(before.tensor(leaf).shape); ++i) {
-          ASSERT_NE(before.tensor(leaf).content->bytes(i, 1), after.tensor(other).content->bytes(i, 1))
+          ASSERT_NE(before.tensor(leaf).content->bytes(i, 1),
+                    after.tensor(other).content->bytes(i, 1))
               << path;
         }
       }

@@ -19,11 +19,14 @@ std::string with_state(const std::string& leaves) {
   return "description = 'd'\n[state.s]\n" + leaves + "\n[[step]]\nop = 'mutate'\nstate = 's'\n";
 }
 
-std::string with_top(const std::string& keys) { return keys + "\n" + with_state("a = 1"); }
+std::string with_top(const std::string& keys) {
+  return keys + "\n" + with_state("a = 1");
+}
 
 std::string with_steps(const std::string& steps) {
   return "description = 'd'\nstep = [" + steps +
-         "]\n[state.s]\nw = { tensor = [4], layout = 'shard(0)', values = [1, 2, 3, 4] }\nlr = 0.5\n"
+         "]\n[state.s]\nw = { tensor = [4], layout = 'shard(0)', values = [1, 2, 3, 4] }\nlr = "
+         "0.5\n"
          "[state.t]\nw = { tensor = [5] }\nlr = 1\n";
 }
 
@@ -58,7 +61,8 @@ std::vector<BadScenario> bad_scenarios() {
       {with_state("a = { tensor = [2], layout = @'shard(1)' }"), "no dimension 1"},
       {with_state("a = { tensor = [2], layout = @'replicate, shard(0)' }"), "2 placements"},
       {with_state("a = { tensor = [2, 2], layout = @'flat' }"), "one dimension"},
-      {with_state("a = { tensor = [2], dtype = 'bool', layout = @'partial' }"), "cannot be partial"},
+      {with_state("a = { tensor = [2], dtype = 'bool', layout = @'partial' }"),
+       "cannot be partial"},
       {with_state("a = { tensor = [2], device = @'gpu' }"), "\"cuda\""},
       {with_state("a = { tensor = [2], values = @[1] }"), "1 value for"},
       {with_state("a = { tensor = [1], dtype = 'int8', values = @[300] }"), "cannot hold"},

@@ -1,0 +1,107 @@
+#include "cli/session.h"
+
+#include <array>
+#include <cstdlib>
+#include <ctime>
+#include <iostream>
+
+#include "output/results_files.h"
+#include "supervisor/errors.h"
+#include "supervisor/interrupts.h"
+#include "values/text.h"
+
+namespace harness {
+namespace {
+
+std::string utc_now() {
+  const std::time_t now = std::time(nullptr);
+  std::tm parts{};
+  std::array<char, 32> text{};
+  std::strftime(text.data(), text.size(), "%FT%TZ", ::gmtime_r(&now, &parts));
+  return text.data();
+}
+
+std::string rerun_command(const Arguments& arguments, const SelectedCase& selected) {
+  const char* wrapper = std::getenv("SHARDPROOF_COMMAND");
+  std::string file = selected.file->path;
+  if (file.starts_with('-')) file.insert(0, "./");
+  std::vector<std::string> words = {wrapper != nullptr ? wrapper : "shardproof", "run", file};
+  const Arguments defaults;
+  const auto add = [&](const char* flag, const std::string& value, const std::string& usual) {
+    if (value != usual) words.insert(words.end(), {flag, value});
+  };
+  add("--filter", selected.name, selected.file->scenario.name());
+  add("--subject", arguments.subject, defaults.subject);
+  add("--python", arguments.python, defaults.python);
+  add("--backend", arguments.backend, defaults.backend);
+  add("--device", arguments.device, defaults.device);
+  add("--seed", std::to_string(arguments.seed), "");
+  if (arguments.no_skips) words.emplace_back("--no-skips");
+  if (arguments.no_known_failures) words.emplace_back("--no-known-failures");
+  for (std::string& word : words) word = shell_word(word);
+  return join(words, " ");
+}
+
+std::optional<OutputFile> output_file(const std::string& path) {
+  return path.empty() ? std::nullopt : std::optional(OutputFile(path, OutputFile::Kind::results));
+}
+
+}  // namespace
+
+RunnerOptions runner_options(const Arguments& arguments) {
+  if (arguments.backend == "nccl" && arguments.device != "cuda") {
+    throw UsageError("--backend nccl needs --device cuda");
+  }
+  return {.subject = find_subject(arguments.subject, {}, arguments.python),
+          .python = arguments.python,
+          .platform = {arguments.backend, arguments.device},
+          .seed = arguments.seed,
+          .known_failures = !arguments.no_known_failures};
+}
+
+Session::Session(const Arguments& arguments, RunnerOptions options, size_t cases)
+    : arguments_(arguments),
+      options_(std::move(options)),
+      json_(output_file(arguments.json)),
+      junit_(output_file(arguments.junit)),
+      summary_{.subject = options_.subject.name,
+               .platform = options_.platform,
+               .seed = arguments.seed,
+               .no_skips = arguments.no_skips,
+               .started = utc_now(),
+               .selected = cases},
+      console_(summary_, arguments.verbose) {}
+
+void Session::starting(const std::string& scenario, const std::string& name) {
+  console_.starting(scenario, name);
+}
+
+void Session::finished(const SelectedCase& selected, CaseResult result) {
+  result.rerun = rerun_command(arguments_, selected);
+  failures_ += summary_.fails(result) ? 1 : 0;
+  console_.finished(summary_.cases.emplace_back(std::move(result)));
+}
+
+int Session::run(const std::function<void(Runner&)>& cases) {
+  catch_interrupts();
+  Scratch scratch(arguments_.scratch, arguments_.keep);
+  const auto start = Clock::now();
+  std::exception_ptr early_end;
+  try {
+    Runner runner(options_, scratch);
+    cases(runner);
+  } catch (const std::exception& error) {
+    summary_.aborted = error.what();
+    early_end = std::current_exception();
+  }
+  summary_.seconds = std::chrono::duration<double>(Clock::now() - start).count();
+  console_.conclude();
+  if (arguments_.keep) std::cout << "kept " << printable(scratch.root().string()) << '\n';
+  if (json_) json_->write(results_json(summary_));
+  if (junit_) junit_->write(results_junit(summary_));
+  if (early_end) std::rethrow_exception(early_end);
+  if (failures_ > 0) return kFailed;
+  return summary_.count(Verdict::skip) == summary_.cases.size() ? kAllSkipped : kFine;
+}
+
+}  // namespace harness

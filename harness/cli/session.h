@@ -1,0 +1,36 @@
+// What every command that starts ranks does around its cases: progress, results and exit status.
+#pragma once
+
+#include "cli/commands.h"
+#include "output/console.h"
+#include "output/output_file.h"
+#include "supervisor/runner.h"
+
+namespace harness {
+
+// Throws UsageError.
+RunnerOptions runner_options(const Arguments& arguments);
+
+class Session {
+ public:
+  // Throws UsageError if a results file cannot be written.
+  Session(const Arguments& arguments, RunnerOptions options, size_t cases);
+
+  // Writes the results however `cases` ends, then returns the exit status or rethrows.
+  int run(const std::function<void(Runner&)>& cases);
+
+  void starting(const std::string& scenario, const std::string& name);
+  void finished(const SelectedCase& selected, CaseResult result);
+  size_t failures() const { return failures_; }
+
+ private:
+  const Arguments& arguments_;
+  RunnerOptions options_;
+  std::optional<OutputFile> json_;
+  std::optional<OutputFile> junit_;
+  RunSummary summary_;
+  Console console_;
+  size_t failures_ = 0;
+};
+
+}  // namespace harness

@@ -1,0 +1,47 @@
+#include "explore/draft.h"
+
+#include <algorithm>
+
+#include "explore/toml_text.h"
+#include "model/outline.h"
+#include "scenario/scenario.h"
+
+namespace harness {
+namespace {
+
+std::optional<Refusal> refusal_in(const Effect& effect) {
+  for (const RankEffect& rank : effect.ranks) {
+    for (const Invocation& invocation : rank.calls) {
+      if (invocation.refusal) return invocation.refusal;
+    }
+  }
+  return std::nullopt;
+}
+
+}  // namespace
+
+std::optional<TomlValue> complete_draft(TomlValue document, const std::string& name,
+                                        const Settings& settings) {
+  const auto steps = std::ranges::find(document.items, "step", &TomlValue::key);
+  if (steps == document.items.end()) return std::nullopt;
+  for (TomlValue& step : steps->items) {
+    std::erase_if(step.items, [](const TomlValue& entry) { return entry.key == "expect"; });
+  }
+  try {
+    Case scenario = Scenario(name, toml_text(document)).make_case(0);
+    World world(scenario, settings);
+    for (size_t i = 0; i < scenario.steps.size(); ++i) {
+      const auto refusal = refusal_in(world.advance());
+      if (!refusal) continue;
+      scenario.steps[i].expect.error = Name{refusal->kind_name()};
+      steps->items[i].items.push_back(
+          parse_toml("expect.error = '" + refusal->kind_name() + "'").items[0]);
+    }
+    outline(scenario, settings);
+  } catch (const ScenarioError&) {
+    return std::nullopt;
+  }
+  return document;
+}
+
+}  // namespace harness
