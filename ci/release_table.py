@@ -14,16 +14,16 @@ INTRODUCTION = """\
 How each release fares on the bundled scenarios, on the CPU over Gloo.
 `ci/releases` writes this page.
 
-`bug` and `by design` are recorded [known failures](pytorch.md#known-failures); the scenario's file
+`known` and `by design` are [recorded failures](pytorch.md#known-failures); the scenario's file
 gives each one's cause. `skip` means that the release [lacks something](pytorch.md#skips). Where a
 scenario's cases fare differently, the cell counts them.
 """
-USUAL_OUTCOMES = ["pass", "bug", "by design", "skip"]
+USUAL_OUTCOMES = ["pass", "known", "by design", "skip"]
 
 
 def outcome_of(case: dict[str, Any]) -> str:
     if case["verdict"] == "known":
-        return "by design" if case["known_failure"]["by_design"] else "bug"
+        return "by design" if case["known_failure"]["by_design"] else "known"
     return str(case["verdict"]) if case["verdict"] in USUAL_OUTCOMES else f"**{case['verdict']}**"
 
 

@@ -22,6 +22,6 @@ class ReleaseTable(RunTest):
         script = ROOT / "ci/release_table.py"
         page = subprocess.check_output([sys.executable, script, old, new], text=True)
         self.assertIn("| Scenario | 2.3.1 | 2.6.0 |\n|---|---|---|\n", page)
-        self.assertIn("| [x](../scenarios/a/x.toml) | 1 pass, 1 bug | by design |\n", page)
+        self.assertIn("| [x](../scenarios/a/x.toml) | 1 pass, 1 known | by design |\n", page)
         self.assertIn("| [y](../scenarios/b/y.toml) |  | **hang** |\n", page)
-        self.assertIn("| Cases: bug | 1 | 0 |\n", page)
+        self.assertIn("| Cases: known | 1 | 0 |\n", page)
