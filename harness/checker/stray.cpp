@@ -85,8 +85,13 @@ std::string from_elsewhere(const Site& site, const std::string& path, const Tens
     }
   }
   int64_t budget = kMostSearched;
-  if (const auto position = search(*tensor.content, found, budget)) {
-    return misplaced(site, tensor, unravel(*position, tensor.shape));
+  // The stray elements may come from more than one place, so fewer and fewer of them are tried.
+  const size_t size = tensor.dtype->size;
+  for (size_t count = found.size() / size; count * size >= kTellingBytes; count /= 2) {
+    budget = kMostSearched;
+    if (const auto position = search(*tensor.content, found.substr(0, count * size), budget)) {
+      return misplaced(site, tensor, unravel(*position, tensor.shape));
+    }
   }
   for (const auto& [other_path, past] : paths) {
     for (const auto& [content, origin] : past.contents) {

@@ -21,13 +21,13 @@ def is_file_of(name, *folders):
 
 
 class Independence(unittest.TestCase):
-    def test_only_ranks_and_their_tests_include_the_reference(self):
+    def test_only_the_rank_library_includes_the_reference(self):
         found = {
             path.relative_to(ROOT / "harness").parent.parts[:2]
             for path, name in includes(ROOT / "harness")
             if is_file_of(name, "impl", "impl/include") or re.match("(ATen|c10|torch)/", name)
         }
-        self.assertEqual(found, {("ranks", "cpp"), ("tests", "planted")})
+        self.assertEqual(found, {("ranks", "cpp")})
 
     def test_the_reference_includes_nothing_of_the_harness(self):
         found = [path for path, name in includes(ROOT / "impl") if is_file_of(name, "harness")]
