@@ -102,10 +102,9 @@ void MemoryCheck::check(const std::vector<PlacedTensor>& placed, const KeptApart
     if (is_first) add_spans(leaf, owner, spans);
     const auto known = places_.find(allocation);
     if (known != places_.end() && known->second != place) {
-      findings.push_back(
-          {leaf.name, leaf.path,
-           "expected the tensor to stay in the memory that it had, found it in other "
-           "memory (replaced, not filled in place)"});
+      findings.push_back({leaf.name, leaf.path,
+                          "expected the memory that it had, found other memory (a template not "
+                          "filled in place, or a broadcast's source not returning its own state)"});
     } else if (known == places_.end() && place != first_place) {
       findings.push_back(
           {leaf.name, leaf.path,

@@ -1,14 +1,16 @@
 #include <iostream>
 
 #include "cli/commands.h"
-#include "supervisor/selection.h"
+#include "cli/session.h"
 #include "values/text.h"
 
 namespace harness {
 
 int list_command(const Arguments& arguments) {
-  for (const SelectedCase& selected :
-       select_cases({arguments.paths, arguments.filters, {arguments.seed, arguments.device}})) {
+  const auto check = [](const ScenarioFile& file, const Case& scenario,
+                        const Outline& /*outline*/) { check_subjects({}, file, scenario); };
+  for (const SelectedCase& selected : select_cases(
+           {arguments.paths, arguments.filters, {arguments.seed, arguments.device}, check})) {
     std::cout << printable(selected.name);
     if (arguments.verbose) {
       std::cout << "  (" << plural(selected.outline.first.ranks, "rank") << ")  "

@@ -112,7 +112,9 @@ int dispatch(int argc, char** argv) {
   } catch (const CLI::Success& request) {
     return app.exit(request);
   } catch (const CLI::ParseError& error) {
-    throw UsageError(std::string(error.what()) + "; " + hint_for_extras(app));
+    std::string cause = error.what();
+    if (cause.starts_with("shardproof: ")) cause.erase(0, cause.find(' ') + 1);
+    throw UsageError(cause + "; " + hint_for_extras(app));
   }
   if (run.parsed()) return run_command(arguments);
   if (explore.parsed()) return explore_command(arguments);

@@ -10,10 +10,7 @@ namespace {
 // What only a run needs of a case: its subjects, and room in this machine's memory.
 void check_runnable(const RunnerOptions& options, const ScenarioFile& file, const Case& scenario,
                     const Outline& outline) {
-  for (const Step& step : scenario.steps) {
-    const auto* restart = std::get_if<op::Restart>(&step.operation);
-    if (restart && restart->subject) Runner::restart_subject(*restart->subject, file, options);
-  }
+  check_subjects(options, file, scenario);
   const double memory =
       static_cast<double>(::sysconf(_SC_PHYS_PAGES)) * static_cast<double>(::sysconf(_SC_PAGESIZE));
   if (outline.peak_bytes > memory) {

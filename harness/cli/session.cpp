@@ -52,11 +52,26 @@ RunnerOptions runner_options(const Arguments& arguments) {
   if (arguments.backend == "nccl" && arguments.device != "cuda") {
     throw UsageError("--backend nccl needs --device cuda");
   }
+  if (!arguments.json.empty() && std::filesystem::path(arguments.json).lexically_normal() ==
+                                     std::filesystem::path(arguments.junit).lexically_normal()) {
+    throw UsageError("--json and --junit name the same file");
+  }
+  if (arguments.subject == "reference" && arguments.python != Arguments().python) {
+    std::cerr << "shardproof: note: the subject is the C++ reference; to test that interpreter's "
+                 "PyTorch, add --subject pytorch\n";
+  }
   return {.subject = find_subject(arguments.subject, {}, arguments.python),
           .python = arguments.python,
           .platform = {arguments.backend, arguments.device},
           .seed = arguments.seed,
           .known_failures = !arguments.no_known_failures};
+}
+
+void check_subjects(const RunnerOptions& options, const ScenarioFile& file, const Case& scenario) {
+  for (const Step& step : scenario.steps) {
+    const auto* restart = std::get_if<op::Restart>(&step.operation);
+    if (restart && restart->subject) Runner::restart_subject(*restart->subject, file, options);
+  }
 }
 
 Session::Session(const Arguments& arguments, RunnerOptions options, size_t cases)

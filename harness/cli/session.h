@@ -11,6 +11,9 @@ namespace harness {
 // Throws UsageError.
 RunnerOptions runner_options(const Arguments& arguments);
 
+// Throws ScenarioError if a restart names a subject that does not exist.
+void check_subjects(const RunnerOptions& options, const ScenarioFile& file, const Case& scenario);
+
 class Session {
  public:
   // Throws UsageError if a results file cannot be written.

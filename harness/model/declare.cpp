@@ -7,6 +7,7 @@
 
 #include "model/buffers.h"
 #include "model/number.h"
+#include "scenario/limits.h"
 #include "values/text.h"
 
 namespace harness {
@@ -182,7 +183,7 @@ double node_count(const Declaration& declaration) {
   if (declaration.kind == Declaration::Kind::repeat) {
     count = declaration.count == 0 ? 0 : count * static_cast<double>(declaration.count);
   }
-  return count + 1;
+  return count + 1 + static_cast<double>(declaration.node.text.size()) / limits::kTextBytesInNode;
 }
 
 std::string literal_bytes(const Node& values, const Shape& shape, const DType& dtype,

@@ -39,7 +39,7 @@ void World::declare_states() {
   for (const DeclaredState& declared : case_.states) {
     nodes += node_count(declared.root) * static_cast<double>(topology_.members.size());
     if (nodes > limits::kNodes) {
-      throw ScenarioError(declared.root.where, "the states have too many leaves",
+      throw ScenarioError(declared.root.where, "the states have too many leaves, or too much text",
                           fmt::format("the limit is {} nodes over all ranks", limits::kNodes));
     }
   }

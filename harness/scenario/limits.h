@@ -13,7 +13,9 @@ inline constexpr int64_t kSteps = 1'000;
 inline constexpr int kNesting = 64;  // Of TOML tables and arrays.
 inline constexpr int kDimensions = 16;
 inline constexpr int64_t kStridedFactor = 4'096;
-inline constexpr int64_t kNodes = 2'000'000;           // Declared by a case, over all ranks.
+inline constexpr int64_t kNodes = 2'000'000;         // Declared by a case, over all ranks.
+inline constexpr int64_t kNodesInFile = 50'000'000;  // The same, over all its cases.
+inline constexpr int64_t kTextBytesInNode = 64;
 inline constexpr int64_t kBytes = int64_t{256} << 30;  // Held at once, over all ranks.
 inline constexpr double kTimeoutSeconds = 86'400;
 

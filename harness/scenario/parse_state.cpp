@@ -132,7 +132,9 @@ void refuse_misspelt_tensor(const TomlValue& table) {
     const bool has_tensor_keys = table.find("layout") != nullptr ||
                                  table.find("shards") != nullptr ||
                                  table.find("dtype") != nullptr || table.items.size() == 1;
-    if (near && has_tensor_keys) {
+    const bool synonym = (item.key == "shape" || item.key == "size") &&
+                         item.kind == TomlValue::Kind::array && table.find("layout") != nullptr;
+    if ((near && has_tensor_keys) || synonym) {
       throw ScenarioError(item.key_where, "unknown key " + quote(item.key) + " in a tensor",
                           "did you mean \"tensor\"? For a dict with that key, use dict = [[...]]");
     }

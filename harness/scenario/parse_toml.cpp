@@ -74,6 +74,9 @@ std::string hint_for(std::string_view cause) {
   const auto mentions = [&](const char* word) { return cause.find(word) != cause.npos; };
   if (mentions("inline table")) return "a { ... } table fits on one line, with no trailing comma";
   if (mentions("redefine")) return "write each key once, and head each step with [[step]]";
+  if (mentions("'\\r'") || mentions("carriage return")) return "end each line with LF or CRLF";
+  if (mentions("`")) return "remove the Markdown fence";
+  if (mentions("u00A0")) return "replace the non-breaking space by a plain one";
   if (mentions("utf-8")) return "save the file as UTF-8";
   return "the file must be valid TOML: strings take straight quotes, booleans are true and false";
 }
@@ -89,6 +92,7 @@ TomlValue parse_toml(std::string_view source) {
     return convert(toml::parse(source), 0);
   } catch (const toml::parse_error& error) {
     const std::string cause(error.description());
+    if (cause.find("nested value depth") != std::string::npos) too_deep(location(error.source()));
     throw ScenarioError(location(error.source()), cause, hint_for(cause));
   }
 }

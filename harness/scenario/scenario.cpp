@@ -23,9 +23,11 @@ std::vector<std::string> keys_of(const TomlValue& table) {
 const TomlValue& matrix_entry(const TomlValue& matrix, const std::string& name, Location where) {
   const TomlValue* entry = matrix.find(name);
   if (entry == nullptr) {
-    throw ScenarioError(where, "the matrix has no name " + quote(name),
-                        matrix.items.empty() ? fmt::format("add [matrix] with {} = [...]", name)
-                                             : suggest(name, keys_of(matrix)));
+    throw ScenarioError(
+        where, "the matrix has no name " + quote(name),
+        matrix.items.empty()
+            ? fmt::format("add [matrix] with {} = [...], or write $${{ for a literal ${{", name)
+            : suggest(name, keys_of(matrix)));
   }
   return *entry;
 }
@@ -34,6 +36,10 @@ void substitute(TomlValue& value, const TomlValue& chosen) {
   for (TomlValue& item : value.items) substitute(item, chosen);
   std::string& text = value.text;
   for (size_t open = text.find("${"); open != std::string::npos; open = text.find("${", open)) {
+    if (open > 0 && text[open - 1] == '$') {
+      text.erase(open, 1);
+      continue;
+    }
     const size_t close = text.find('}', open);
     if (close == std::string::npos) return;
     const TomlValue& choice =

@@ -12,7 +12,14 @@ Judgement judge(const Pool::Outcomes& outcomes) {
   for (size_t rank = 0; rank < outcomes.size(); ++rank) {
     if (outcomes[rank]) ranks.push_back(static_cast<int>(rank));
   }
-  std::ranges::stable_sort(ranks, std::greater(), [&](int rank) { return outcomes[rank]->status; });
+  // A skip explains a peer that hangs or gets nothing, but not one that raises.
+  const auto any_is = [&](Status status) {
+    return std::ranges::any_of(ranks, [&](int rank) { return outcomes[rank]->status == status; });
+  };
+  const Status skip_counts_as = any_is(Status::error) ? Status::refused : Status::skip;
+  std::ranges::stable_sort(ranks, std::greater(), [&](int rank) {
+    return outcomes[rank]->status == Status::skip ? skip_counts_as : outcomes[rank]->status;
+  });
 
   Judgement judgement{outcomes[ranks.at(0)]->status};
   std::map<std::tuple<std::string, std::string, std::string>, size_t> positions;
@@ -22,8 +29,7 @@ Judgement judge(const Pool::Outcomes& outcomes) {
     if (is_new) judgement.problems.push_back({{}, finding});
     judgement.problems[entry->second].ranks.push_back(rank);
   };
-  const bool any_refused = std::ranges::any_of(
-      ranks, [&](int rank) { return outcomes[rank]->status == Status::refused; });
+  const bool any_refused = any_is(Status::refused);
   for (const int rank : ranks) {
     const Outcome& outcome = *outcomes[rank];
     if (!outcome.message.empty()) add(rank, {.text = outcome.message});

@@ -83,7 +83,8 @@ class Runner::Attempt {
       pool_.reset();
       if (restart->subject)
         subject_ = restart_subject(*restart->subject, *selected_.file, options_);
-      return true;
+      // Ranks start when a step needs them, and for a last restart, so that it is not left untried.
+      return index + 1 < case_.steps.size() || begin(index + 1);
     }
     if (!pool_ && !begin(index)) return false;
     for (const std::string& function : selected_.outline.steps[index].functions) {
@@ -106,9 +107,10 @@ class Runner::Attempt {
     return accept(outcomes);
   }
 
-  // Gets ranks, and has them build the declared states.
+  // Gets ranks, and has them build the declared states as they are before that step.
   bool begin(size_t index) {
-    const int ranks = selected_.outline.steps[index].topology.ranks;
+    const Outline& outline = selected_.outline;
+    const int ranks = (index == 0 ? outline.first : outline.steps[index - 1].topology).ranks;
     result_.subject = subject_.name;
     result_.ranks = ranks;
     is_reusable_ = true;

@@ -6,6 +6,7 @@
 #include <cstring>
 #include <fstream>
 
+#include "model/declare.h"
 #include "scenario/limits.h"
 #include "supervisor/errors.h"
 #include "supervisor/installation.h"
@@ -91,6 +92,20 @@ bool is_wanted(const std::vector<std::string>& filters, const std::string& scena
          });
 }
 
+// Validating takes time for every node of every case, so a matrix must not multiply a large one.
+void check_total_size(const Case& one, size_t cases) {
+  const auto members = static_cast<double>(Topology().changed(one.topology).members.size());
+  double nodes = 0;
+  for (const DeclaredState& state : one.states) {
+    nodes += node_count(state.root) * members;
+    if (cases > 1 && nodes * static_cast<double>(cases) > limits::kNodesInFile) {
+      throw ScenarioError(
+          state.root.where, fmt::format("the states have too many leaves for {} cases", cases),
+          fmt::format("the limit is {} nodes over all ranks and cases", limits::kNodesInFile));
+    }
+  }
+}
+
 void add_cases(const fs::path& path, const std::string& source, const SelectionOptions& options,
                std::vector<SelectedCase>& cases) {
   if (source.size() > limits::kFileBytes) {
@@ -108,6 +123,7 @@ void add_cases(const fs::path& path, const std::string& source, const SelectionO
     }
     try {
       const Case parsed = scenario.make_case(index);
+      check_total_size(parsed, scenario.case_count());
       cases.push_back({file, index, name, parsed.description, outline(parsed, options.settings)});
       if (options.check) options.check(*file, parsed, cases.back().outline);
     } catch (const ScenarioError& error) {

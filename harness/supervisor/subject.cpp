@@ -15,6 +15,12 @@ SubjectProgram python_subject(const std::string& name, const std::string& module
   return {name, {python, "-B", "-u", bundled("python") / "run_rank.py", module}};
 }
 
+// A user's file must not answer to a built-in subject's name, and inherit its known failures.
+std::string name_of(const std::filesystem::path& file) {
+  const bool is_taken = file.stem() == "reference" || file.stem() == "pytorch";
+  return is_taken ? "./" + file.filename().string() : file.stem().string();
+}
+
 }  // namespace
 
 SubjectProgram find_subject(const std::string& spelling, const std::filesystem::path& folder,
@@ -27,11 +33,11 @@ SubjectProgram find_subject(const std::string& spelling, const std::filesystem::
     throw UsageError("there is no subject " + quote(spelling) +
                      ": give reference, pytorch, or the path of a .py file or an executable");
   }
-  if (file.extension() == ".py") return python_subject(file.stem(), file, python);
+  if (file.extension() == ".py") return python_subject(name_of(file), file, python);
   if (::access(file.c_str(), X_OK) != 0) {
     throw UsageError("the subject " + quote(spelling) + " is not executable");
   }
-  return {file.stem(), {file}};
+  return {name_of(file), {file}};
 }
 
 }  // namespace harness

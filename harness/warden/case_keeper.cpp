@@ -123,10 +123,18 @@ Outcome CaseKeeper::make_calls(const Step& step, const Effect& effect) {
     Call call = invocation.call;
     if (call.checkpoint)
       call.checkpoint = std::filesystem::path(scratch_folder_) / *call.checkpoint;
-    client_.start_call(call, options, case_.timeout * kSubjectsShare + delay);
+    const double timeout = case_.timeout * kSubjectsShare + delay;
+    const auto gives_up = seconds_from_now(timeout);
+    client_.start_call(call, options, timeout);
     if (&invocation == &calls.back() && !memory) start_report(effect.state);
     try {
-      judge(step, invocation, client_.finish_call(), outcome);
+      std::optional<Raised> raised = client_.finish_call();
+      // However it is worded, an exception that took the whole timeout is a timeout.
+      if (raised && raised->category == "refusal" && Clock::now() >= gives_up) {
+        raised->category = "connection";
+        raised->type += " once its timeout had passed";
+      }
+      judge(step, invocation, raised, outcome);
     } catch (const Skipped& reason) {
       worsen(outcome, Status::skip, reason.what());
     }

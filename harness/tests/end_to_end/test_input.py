@@ -33,10 +33,20 @@ class Input(CommandTest):
         self.assertIn("whole number", self.refused("run", path, "--seed", "-1"))
         self.assertIn("it is a folder", self.refused("run", path, "--json", self.folder))
         self.assertIn("replace a scenario", self.refused("run", "--json", path))
+        self.assertIn("same file", self.refused("run", path, "--json", "a", "--junit", "./a"))
 
     def test_a_case_larger_than_the_machine_is_refused(self):
         path = self.write(GATHER.replace("[4, 2]", "[100000, 1000000]"))
         self.assertIn("between them", self.refused("run", path))
+
+    def test_a_large_state_times_a_large_matrix_is_refused(self):
+        text = GATHER + "[state.many]\nx = { repeat = 50000, item = 1 }\n"
+        text += f"[matrix]\ni = {[*range(999)]}"
+        self.assertIn("for 999 cases", self.refused("list", self.write(text)))
+
+    def test_list_finds_an_unknown_subject(self):
+        text = GATHER + '[[step]]\nop = "restart"\nsubject = "pytroch"\n'
+        self.assertIn("case.toml:13:11", self.refused("list", self.write(text)))
 
     def test_everyday_spellings_work(self):
         text = GATHER.replace('layout = "shard(0)"', 'dtype = "${d}", layout = "Shard(0)"')

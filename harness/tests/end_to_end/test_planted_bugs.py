@@ -105,6 +105,12 @@ class PlantedBugs(CommandTest):
     def test_a_programming_error_is_no_refusal(self):
         self.check("refusal_is_a_slip", "refusals/transfer_shape_mismatch", "error", "out_of_range")
 
+    def test_an_exception_after_the_timeout_is_no_refusal(self):
+        self.check("refusal_is_a_timeout", "refusals/other_shards", "error", "timeout had passed")
+
+    def test_a_skip_on_one_rank_hides_no_error_on_another(self):
+        self.check("skip_beside_error", GATHER.replace('"gather"', '"local"'), "error", "slip")
+
     def test_only_the_reference_must_keep_a_refused_template(self):
         path = SCENARIOS / "refusals/transfer_shape_mismatch.toml"
         run = self.run_cases(path, bug="refusal_spoils_template")

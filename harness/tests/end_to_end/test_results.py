@@ -41,6 +41,13 @@ class KnownFailures(CommandTest):
         ):
             self.assertEqual(self.outcome(scenario), (1, "wrong"), scenario)
 
+    def test_a_users_file_cannot_pass_for_a_built_in_subject(self):
+        impostor = self.folder / "reference"
+        impostor.symlink_to(PLANTED)
+        scenario = self.write(known().replace(f'"{Path(PLANTED).stem}"', '"reference"'))
+        done = self.command("run", scenario, "--subject", impostor, bug="values_not_loaded")
+        self.assertEqual(done.returncode, 1, done.stdout)
+
     def test_a_pass_is_fixed(self):
         self.assertEqual(self.outcome(known(), bug=""), (1, "fixed"))
 
@@ -73,6 +80,11 @@ class Statuses(CommandTest):
     def test_ranks_are_replaced_after_a_failure(self):
         run = self.run_cases(self.write(GATHER), self.write(LOCAL, "b.toml"), bug="crashes")
         self.assertEqual(run.verdicts, ["crash", "pass"])
+
+    def test_a_last_restart_starts_ranks(self):
+        path = self.write('description = "d"\n[[step]]\nop = "restart"\n')
+        self.assertEqual(self.run_cases(path).verdicts, ["pass"])
+        self.assertEqual(self.run_cases(path, "--subject", "/bin/false").status, 3)
 
     def test_a_program_that_is_no_subject_is_status_3(self):
         program = self.write("#!/bin/sh\necho not a rank\nexit 4\n", "program")

@@ -78,7 +78,8 @@ class Planted : public ReferenceSubject {
   }
 
   State local(const State& state, const Context& context) override {
-    if (is("local_is_missing")) return Subject::local(state, context);
+    if (is("skip_beside_error") && context.group.rank() == 1) throw std::out_of_range("slip");
+    if (is("local_is_missing") || is("skip_beside_error")) return Subject::local(state, context);
     State result = ReferenceSubject::local(state, context);
     if (is("padding_exposed")) {
       for_each<Tensor>(result, [](Tensor& tensor) {
@@ -109,6 +110,7 @@ class Planted : public ReferenceSubject {
     try {
       ReferenceSubject::recv_into(destination, src, options, context);
     } catch (const Error&) {
+      if (is("refusal_is_a_timeout")) std::this_thread::sleep_for(context.timeout);
       if (is("refusal_is_a_slip")) throw std::out_of_range("vector::at");
       if (is("refusal_spoils_template")) plain_tensors(destination)[0].zero_();
       if (!is("refusal_swallowed")) throw;

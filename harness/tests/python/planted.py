@@ -4,6 +4,7 @@ import io
 import os
 import signal
 import time
+from dataclasses import replace
 
 import torch
 import torch.distributed as dist
@@ -11,6 +12,7 @@ import torch.distributed.checkpoint as dcp
 from torch.distributed._functional_collectives import AsyncCollectiveTensor
 from torch.distributed._shard.sharded_tensor import ShardedTensor
 from torch.distributed._state_dict_utils import _gather_state_dict
+from torch.distributed.device_mesh import DeviceMesh
 from torch.distributed.tensor import DTensor, Replicate
 from torch.utils._pytree import tree_map, tree_map_only
 
@@ -98,6 +100,11 @@ def load(state, path, group, **options):
     dcp.load(loaded, checkpoint_id=path, process_group=group)
 
     def choose(old, new):
+        if BUG == "other_mesh" and isinstance(new, DTensor):
+            mesh = DeviceMesh("cpu", new.device_mesh.mesh.flip(0), _init_backend=False)
+            return DTensor(new.to_local(), replace(new._spec, mesh=mesh), requires_grad=False)
+        if BUG == "wrong_shard_table" and isinstance(new, ShardedTensor):
+            new.metadata().shards_metadata[dist.get_rank() - 1].shard_offsets[0] += 1
         if isinstance(old, torch.Tensor):
             return old if BUG == "meta_left" else new
         return old if BUG == "values_not_loaded" else new

@@ -48,6 +48,16 @@ class PlantedBugs(RunTest):
     def test_meta_is_left_unmaterialised(self):
         self.expect("meta_left", "meta_device_load", "wrong", "weight.*never materialised")
 
+    def test_the_right_shard_on_another_mesh(self):
+        self.expect("other_mesh", "learning_rate", "wrong", r"weight .*on the mesh \[1, 0\]")
+
+    def test_a_wrong_list_of_the_other_ranks_shards(self):
+        text = (SCENARIOS / "core/learning_rate.toml").read_text()
+        scenario = self.write(
+            "flat.toml", text.replace('[5, 3], layout = "shard(0)"', '[5], layout = "flat"')
+        )
+        self.expect("wrong_shard_table", "flat", "wrong", "wrong list of shards", scenario)
+
     def test_hang(self):
         scenario = self.write("gather.toml", SHORT_GATHER)
         self.expect("hang", "gather", "hang", "(?s)rank 1 +did not finish.*Timed out", scenario)

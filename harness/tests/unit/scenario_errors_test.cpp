@@ -53,6 +53,11 @@ std::vector<BadScenario> bad_scenarios() {
       {with_top("matrix.ranks = @[]"), "no values"},
       {with_state("a = 1") + matrix + "last = @[1, 2]", "too many cases"},
       {with_state("a = @2026-01-01"), "date"},
+      {with_state("a = { @shape = [2], layout = 'shard(0)' }"), "did you mean \"tensor\""},
+      {"description = 'd'\nstep = [{ op = 'drop', state = 's' }]\nstate.s = @{ a = { repeat = "
+       "900000, item = '" +
+           std::string(2000, 'x') + "' } }",
+       "too much text"},
       {with_state("a = { @tensr = [2] }"), "did you mean \"tensor\""},
       {with_state("a = { tensor = [@-1] }"), "out of range"},
       {with_state("a = { tensor = @[4000000000, 4000000000, 4] }"), "too large"},
@@ -148,7 +153,7 @@ TEST(ScenarioErrors, TheValidFormsAreAccepted) {
 }
 
 TEST(Scenario, KeepsTheWrittenOrderAndMatrixTypes) {
-  const Scenario scenario("t/n", with_state("z = '${n}'\na = 'n=${n}'\nm.y = 1") +
+  const Scenario scenario("t/n", with_state("z = '${n}'\na = 'n=${n}$${n}'\nm.y = 1") +
                                      "[matrix]\nn = [1, 2]\nd = ['x', 'y', 'z']");
   ASSERT_EQ(scenario.case_count(), 6);
   const Case last = scenario.make_case(4);
@@ -156,7 +161,7 @@ TEST(Scenario, KeepsTheWrittenOrderAndMatrixTypes) {
   const Declaration& root = last.states[0].root;
   EXPECT_EQ(root.node.keys, (std::vector<Key>{"z", "a", "m"}));
   EXPECT_EQ(show(root.items[0].node), "2");
-  EXPECT_EQ(show(root.items[1].node), "\"n=2\"");
+  EXPECT_EQ(show(root.items[1].node), "\"n=2${n}\"");
 }
 
 TEST(VersionRange, ComparesNumbersNotText) {

@@ -21,7 +21,8 @@ _SLIPS = (NameError, ImportError, AttributeError, TypeError)
 _LOST_PEERS = (TimeoutError, ConnectionError, dist.DistError)
 # Gloo's failures arrive as plain RuntimeErrors.
 _GLOO_FAILURE = re.compile(
-    r"Timed out waiting|Connection (closed|reset) by|pair closure|gloo/transport/"
+    r"Timed out waiting|Operation timed out|"
+    r"Connection (closed|reset) by|pair closure|gloo/transport/"
 )
 _BAD_CALL = re.compile(r"\(\) (got an unexpected|got multiple|missing \d+ required|takes \w+ )")
 
@@ -44,7 +45,7 @@ def _lost_a_peer(error: BaseException) -> bool:
         if isinstance(link, _LOST_PEERS) or _GLOO_FAILURE.search(_text_of(link)):
             return True
         seen.append(link)
-        link = link.__cause__
+        link = link.__cause__ or link.__context__
     return False
 
 

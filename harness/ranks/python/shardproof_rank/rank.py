@@ -40,7 +40,7 @@ class Rank:
         verb = request["verb"]
         if verb == "fetch":
             return {}, self._report.block(request["blob"], request["block"])
-        self._report = Report()
+        self._report = Report(self._team.mesh if self._team else None)
         if verb == "report":
             return self._make_report(request)
         if verb == "hello":

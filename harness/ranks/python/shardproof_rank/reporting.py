@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import struct
 import zlib
 from typing import Any
@@ -44,10 +45,39 @@ def _check_locals(plain: list[torch.Tensor], dtype: torch.dtype) -> None:
             raise _Indescribable("a shard that belies its tensor's dtype or device")
 
 
+def _check_mesh(leaf: Any, mesh: Any) -> None:
+    """Placements mean nothing on another mesh."""
+    ranks = leaf.device_mesh.mesh.tolist()
+    if ranks != mesh.mesh.tolist():
+        raise _Indescribable(f"a DTensor on the mesh {ranks}, not {mesh.mesh.tolist()}")
+
+
+def _check_shard_table(leaf: Any) -> None:
+    """A ShardedTensor also lists the other ranks' shards, and later operations trust that list."""
+
+    def ranges(shard: Any) -> list[range]:
+        return [range(at, at + n) for at, n in zip(shard.shard_offsets, shard.shard_sizes)]
+
+    shape = leaf.metadata().size
+    boxes = [box for box in map(ranges, leaf.metadata().shards_metadata) if all(box)]
+    own = [ranges(shard.metadata) for shard in leaf.local_shards()]
+    if (
+        any(span.start < 0 or span.stop > n for box in boxes for span, n in zip(box, shape))
+        or sum(torch.Size(map(len, box)).numel() for box in boxes) != torch.Size(shape).numel()
+        or any(
+            all(x.start < y.stop and y.start < x.stop for x, y in zip(*pair))
+            for pair in itertools.combinations(boxes, 2)
+        )
+        or any(all(box) and box not in boxes for box in own)
+    ):
+        raise _Indescribable("a ShardedTensor with a wrong list of shards")
+
+
 class Report:
     """One answer to `report`, kept for the `fetch` requests that follow it."""
 
-    def __init__(self) -> None:
+    def __init__(self, mesh: Any = None) -> None:
+        self._mesh = mesh
         self._states: Json = {}
         self._blobs: list[torch.Tensor] = []
         self._payload = bytearray()
@@ -95,6 +125,7 @@ class Report:
 
     def _describe_tensor(self, leaf: Any) -> Json:
         if is_sharded_tensor(leaf):
+            _check_shard_table(leaf)
             shape, dtype = leaf.metadata().size, leaf.metadata().tensor_properties.dtype
         elif leaf.is_nested:
             raise _Indescribable("a nested tensor")
@@ -112,6 +143,7 @@ class Report:
         if plain:
             json["device"] = str(plain[0].device)
         if is_dtensor(leaf):
+            _check_mesh(leaf, self._mesh)
             dims = max(len(shape), 1)
             json["placements"] = [_describe_placement(each, dims) for each in leaf.placements]
         json["locals"] = [self._describe_local(local) for local in plain]
