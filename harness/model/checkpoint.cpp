@@ -71,6 +71,7 @@ Effect perform(World& world, const op::Load& load) {
     if (!all_claimed) match.refuse_unexpected_keys();
   } else {
     std::vector<std::string> names;
+    names.reserve(world.checkpoints.size());
     for (const auto& checkpoint : world.checkpoints) names.push_back(checkpoint.first);
     refusals.add(not_found,
                  "no step has saved " + quote(load.checkpoint.value) +

@@ -109,8 +109,9 @@ ContentPtr sum_content(std::vector<ContentPtr> terms) {
 
 ContentPtr local_content(ContentPtr source, Region region) {
   if (region.local_shape() == source->shape) return source;
-  return derive(region.local_shape(), source->dtype,
-                [source, region](int64_t first, int64_t count, char* out) {
+  const Shape shape = region.local_shape();
+  return derive(shape, source->dtype,
+                [source, region = std::move(region)](int64_t first, int64_t count, char* out) {
                   source->read_local(region, first, count, out);
                 });
 }

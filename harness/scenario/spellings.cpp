@@ -77,7 +77,7 @@ Placement parse_placement(const std::string& word, const TomlValue& value) {
 }
 
 std::string device_named(std::string_view spelling, Location where) {
-  const std::string name = lower(trim(spelling));
+  std::string name = lower(trim(spelling));
   if (name == "cpu" || name == "meta" || name == "cuda") return name;
   if (name.starts_with("cuda:")) {
     const auto index = whole_number(name.substr(5));

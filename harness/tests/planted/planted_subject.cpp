@@ -79,7 +79,7 @@ class Planted : public ReferenceSubject {
 
   State local(const State& state, const Context& context) override {
     if (is("skip_beside_error") && context.group.rank() == 1) throw std::out_of_range("slip");
-    if (is("local_is_missing") || is("skip_beside_error")) return Subject::local(state, context);
+    if (is("local_is_missing") || is("skip_beside_error")) return Subject().local(state, context);
     State result = ReferenceSubject::local(state, context);
     if (is("padding_exposed")) {
       for_each<Tensor>(result, [](Tensor& tensor) {

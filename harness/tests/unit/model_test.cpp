@@ -3,8 +3,8 @@
 
 #include <cmath>
 #include <cstring>
-#include <random>
 
+#include "explore/dice.h"
 #include "model/generator.h"
 #include "model/number.h"
 #include "model/world.h"
@@ -47,8 +47,8 @@ TEST(Sharding, CutsAsDTensorDoes) {
 }
 
 TEST(Sharding, RandomLayoutsCoverEachElementOncePerCopy) {
-  std::mt19937 random(1);
-  const auto below = [&](int limit) { return static_cast<int>(random() % limit); };
+  Dice dice(1);
+  const auto below = [&](int limit) { return static_cast<int>(dice.below(limit)); };
   for (int trial = 0; trial < 2000; ++trial) {
     Shape shape(1 + below(3));
     Shape mesh(1 + below(3));
@@ -105,6 +105,7 @@ TEST(Generator, TermsSumExactly) {
   for (const char* name : {"bfloat16", "float16", "float32"}) {
     const DType& dtype = *find_dtype(name);
     std::vector<ContentPtr> terms;
+    terms.reserve(7);
     for (uint64_t term = 0; term < 7; ++term) {
       terms.push_back(generated_term({500}, &dtype, {term, 0, 0}, 7));
     }
