@@ -107,9 +107,10 @@ Effect perform(World& world, const op::Broadcast& broadcast) {
                           [](const Tensor& t) { return t.sharding.is_sharded(); })) {
     refusals.add(unsupported, "the source of a broadcast holds a sharded tensor");
   }
-  // Whether shards would cover a template is beside the point: they are refused in any case.
+  // Shards are refused in any case, so only their shape and dtype count, as a meta tensor's do.
   State unsharded{.tree = source.tree, .tensors = source.tensors};
   for (Tensor& tensor : unsharded.tensors) {
+    if (tensor.sharding.is_sharded()) tensor.device = "meta";
     tensor.sharding = Sharding::whole(tensor.shape);
     tensor.differs = false;
   }

@@ -152,6 +152,14 @@ TEST(ScenarioErrors, TheValidFormsAreAccepted) {
   EXPECT_FALSE(error_of(with_state("a = { tensor = [8], layout = '_StridedShard(0, sf=2)' }")));
 }
 
+TEST(ScenarioErrors, AShardedBroadcastIsUnsupportedWhateverItsValues) {
+  EXPECT_FALSE(error_of(R"(
+    description = 'd'
+    state.s = { a = { tensor = [4] }, b = { tensor = [4], layout = 'shard(0)' } }
+    state.t = { a = { tensor = [4] }, b = { tied = 'a' } }
+    step = [{ op = 'broadcast', from = 's', into = 't', src = 0, expect.error = 'unsupported' }])"));
+}
+
 TEST(Scenario, KeepsTheWrittenOrderAndMatrixTypes) {
   const Scenario scenario("t/n", with_state("z = '${n}'\na = 'n=${n}$${n}'\nm.y = 1") +
                                      "[matrix]\nn = [1, 2]\nd = ['x', 'y', 'z']");
