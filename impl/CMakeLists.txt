@@ -31,8 +31,6 @@ target_link_libraries(shardproof_core PRIVATE Deflate::deflate)
 
 # Each of these takes many seconds to compile, so the list is kept short.
 set(with_libtorch
-  transport/gloo.cpp
-  transport/group.cpp
   ops/consolidate.cpp
   ops/deliver.cpp
   ops/gather.cpp
@@ -49,10 +47,7 @@ set(without_libtorch
   ops/census.cpp
   ops/local_fill.cpp
   ops/record_reader.cpp
-  ops/record_writer.cpp
-  transport/exchange.cpp
-  transport/party.cpp
-  transport/staging.cpp)
+  ops/record_writer.cpp)
 
 add_library(shardproof_library STATIC ${with_libtorch} ${without_libtorch})
 add_library(shardproof::shardproof ALIAS shardproof_library)
@@ -64,15 +59,7 @@ target_link_libraries(shardproof_library
 target_precompile_headers(shardproof_library PRIVATE <ATen/core/Tensor.h>)
 set_source_files_properties(${without_libtorch} PROPERTIES SKIP_PRECOMPILE_HEADERS ON)
 
-# ProcessGroupGloo.hpp includes Gloo's headers, which most LibTorch packages leave out.
-if(NOT EXISTS "${LibTorch_INCLUDE_DIR}/gloo/context.h")
-  set(gloo_stand_ins "${CMAKE_CURRENT_BINARY_DIR}/gloo_stand_ins")
-  foreach(header algorithm.h common/error.h context.h rendezvous/store.h transport/device.h)
-    file(CONFIGURE OUTPUT "${gloo_stand_ins}/gloo/${header}"
-         CONTENT "#include \"transport/gloo_declarations.h\"\n")
-  endforeach()
-  target_include_directories(shardproof_library PRIVATE "${gloo_stand_ins}")
-endif()
+add_subdirectory(transport)
 
 if(SHARDPROOF_BUILD_TESTS)
   add_subdirectory(tests)
