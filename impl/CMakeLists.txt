@@ -1,9 +1,11 @@
 # Planning and file formats. Free of LibTorch.
 add_library(shardproof_core STATIC
+  format/commit.cpp
   format/file_system.cpp
   format/folder.cpp
   format/index_reader.cpp
   format/index_writer.cpp
+  format/opaque.cpp
   format/pickle_reader.cpp
   format/pickle_value.cpp
   format/pickle_writer.cpp
@@ -44,10 +46,12 @@ set(with_libtorch
 # These reach tensors only through state/memory.h.
 set(without_libtorch
   ops/assembly.cpp
+  ops/background_write.cpp
   ops/census.cpp
   ops/local_fill.cpp
   ops/record_reader.cpp
-  ops/record_writer.cpp)
+  ops/record_writer.cpp
+  ops/save_job.cpp)
 
 add_library(shardproof_library STATIC ${with_libtorch} ${without_libtorch})
 add_library(shardproof::shardproof ALIAS shardproof_library)

@@ -148,6 +148,7 @@ class NativeFileSystem final : public FileSystem {
 
   void sync_folder(const FilePath& folder) override {
     const Descriptor file(folder, O_RDONLY | O_DIRECTORY);
+    if (!file.is_open() && errno == EACCES) return;  // It may be entered, but not read or synced.
     // Some network file systems have nothing to sync, and say so with EINVAL.
     if (!file.is_open() || (!file.sync() && errno != EINVAL)) fail("sync", folder);
   }
@@ -156,8 +157,8 @@ class NativeFileSystem final : public FileSystem {
 }  // namespace
 
 FileSystem& native_file_system() {
-  static NativeFileSystem files;
-  return files;
+  static auto* files = new NativeFileSystem;  // An abandoned save's thread may outlast `main`.
+  return *files;
 }
 
 }  // namespace shardproof::detail

@@ -32,6 +32,7 @@ enum class Opcode : uint8_t {
   short_binbytes = 'C',
   binbytes = 'B',
   binbytes8 = 0x8e,
+  bytearray8 = 0x96,
   empty_tuple = ')',
   tuple1 = 0x85,
   tuple2 = 0x86,

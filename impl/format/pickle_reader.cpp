@@ -32,6 +32,7 @@ class Unpickler {
   }
 
   size_t consumed() const { return size_ - in_.rest().size(); }
+  bool has_side_effects() const { return has_side_effects_; }
 
  private:
   using Type = PyValue::Type;
@@ -70,6 +71,8 @@ class Unpickler {
         return push_chars(Type::bytes, counted(4));
       case Opcode::binbytes8:
         return push_chars(Type::bytes, counted(8));
+      case Opcode::bytearray8:
+        return push_chars(Type::bytearray, counted(8));
       default:
         return false;
     }
@@ -94,7 +97,7 @@ class Unpickler {
       case Opcode::empty_set:
         return wrap(Type::set, 0);
       case Opcode::frozenset:
-        return wrap(Type::set, pop_mark());
+        return wrap(Type::frozenset, pop_mark());
       case Opcode::append:
         return extend(Type::list, 1);
       case Opcode::appends:
@@ -118,17 +121,19 @@ class Unpickler {
         return wrap(Type::global, 2);
       case Opcode::stack_global:
         return wrap(Type::global, 2);
-      case Opcode::newobj_ex:
-        pop();
-        [[fallthrough]];
       case Opcode::reduce:
       case Opcode::newobj:
         push(none_);
-        return wrap(Type::object, PyValue::kObjectHead);
+        [[fallthrough]];
+      case Opcode::newobj_ex:
+        push(none_);
+        wrap(Type::object, PyValue::kObjectHead);
+        top()->made_by_ = opcode;
+        return true;
       case Opcode::build: {
         const PyValue* state = pop();
         top()->expect(Type::object, "an object");
-        top()->items_[2] = state;
+        top()->items_[PyValue::kState] = state;
         return true;
       }
       case Opcode::binpersid:
@@ -147,7 +152,7 @@ class Unpickler {
         marks_.push_back(stack_.size());
         return true;
       case Opcode::pop:
-        pop();
+        has_side_effects_ |= pop()->type_ == Type::object;
         return true;
       case Opcode::pop_mark:
         stack_.resize(stack_.size() - pop_mark());
@@ -193,7 +198,7 @@ class Unpickler {
   }
 
   bool push_long(std::string_view digits) {
-    if (digits.size() > sizeof(int64_t)) return push(make(Type::big_integer));
+    if (digits.size() > sizeof(int64_t)) return push_chars(Type::big_integer, digits);
     int64_t integer = !digits.empty() && (digits.back() & 0x80) ? -1 : 0;
     digits.copy(reinterpret_cast<char*>(&integer), digits.size());
     return push_integer(integer);
@@ -258,7 +263,12 @@ class Unpickler {
   bool extend(Type type, size_t count) {
     require(count + 1);
     PyValue& container = *stack_[stack_.size() - count - 1];
-    if (container.type_ != Type::object) container.expect(type, "a container");
+    if (container.type_ != Type::object || type == Type::set) {
+      container.expect(type, "a container");
+    } else if (container.size_ > PyValue::kObjectHead && container.filled_as_ != type) {
+      throw_corrupt("the pickle fills an object both as a list and as a dict");
+    }
+    container.filled_as_ = type;
     move_top_into(container, count);
     return true;
   }
@@ -282,6 +292,7 @@ class Unpickler {
   std::vector<PyValue*> stack_;
   std::vector<size_t> marks_;
   std::vector<PyValue*> memo_;
+  bool has_side_effects_ = false;
 };
 
 Pickle::Pickle(std::string_view bytes) {
@@ -289,6 +300,7 @@ Pickle::Pickle(std::string_view bytes) {
   Unpickler unpickler(bytes, arena_);
   root_ = unpickler.run();
   size_ = unpickler.consumed();
+  has_side_effects_ = unpickler.has_side_effects();
   allowance_ = (int64_t{16} << 20) + 128 * static_cast<int64_t>(size_);
 }
 

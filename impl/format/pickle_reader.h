@@ -7,6 +7,7 @@
 #include <string>
 #include <string_view>
 
+#include "format/pickle_opcodes.h"
 #include "shardproof/layout.h"
 
 namespace shardproof::detail {
@@ -19,14 +20,16 @@ class PyValue {
     none,
     boolean,
     integer,
-    big_integer,  // Beyond 64 bits; its digits are not kept.
+    big_integer,  // Beyond 64 bits.
     real,
     text,
     bytes,
+    bytearray,  // From here on, values have an identity.
     tuple,
     list,
     dict,
     set,
+    frozenset,
     global,      // A name in a module.
     object,      // What calling or instantiating a global would give.
     persistent,  // A reference to something outside the pickle.
@@ -63,16 +66,21 @@ class PyValue {
   Shape shape() const;
 
  private:
+  friend class Repickler;
   friend class Unpickler;
 
-  // An object's items begin with its callable, its arguments and its state.
-  static constexpr uint32_t kObjectHead = 3;
+  // An object's items begin with its callable, its arguments, its keywords and its state.
+  static constexpr uint32_t kObjectHead = 4;
+  static constexpr uint32_t kKeywords = 2;
+  static constexpr uint32_t kState = 3;
 
   void expect(Type type, const char* what) const;
   const PyValue* global() const;
 
   Type type_ = Type::none;
-  uint32_t size_ = 0;  // Of `chars_` or `items_`.
+  Opcode made_by_ = Opcode::reduce;  // Of an object,
+  Type filled_as_ = Type::none;      // and whether its other items went in as a list's or a dict's.
+  uint32_t size_ = 0;                // Of `chars_` or `items_`.
   uint32_t capacity_ = 0;
   union {
     int64_t integer_ = 0;
@@ -93,6 +101,9 @@ class Pickle {
   // How many of the bytes it takes up; any others follow its end.
   size_t size() const { return size_; }
 
+  // Whether it makes a call only for its effect, which no value then shows.
+  bool has_side_effects() const { return has_side_effects_; }
+
   // Whoever expands shared values charges the bytes that this takes. Throws Error (corrupt) once
   // the total is out of all proportion to the pickle.
   void charge(int64_t bytes);
@@ -102,6 +113,7 @@ class Pickle {
   const PyValue* root_ = nullptr;
   size_t size_ = 0;
   int64_t allowance_ = 0;
+  bool has_side_effects_ = false;
 };
 
 }  // namespace shardproof::detail

@@ -40,7 +40,7 @@ PyValue::Items PyValue::items() const {
 }
 
 PyValue::Items PyValue::entries() const {
-  if (type_ != Type::object) expect(Type::dict, "a dict");
+  if (type_ != Type::object || filled_as_ == Type::list) expect(Type::dict, "a dict");
   const Items all = Items(items_, size_).subspan(type_ == Type::object ? kObjectHead : 0);
   if (all.size() % 2 != 0) throw_corrupt("the pickle has a key without a value");
   return all;
@@ -70,7 +70,7 @@ PyValue::Items PyValue::arguments() const {
 
 const PyValue& PyValue::state() const {
   expect(Type::object, "an object");
-  return *items_[2];
+  return *items_[kState];
 }
 
 const PyValue* PyValue::find(std::string_view key) const {

@@ -27,6 +27,12 @@ void PickleWriter::integer(int64_t value) {
   put_number(bytes_, static_cast<uint64_t>(value), width);
 }
 
+void PickleWriter::big_integer(std::string_view digits) {
+  op(Opcode::long4);
+  put_number(bytes_, digits.size(), 4);
+  bytes_ += digits;
+}
+
 void PickleWriter::real(double value) {
   op(Opcode::binfloat);
   put_number(bytes_, __builtin_bswap64(std::bit_cast<uint64_t>(value)), 8);
@@ -72,17 +78,13 @@ std::string PickleWriter::finish() {
   return std::move(bytes_);
 }
 
-bool PickleWriter::recall(std::string_view label) {
-  const auto found = memo_.find(label);
-  if (found == memo_.end()) return false;
-  memo_op(Opcode::binget, Opcode::long_binget, found->second);
-  return true;
+size_t PickleWriter::remember() {
+  memo_op(Opcode::binput, Opcode::long_binput, remembered_);
+  return remembered_++;
 }
 
-void PickleWriter::remember(std::string_view label) {
-  const size_t slot = memo_.size();
-  memo_.emplace(label, slot);
-  memo_op(Opcode::binput, Opcode::long_binput, slot);
+void PickleWriter::recall(size_t slot) {
+  memo_op(Opcode::binget, Opcode::long_binget, slot);
 }
 
 void PickleWriter::memo_op(Opcode short_form, Opcode long_form, size_t slot) {

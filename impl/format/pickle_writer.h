@@ -21,6 +21,7 @@ class PickleWriter {
   void none() { op(Opcode::none); }
   void boolean(bool value) { op(value ? Opcode::newtrue : Opcode::newfalse); }
   void integer(int64_t value);
+  void big_integer(std::string_view digits);  // Little-endian, in two's complement.
   void real(double value);
   void text(std::string_view utf8);
   void bytes(std::string_view value);
@@ -55,10 +56,14 @@ class PickleWriter {
   // value is pushed again. The label's characters must outlive the writer.
   template <class Push>
   void shared(std::string_view label, const Push& push) {
-    if (recall(label)) return;
+    if (const auto found = slots_.find(label); found != slots_.end()) return recall(found->second);
     push();
-    remember(label);
+    slots_.emplace(label, remember());
   }
+
+  // `remember` pushes nothing. It returns a slot from which `recall` pushes the top value again.
+  size_t remember();
+  void recall(size_t slot);
 
   // Ends the pickle. Throws Error (unsupported) if it is too large to be read back.
   std::string finish();
@@ -71,12 +76,11 @@ class PickleWriter {
     op(closing);
   }
 
-  bool recall(std::string_view label);
-  void remember(std::string_view label);
   void memo_op(Opcode short_form, Opcode long_form, size_t slot);
 
   std::string bytes_;
-  std::unordered_map<std::string_view, size_t> memo_;
+  std::unordered_map<std::string_view, size_t> slots_;
+  size_t remembered_ = 0;
 };
 
 }  // namespace shardproof::detail

@@ -36,9 +36,42 @@ void write_tensor(PickleWriter& out, const StoredTensor& tensor) {
   });
 }
 
-[[noreturn]] void not_modelled(const std::string& what) {
-  throw Error(ErrorKind::unsupported, "it holds " + what + ", which a state cannot");
+void write_node(PickleWriter& out, const Outline& tree, const std::vector<StoredTensor>& tensors,
+                std::vector<std::string_view>& storages) {
+  const auto write_children = [&] {
+    for_each_child(tree, [&](const Key& key, const Outline& child) {
+      if (tree.get_if<Outline::Dict>()) write_key(out, key);
+      write_node(out, child, tensors, storages);
+    });
+  };
+  if (const auto* ref = tree.get_if<TensorRef>()) {
+    write_tensor(out, tensors[ref->id]);
+  } else if (tree.get_if<Outline::Dict>()) {
+    out.dict(write_children);
+  } else if (tree.get_if<Outline::List>()) {
+    out.list(write_children);
+  } else if (tree.get_if<Outline::Tuple>()) {
+    out.tuple(write_children);
+  } else if (const auto* flag = tree.get_if<bool>()) {
+    out.boolean(*flag);
+  } else if (const auto* integer = tree.get_if<int64_t>()) {
+    out.integer(*integer);
+  } else if (const auto* real = tree.get_if<double>()) {
+    out.real(*real);
+  } else if (const auto* text = tree.get_if<std::string>()) {
+    out.text(*text);
+  } else if (const auto* bytes = tree.get_if<Bytes>()) {
+    out.bytes(bytes->data);
+  } else if (const auto* opaque = tree.get_if<Opaque>()) {
+    embed(out, *opaque, tensors.size() + storages.size());
+    storages.insert(storages.end(), opaque->storages.begin(), opaque->storages.end());
+  } else {
+    out.none();
+  }
 }
+
+// Thrown past all the containers of a value that is too deep for a tree, or that holds itself.
+struct TooDeep {};
 
 std::string qualified_name(const PyValue& value) {
   return std::string(value.module()) + "." + std::string(value.name());
@@ -61,10 +94,11 @@ std::string latin1(std::string_view utf8) {
 
 class ValueReader {
  public:
-  explicit ValueReader(Pickle& pickle) : pickle_(pickle) {}
+  ValueReader(Pickle& pickle, const ReadStorage& read_storage)
+      : pickle_(pickle), read_storage_(read_storage) {}
 
   Outline read(const PyValue& value, int depth) {
-    if (depth > kMaxDepth) not_modelled("nesting deeper than " + std::to_string(kMaxDepth));
+    if (depth > kMaxDepth) throw TooDeep{};
     pickle_.charge(sizeof(Outline));
     switch (value.type()) {
       case Type::none:
@@ -84,24 +118,19 @@ class ValueReader {
       case Type::list:
         return read_sequence<Outline::List>(value, depth);
       case Type::dict:
-        return read_dict(value, depth);
+        return read_dict(value, value, depth);
       case Type::object:
         return read_object(value, depth);
-      case Type::big_integer:
-        not_modelled("an integer beyond 64 bits");
-      case Type::global:
-        not_modelled("the Python name " + qualified_name(value));
-      case Type::set:
-        not_modelled("a set");
-      case Type::persistent:
-        break;
+      default:
+        return opaque(value);
     }
-    not_modelled("a bare storage");
   }
 
   std::vector<StoredTensor> take_tensors() { return std::move(tensors_); }
 
  private:
+  Outline opaque(const PyValue& value) { return capture(pickle_, value, read_storage_); }
+
   std::string_view charged(std::string_view chars) {
     pickle_.charge(std::ssize(chars));
     return chars;
@@ -114,16 +143,19 @@ class ValueReader {
     return items;
   }
 
-  Outline read_dict(const PyValue& value, int depth) {
+  // `holder` is `value`, or the object that is made of it.
+  Outline read_dict(const PyValue& value, const PyValue& holder, int depth) {
     const PyValue::Items entries = value.entries();
-    Outline::Dict dict;
     for (size_t i = 0; i < entries.size(); i += 2) {
       const Type type = entries[i]->type();
-      if (type != Type::integer && type != Type::text) {
-        not_modelled("a dict key that is neither a string nor an integer");
-      }
-      Key key = type == Type::integer ? Key(entries[i]->integer())
-                                      : Key(std::string(charged(entries[i]->text())));
+      if (type != Type::integer && type != Type::text) return opaque(holder);
+    }
+    Outline::Dict dict;
+    KeyFinder finder(dict);
+    for (size_t i = 0; i < entries.size(); i += 2) {
+      Key key = entries[i]->type() == Type::integer ? Key(entries[i]->integer())
+                                                    : Key(std::string(charged(entries[i]->text())));
+      if (finder.find(key, dict.size())) throw_corrupt("a dict has " + quoted({key}) + " twice");
       dict.emplace_back(std::move(key), read(*entries[i + 1], depth + 1));
     }
     return dict;
@@ -137,14 +169,14 @@ class ValueReader {
     if (value.is_object(kTensorModule, kTypedTensor)) return read_tensor(arguments, true);
     if (value.is_object(kTensorModule, kUntypedTensor)) return read_tensor(arguments, false);
     if (is(kTensorModule, "_rebuild_parameter", 3)) return read(*arguments[0], depth + 1);
-    if (is("collections", "OrderedDict", 0)) return read_dict(value, depth);
-    if (is("collections", "Counter", 1)) return read_dict(*arguments[0], depth);
+    if (is("collections", "OrderedDict", 0)) return read_dict(value, value, depth);
+    if (is("collections", "Counter", 1)) return read_dict(*arguments[0], value, depth);
     if (is("torch", "Size", 1)) return read_sequence<Outline::Tuple>(*arguments[0], depth);
     if (is("_codecs", "encode", 2) && arguments[1]->text() == "latin1") {
       return Bytes{latin1(charged(arguments[0]->text()))};
     }
     if (is("__builtin__", "bytes", 0) || is("builtins", "bytes", 0)) return Bytes{};
-    not_modelled("a Python object made by " + qualified_name(value));
+    return opaque(value);
   }
 
   Outline read_tensor(PyValue::Items arguments, bool typed) {
@@ -191,6 +223,7 @@ class ValueReader {
   }
 
   Pickle& pickle_;
+  const ReadStorage& read_storage_;
   std::vector<StoredTensor> tensors_;
   std::unordered_multimap<std::string_view, int> by_storage_;
 };
@@ -205,39 +238,20 @@ void write_key(PickleWriter& out, const Key& key) {
   }
 }
 
-void write_value(PickleWriter& out, const Outline& tree, const std::vector<StoredTensor>& tensors) {
-  const auto write_children = [&] {
-    for_each_child(tree, [&](const Key& key, const Outline& child) {
-      if (tree.get_if<Outline::Dict>()) write_key(out, key);
-      write_value(out, child, tensors);
-    });
-  };
-  if (const auto* ref = tree.get_if<TensorRef>()) {
-    write_tensor(out, tensors[ref->id]);
-  } else if (tree.get_if<Outline::Dict>()) {
-    out.dict(write_children);
-  } else if (tree.get_if<Outline::List>()) {
-    out.list(write_children);
-  } else if (tree.get_if<Outline::Tuple>()) {
-    out.tuple(write_children);
-  } else if (const auto* flag = tree.get_if<bool>()) {
-    out.boolean(*flag);
-  } else if (const auto* integer = tree.get_if<int64_t>()) {
-    out.integer(*integer);
-  } else if (const auto* real = tree.get_if<double>()) {
-    out.real(*real);
-  } else if (const auto* text = tree.get_if<std::string>()) {
-    out.text(*text);
-  } else if (const auto* bytes = tree.get_if<Bytes>()) {
-    out.bytes(bytes->data);
-  } else {
-    out.none();
-  }
+std::vector<std::string_view> write_value(PickleWriter& out, const Outline& tree,
+                                          const std::vector<StoredTensor>& tensors) {
+  std::vector<std::string_view> storages;
+  write_node(out, tree, tensors, storages);
+  return storages;
 }
 
-StoredValue read_value(Pickle& pickle, const PyValue& value) {
-  ValueReader reader(pickle);
-  return {reader.read(value, 0), reader.take_tensors()};
+StoredValue read_value(Pickle& pickle, const PyValue& value, const ReadStorage& read_storage) {
+  try {
+    ValueReader reader(pickle, read_storage);
+    return {reader.read(value, 0), reader.take_tensors()};
+  } catch (const TooDeep&) {
+    return {capture(pickle, value, read_storage)};
+  }
 }
 
 Dtype read_dtype(const PyValue& value) {

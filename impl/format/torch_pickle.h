@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "format/opaque.h"
 #include "format/pickle_reader.h"
 #include "format/pickle_writer.h"
 #include "layout/dtype.h"
@@ -27,12 +28,14 @@ struct StoredValue {
   std::vector<StoredTensor> tensors;  // By TensorRef::id, in the order of first appearance.
 };
 
-// Each tensor must fill its storage, in row-major order.
-void write_value(PickleWriter& out, const Outline& tree, const std::vector<StoredTensor>& tensors);
+// Each tensor must fill its storage, in row-major order. Returns the storages of the tree's opaque
+// values, which are numbered on from the number of tensors.
+std::vector<std::string_view> write_value(PickleWriter& out, const Outline& tree,
+                                          const std::vector<StoredTensor>& tensors);
 
-// Reads `value`, a part of `pickle`. OrderedDict and Counter become dicts, and torch.Size a tuple.
-// Throws Error: `unsupported` for other classes and for integers beyond 64 bits, or `corrupt`.
-StoredValue read_value(Pickle& pickle, const PyValue& value);
+// Reads `value`, a part of `pickle`. OrderedDict and Counter become dicts, torch.Size a tuple, and
+// whatever else a tree has no type for is opaque. Throws Error (corrupt, unsupported).
+StoredValue read_value(Pickle& pickle, const PyValue& value, const ReadStorage& read_storage = {});
 
 // Of a global such as torch.float32. Throws Error (unsupported, corrupt).
 Dtype read_dtype(const PyValue& value);

@@ -10,6 +10,9 @@ namespace shardproof::detail {
 void save_to(const State& state, const Folder& folder, const Group& group,
              const SaveOptions& options);
 
+std::unique_ptr<AsyncSave> save_async_to(const State& state, const Folder& folder,
+                                         const Group& group, const SaveOptions& options);
+
 // Fills `destination`; or, if that is null, returns the whole checkpoint.
 State load_from(State* destination, const Folder& folder, const Group& group,
                 const LoadOptions& options);

@@ -24,7 +24,9 @@ StoredValue read_pickle(const ZipReader& zip) {
   }
   const std::string bytes = zip.read("data.pkl", kMaxPickleBytes);
   Pickle pickle(bytes);
-  return read_value(pickle, pickle.root());
+  return read_value(pickle, pickle.root(), [&](std::string_view name) {
+    return zip.read("data/" + std::string(name), kMaxPickleBytes);
+  });
 }
 
 void check_inside_storage(const StoredTensor& tensor, int64_t storage_bytes) {

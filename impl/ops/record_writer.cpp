@@ -12,7 +12,7 @@ Location RecordWriter::write(const Outline& value, const std::vector<View>& tens
         {view.dtype, std::to_string(stored.size()), view.size, row_major_strides(view.size)});
   }
   PickleWriter pickle;
-  write_value(pickle, value, stored);
+  const std::vector<std::string_view> storages = write_value(pickle, value, stored);
 
   if (!file_) {
     file_ = folder_.files().create(folder_ / name_);
@@ -22,8 +22,14 @@ Location RecordWriter::write(const Outline& value, const std::vector<View>& tens
   zip_->add_entry("data.pkl", pickle.finish());
   for (size_t i = 0; i < tensors.size(); ++i) {
     zip_->begin_entry("data/" + stored[i].storage, tensors[i].bytes());
-    staging_.stream(tensors[i], [&](std::string_view run) { zip_->append(run); });
+    staging_.stream(tensors[i], [&](std::string_view run) {
+      if (on_progress_) on_progress_();
+      zip_->append(run);
+    });
     zip_->end_entry();
+  }
+  for (size_t i = 0; i < storages.size(); ++i) {
+    zip_->add_entry("data/" + std::to_string(tensors.size() + i), storages[i]);
   }
   zip_->add_entry("version", "3\n");
   zip_->end_archive();

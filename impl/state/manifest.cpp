@@ -5,7 +5,7 @@
 namespace shardproof::detail {
 namespace {
 
-enum class Tag { none, boolean, integer, real, text, bytes, list, tuple, dict, tensor };
+enum class Tag { none, boolean, integer, real, text, bytes, opaque, list, tuple, dict, tensor };
 
 void write_tree(WireWriter& out, const Outline& node) {
   const auto tagged = [&](Tag tag) -> WireWriter& {
@@ -33,6 +33,11 @@ void write_tree(WireWriter& out, const Outline& node) {
     tagged(Tag::text).text(*text);
   } else if (const auto* bytes = node.get_if<Bytes>()) {
     tagged(Tag::bytes).text(bytes->data);
+  } else if (const auto* opaque = node.get_if<Opaque>()) {
+    tagged(Tag::opaque).text(opaque->type);
+    out.text(opaque->pickle);
+    out.number(std::ssize(opaque->storages));
+    for (const std::string& storage : opaque->storages) out.text(storage);
   } else {
     tagged(Tag::none);
   }
@@ -61,6 +66,12 @@ Outline read_tree(WireReader& in) {
       return std::string(in.text());
     case Tag::bytes:
       return Bytes{std::string(in.text())};
+    case Tag::opaque: {
+      Opaque opaque{std::string(in.text()), std::string(in.text())};
+      opaque.storages.resize(in.count());
+      for (std::string& storage : opaque.storages) storage = in.text();
+      return opaque;
+    }
     case Tag::list:
       return read_sequence<Outline::List>(in);
     case Tag::tuple:

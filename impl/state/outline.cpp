@@ -51,6 +51,7 @@ std::string value_text(const Outline& node) {
   if (const auto* number = node.get_if<double>()) return float_text(*number);
   if (const auto* text = node.get_if<std::string>()) return "'" + shortened(*text) + "'";
   if (const auto* bytes = node.get_if<Bytes>()) return bytes_text(bytes->data);
+  if (const auto* opaque = node.get_if<Opaque>()) return "<" + shortened(opaque->type) + ">";
   const auto* items = sequence_of(node);
   if (!items) return "None";
   std::string text;
@@ -81,6 +82,7 @@ bool same_value(const Outline& a, const Outline& b) {
   }
   if (const auto* text = a.get_if<std::string>()) return *text == b.as<std::string>();
   if (const auto* bytes = a.get_if<Bytes>()) return *bytes == b.as<Bytes>();
+  if (const auto* opaque = a.get_if<Opaque>()) return *opaque == b.as<Opaque>();
   return a.get_if<None>() != nullptr;
 }
 

@@ -36,8 +36,8 @@ std::vector<Tree<Tensors...>>* sequence_of(Tree<Tensors...>& node) {
   return const_cast<std::vector<Tree<Tensors...>>*>(sequence_of(std::as_const(node)));
 }
 
-// Whether the node is a non-tensor leaf: a scalar, or a list or tuple with no tensor or dict
-// inside.
+// Whether the node is a non-tensor leaf: a scalar, an opaque value, or a list or tuple with no
+// tensor or dict inside.
 bool is_value(const Outline& node);
 
 // For two such leaves. Types count, and floats compare by their bits.
@@ -69,7 +69,8 @@ To convert(const From& tree, const OnTensor& on_tensor, int depth = 0) {
         } else if constexpr (std::is_same_v<T, typename From::Tuple>) {
           return convert_items(typename To::Tuple(), value);
         } else if constexpr (std::is_arithmetic_v<T> || std::is_same_v<T, None> ||
-                             std::is_same_v<T, std::string> || std::is_same_v<T, Bytes>) {
+                             std::is_same_v<T, std::string> || std::is_same_v<T, Bytes> ||
+                             std::is_same_v<T, Opaque>) {
           return To(value);
         } else {
           return on_tensor(value);

@@ -4,7 +4,8 @@ add_executable(shardproof_core_tests
   index_test.cpp layout_test.cpp pickle_test.cpp planning_test.cpp zip_test.cpp)
 target_link_libraries(shardproof_core_tests PRIVATE shardproof_core)
 
-add_executable(shardproof_library_tests checkpoint_test.cpp pytorch_test.cpp transfer_test.cpp)
+add_executable(shardproof_library_tests
+  async_save_test.cpp checkpoint_test.cpp pytorch_test.cpp simulated_disk.cpp transfer_test.cpp)
 target_link_libraries(shardproof_library_tests
   PRIVATE shardproof::shardproof nlohmann_json::nlohmann_json)
 target_compile_definitions(shardproof_library_tests PRIVATE

@@ -1,6 +1,7 @@
 #include <gtest/gtest.h>
 
 #include <limits>
+#include <set>
 
 #include "format/torch_pickle.h"
 #include "state/manifest.h"
@@ -53,17 +54,58 @@ TEST(Pickle, RefusesEveryTruncation) {
   }
 }
 
-TEST(Pickle, NamesWhatItDoesNotModel) {
-  PickleWriter out;
-  out.call("fractions", "Fraction", [&] { out.integer(1); });
-  EXPECT_TRUE(
-      fails(ErrorKind::unsupported, "fractions.Fraction", [&] { unpickled(out.finish()); }));
-  EXPECT_TRUE(
-      fails(ErrorKind::unsupported, "64 bits", [] { unpickled("\x80\x02\x8a\x09yyyyyyyyy."); }));
+TEST(Pickle, CarriesWhatItDoesNotModel) {
+  const std::pair<std::string, std::string> objects[] = {
+      {"fractions.Fraction", "cfractions\nFraction\nK\1K\3\x86R"},
+      {"builtins.int", "\x8a\x09yyyyyyyyy"},
+      {"builtins.set", "\x8f(K\1K\2\x90"},
+      {"builtins.dict", "}K\1K\2\x86Ns"},
+      {"m.Filled", "cm\nFilled\n)\x81(K\1K\2e}X\1\0\0\0aK\3sb"s},
+      {"m.Keywords", "cm\nKeywords\n)}X\1\0\0\0aK\3s\x92"s}};
+  std::set<std::string> pickles;
+  for (const auto& [type, body] : objects) {
+    const Outline alone = unpickled("\x80\x04" + body + ".").tree;
+    EXPECT_EQ(alone.as<Opaque>().type, type);
+    const Outline inside = unpickled(pickled(Outline::Tuple{1, alone, alone})).tree;
+    EXPECT_EQ(inside.at(2).as<Opaque>(), alone.as<Opaque>()) << type;
+    pickles.insert(alone.as<Opaque>().pickle);
+  }
+  EXPECT_EQ(pickles.size(), std::size(objects));
 }
 
-TEST(Pickle, StopsAtCyclesAndRunawaySharing) {
-  EXPECT_TRUE(fails(ErrorKind::unsupported, "nesting", [] { unpickled("\x80\x02]q\0h\0a."s); }));
+TEST(Pickle, AValueThatHoldsItselfIsOpaque) {
+  const Outline list = unpickled("\x80\x02]q\7h\7a."s).tree;
+  EXPECT_EQ(list.as<Opaque>().pickle, "\x80\x02]q\0(h\0e."s);
+}
+
+TEST(Pickle, RenumbersTheStoragesOfOpaqueValues) {
+  const auto holder_of = [](const std::string& storage) {
+    PickleWriter out;
+    out.call("m", "Holder",
+             [&] { write_value(out, TensorRef{0}, {{byte_dtype(), storage, {1}, {1}}}); });
+    return out.finish();
+  };
+  const auto read = [](const std::string& bytes) {
+    Pickle pickle(bytes);
+    return read_value(pickle, pickle.root(),
+                      [](std::string_view name) { return "storage " + std::string(name); })
+        .tree;
+  };
+  const Outline pair = Outline::Tuple{TensorRef{0}, read(holder_of("8")), read(holder_of("9"))};
+  PickleWriter out;
+  EXPECT_EQ(write_value(out, pair, {{byte_dtype(), "0", {1}, {1}}}),
+            (std::vector<std::string_view>{"storage 8", "storage 9"}));
+  EXPECT_EQ(read(out.finish()).at(2).as<Opaque>().storages.at(0), "storage 2");
+}
+
+TEST(Pickle, RefusesAnOpaqueValueThatIsNoPickle) {
+  EXPECT_TRUE(fails(ErrorKind::unsupported, "an opaque Mine cannot be saved",
+                    [] { pickled(Opaque{"Mine", "text"}); }));
+}
+
+TEST(Pickle, StopsAtDeepNestingAndRunawaySharing) {
+  const std::string deep = "\x80\x02N" + std::string(100'000, '\x85') + ".";
+  EXPECT_TRUE(fails(ErrorKind::unsupported, "nested more than", [&] { unpickled(deep); }));
   std::string doubling = "\x80\x02N";
   for (int i = 0; i < 60; ++i) doubling += "q\0h\0\x86"s;
   EXPECT_TRUE(fails(ErrorKind::corrupt, "proportion", [&] { unpickled(doubling + "."); }));

@@ -34,8 +34,10 @@ Node describe_value(const State& state) {
   if (const auto* value = state.get_if<shardproof::Bytes>()) {
     return {.kind = Kind::bytes, .text = value->data};
   }
-  if (state.get_if<shardproof::None>() != nullptr) return {};
-  return {.kind = Kind::other, .text = "an opaque value"};
+  if (const auto* value = state.get_if<shardproof::Opaque>()) {
+    return {.kind = Kind::other, .text = "an opaque " + value->type};
+  }
+  return {};
 }
 
 }  // namespace

@@ -6,6 +6,7 @@
 #pragma once
 
 #include <filesystem>
+#include <memory>
 #include <optional>
 
 #include "shardproof/error.h"
@@ -32,6 +33,27 @@ struct SaveOptions {
 void save(const State& state, const std::filesystem::path& folder, const Group& group,
           const SaveOptions& options = {});
 
+// A save whose data is being written by a thread of its own. That thread never uses the group.
+class AsyncSave {
+ public:
+  // Unless `wait` was called, abandons the save: the thread stops and removes this rank's file, and
+  // the old checkpoint stays. Waits for that for a second at most, and involves no other rank.
+  virtual ~AsyncSave();
+
+  // An operation of the group, which every rank calls. The new checkpoint becomes visible during
+  // this call and not before, and is durable once it returns. Throws the same Error on all ranks
+  // (io, peer_lost, timeout). A later call repeats the outcome, and involves no other rank.
+  virtual void wait() = 0;
+};
+
+// As `save`, but returns once this rank has copied what it is to write into host memory, so that
+// `state` is free to change. Refusals are thrown from here, and the folder is not touched on the
+// calling thread. The group is free for other operations until `wait`, however late that comes.
+[[nodiscard]] std::unique_ptr<AsyncSave> save_async(const State& state,
+                                                    const std::filesystem::path& folder,
+                                                    const Group& group,
+                                                    const SaveOptions& options = {});
+
 struct LoadOptions {
   // False: load the keys that both sides have, and leave the rest.
   bool strict = true;
@@ -41,7 +63,8 @@ struct LoadOptions {
   at::Device device = at::kCPU;
 };
 
-// Fills the template in place, from any saved layout, and replaces its non-tensor leaves.
+// Fills the template in place, from any saved layout, and replaces its non-tensor leaves. For
+// loading, `folder` may also be the path of an index or of one .safetensors file.
 void load_into(State& destination, const std::filesystem::path& folder, const Group& group,
                const LoadOptions& options = {});
 

@@ -22,6 +22,18 @@ struct Bytes {
   bool operator==(const Bytes&) const = default;
 };
 
+// A Python object that a tree has no type for, such as a NumPy array, a set or an integer beyond
+// 64 bits. Loads make these, every operation carries them unchanged, and saves write them back.
+// Nothing that one names is ever imported or called.
+struct Opaque {
+  std::string type;    // As Python names its class, where the pickle tells: "numpy.ndarray".
+  std::string pickle;  // A whole pickle of the object.
+  // The data of any tensors inside. The pickle names each by its position, as torch.save does.
+  std::vector<std::string> storages;
+
+  bool operator==(const Opaque&) const = default;
+};
+
 // A dict key. The integer 25 and the string "25" are different keys.
 using Key = std::variant<int64_t, std::string>;
 
@@ -39,8 +51,8 @@ class Tree {
   struct Dict : std::vector<std::pair<Key, Tree>> {
     using std::vector<std::pair<Key, Tree>>::vector;
   };
-  using Value =
-      std::variant<None, bool, int64_t, double, std::string, Bytes, List, Tuple, Dict, Tensors...>;
+  using Value = std::variant<None, bool, int64_t, double, std::string, Bytes, Opaque, List, Tuple,
+                             Dict, Tensors...>;
 
   Tree() = default;
   template <class T>

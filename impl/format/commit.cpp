@@ -1,0 +1,175 @@
+#include "format/commit.h"
+
+#include <algorithm>
+#include <map>
+#include <mutex>
+#include <random>
+#include <set>
+#include <utility>
+
+#include "format/pickle_opcodes.h"
+
+namespace shardproof::detail {
+namespace {
+
+constexpr std::string_view kHexDigits = "0123456789abcdef";
+constexpr size_t kSaveNameLength = 16;
+
+class LiveSaves {
+ public:
+  void add(const std::string& name) {
+    const std::lock_guard lock(mutex_);
+    names_.insert(name);
+  }
+  void remove(const std::string& name) {
+    const std::lock_guard lock(mutex_);
+    names_.erase(names_.find(name));
+  }
+  bool contains(const std::string& name) {
+    const std::lock_guard lock(mutex_);
+    return names_.contains(name);
+  }
+
+ private:
+  std::mutex mutex_;
+  std::multiset<std::string> names_;
+};
+
+LiveSaves& live_saves() {
+  static auto* saves = new LiveSaves;  // An abandoned save's thread may outlast `main`.
+  return *saves;
+}
+
+// The save of ours that makes a file of this name, or the empty string.
+std::string save_of(std::string_view file) {
+  const size_t end = file.rfind('.');
+  if (end == std::string_view::npos || end < kSaveNameLength) return {};
+  const std::string save(file.substr(end - kSaveNameLength, kSaveNameLength));
+  if (save.find_first_not_of(kHexDigits) != std::string::npos) return {};
+  const bool ours =
+      matches(file, "__#_" + save + ".distcp") || file == ".metadata." + save + ".tmp";
+  return ours ? save : std::string();
+}
+
+bool is_made_by_pytorch(std::string_view file) {
+  return matches(file, "__#_#.distcp") || is_rank_index(file) || file == ".metadata.tmp" ||
+         matches(file, "__#.metadata.tmp");
+}
+
+// For tidying up, which no save depends on.
+std::vector<std::string> names_in(const Folder& folder) {
+  try {
+    return folder.files().list(folder.path());
+  } catch (const Error&) {
+    return {};
+  }
+}
+
+}  // namespace
+
+std::string new_save_name() {
+  std::random_device random;
+  std::string name;
+  while (name.size() < kSaveNameLength) name += kHexDigits[random() % kHexDigits.size()];
+  return name;
+}
+
+Transaction::Transaction(Folder folder, std::string name)
+    : folder_(std::move(folder)), name_(std::move(name)) {
+  live_saves().add(name_);
+}
+
+Transaction::~Transaction() {
+  live_saves().remove(name_);
+}
+
+std::string Transaction::data_file(int rank) const {
+  return "__" + std::to_string(rank) + "_" + name_ + ".distcp";
+}
+
+// The index is read after the saves are known to be over, so it shows whether one of them counts.
+void Transaction::clear_debris() const {
+  std::map<std::string, std::vector<std::string>> files_by_save;
+  for (std::string& file : names_in(folder_)) {
+    const std::string save = save_of(file);
+    if (save.empty() || live_saves().contains(save)) continue;
+    files_by_save[save].push_back(std::move(file));
+  }
+  if (files_by_save.empty()) return;
+
+  if (const auto file = folder_.files().open(folder_ / kIndexName)) {
+    if (file->size() > kMaxPickleBytes) return;
+    std::string index(file->size(), '\0');
+    file->read(0, index.data(), file->size());
+    std::erase_if(files_by_save,
+                  [&](const auto& save) { return index.find(save.first) != std::string::npos; });
+  }
+  if (files_by_save.empty()) return;
+  // Until the index's name is durable, a power cut could bring back one that needs these files.
+  folder_.files().sync_folder(folder_.path());
+  for (const auto& [save, files] : files_by_save) {
+    for (const std::string& file : files) folder_.discard(file);
+  }
+}
+
+void Transaction::commit(const Index& index) const {
+  FileSystem& files = folder_.files();
+  const std::string draft = std::string(kIndexName) + "." + name_ + ".tmp";
+  bool renaming = false;
+  try {
+    check_data_files(index);
+    write_draft(index, draft);
+    renaming = true;
+    files.rename(folder_ / draft, folder_ / kIndexName);
+  } catch (const Error&) {
+    // A rename over a network can take effect and still report a failure.
+    if (renaming && !files.open(folder_ / draft)) throw;
+    folder_.discard(draft);
+    for (const std::string& file : index.files) folder_.discard(file);
+    throw;
+  }
+  files.sync_folder(folder_.path());
+  remove_superseded();
+}
+
+void Transaction::check_data_files(const Index& index) const {
+  std::vector<int64_t> sizes(index.files.size());
+  const auto note = [&](const Location& location) {
+    sizes[location.file] = std::max(sizes[location.file], location.offset + location.length);
+  };
+  for (const Item& item : index.items) {
+    if (!item.dtype) note(item.location);
+    for (const Chunk& chunk : item.chunks) note(chunk.location);
+  }
+  for (size_t i = 0; i < sizes.size(); ++i) {
+    if (sizes[i] == 0) continue;
+    const auto file = folder_.files().open(folder_ / index.files[i]);
+    if (file && file->size() == sizes[i]) continue;
+    throw Error(ErrorKind::io,
+                (folder_ / index.files[i]).string() + " was written with " +
+                    std::to_string(sizes[i]) + " bytes, but now " +
+                    (file ? "has " + std::to_string(file->size()) : "is missing") +
+                    "; all ranks must share the folder, and no other job may use it");
+  }
+}
+
+void Transaction::write_draft(const Index& index, const std::string& draft) const {
+  FileSystem& files = folder_.files();
+  const auto file = files.create(folder_ / draft);
+  file->append(encode(index));
+  file->sync_and_close();
+  files.sync_folder(folder_.path());
+  // Whoever made the folder may not have made its name durable.
+  if (!files.open(folder_ / kIndexName)) files.sync_folder(folder_ / "..");
+}
+
+void Transaction::remove_superseded() const {
+  for (const std::string& file : names_in(folder_)) {
+    const std::string save = save_of(file);
+    if (save.empty() ? is_made_by_pytorch(file) : !live_saves().contains(save)) {
+      folder_.discard(file);
+    }
+  }
+}
+
+}  // namespace shardproof::detail

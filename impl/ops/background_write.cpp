@@ -1,0 +1,88 @@
+#include "ops/background_write.h"
+
+#include <atomic>
+#include <future>
+#include <utility>
+
+#include "ops/record_writer.h"
+
+namespace shardproof::detail {
+
+struct BackgroundWrite::Shared {
+  std::shared_ptr<const Transaction> transaction;
+  std::string file;
+  std::atomic<int64_t> progress = 0;
+  // Set by the thread when it ends, and by an owner that gives up. The second removes the file.
+  std::atomic<bool> is_left = false;
+  std::promise<std::vector<Location>> promise;
+  std::future<std::vector<Location>> result = promise.get_future();
+
+  void step() {
+    ++progress;
+    if (is_left) throw Error(ErrorKind::io, "the save was abandoned");
+  }
+
+  void leave() {
+    if (is_left.exchange(true)) transaction->folder().discard(file);
+  }
+
+  std::vector<Location> write(bool clears_debris, Snapshot snapshot) {
+    const Folder& folder = transaction->folder();
+    folder.files().create_folder(folder.path());
+    if (clears_debris) transaction->clear_debris();
+    RecordWriter writer(folder, file, [this] { step(); });
+    std::vector<Location> locations;
+    locations.reserve(snapshot.records.size());
+    for (const Snapshot::Record& record : snapshot.records) {
+      step();
+      locations.push_back(writer.write(record.value, record.tensors));
+    }
+    snapshot = {};
+    writer.finish();
+    return locations;
+  }
+
+  void run(bool clears_debris, Snapshot snapshot) {
+    try {
+      std::vector<Location> locations = write(clears_debris, std::move(snapshot));
+      leave();
+      promise.set_value(std::move(locations));
+    } catch (...) {
+      transaction->folder().discard(file);
+      promise.set_exception(std::current_exception());
+    }
+  }
+};
+
+BackgroundWrite::BackgroundWrite(std::shared_ptr<const Transaction> transaction, int rank,
+                                 bool clears_debris, Snapshot snapshot)
+    : shared_(std::make_shared<Shared>()) {
+  shared_->file = transaction->data_file(rank);
+  shared_->transaction = std::move(transaction);
+  thread_ = std::thread(&Shared::run, shared_, clears_debris, std::move(snapshot));
+}
+
+BackgroundWrite::~BackgroundWrite() {
+  if (!thread_.joinable()) return;
+  shared_->leave();
+  if (shared_->result.wait_for(std::chrono::seconds(1)) == std::future_status::ready) {
+    thread_.join();
+  } else {
+    thread_.detach();
+  }
+}
+
+std::vector<Location> BackgroundWrite::finish(std::chrono::milliseconds patience) {
+  for (int64_t seen = shared_->progress;
+       shared_->result.wait_for(patience) != std::future_status::ready;) {
+    const int64_t progress = shared_->progress;
+    if (std::exchange(seen, progress) != progress) continue;
+    throw Error(ErrorKind::timeout,
+                "writing " + (shared_->transaction->folder() / shared_->file).string() +
+                    " has made no progress for " + std::to_string(patience.count()) + " ms");
+  }
+  thread_.join();
+  return shared_->result.get();
+}
+
+}  // namespace shardproof::detail

@@ -1,0 +1,242 @@
+#include "ops/save_job.h"
+
+#include <utility>
+
+#include "format/commit.h"
+#include "format/save_plan.h"
+#include "ops/assembly.h"
+#include "ops/background_write.h"
+#include "ops/census.h"
+#include "ops/record_writer.h"
+
+namespace shardproof::detail {
+namespace {
+
+constexpr int kLeader = 0;  // The member that names the save and commits it.
+
+std::string signature_of(const SaveRequest& request) {
+  std::string signature = request.call;
+  if (request.replicas_from) {
+    signature += ", replicas from " + std::to_string(*request.replicas_from);
+  }
+  if (request.old_key_rule) signature += ", keys as in PyTorch 2.3";
+  return signature;
+}
+
+class Save final : public SaveJob {
+ public:
+  Save(Transport& transport, const Folder& folder, const SaveRequest& request, const Views& own,
+       const std::function<std::string()>& describe)
+      : party_(transport, {request.call, signature_of(request)}), own_(own) {
+    const std::vector<std::string> manifests = party_.share(describe);
+    Findings findings;
+    merged_ = take_census(party_, manifests, own_, request.replicas_from, findings);
+    std::vector<std::string> names = party_.share([&] {
+      plan_ = plan_save(merged_, request.old_key_rule, findings);
+      findings.raise();
+      return is_leader() ? new_save_name() : "";
+    });
+    transaction_ = std::make_shared<Transaction>(folder, std::move(names[kLeader]));
+    tensors_.resize(plan_.records.size());
+  }
+
+  void run() override {
+    const Folder& folder = transaction_->folder();
+    party_.agree(
+        [&] {
+          if (!is_leader()) return;
+          folder.files().create_folder(folder.path());
+          transaction_->clear_debris();
+        },
+        ErrorKind::io);
+
+    RecordWriter writer(folder, transaction_->data_file(rank()));
+    std::vector<Location> locations;
+    const auto write = [&](const std::vector<int>& records) {
+      for (int number : mine(records)) {
+        locations.push_back(
+            writer.write(plan_.records[number].value, std::exchange(tensors_[number], {})));
+      }
+    };
+    try {
+      for (const std::vector<int>& records : plan_.rounds) {
+        Buffer memory;
+        assemble(records, [&] { memory = place(mine(records), false); }, [&] { write(records); });
+      }
+    } catch (const Error&) {
+      writer.discard();
+      throw;
+    }
+    conclude(party_, [&] {
+      try {
+        place(mine(plan_.direct), false);
+        write(plan_.direct);
+        writer.finish();
+      } catch (...) {
+        writer.discard();
+        throw;
+      }
+      return locations;
+    });
+  }
+
+  void start() override {
+    const std::vector<int> records = mine(writing_order());
+    Snapshot snapshot;
+    party_.agree([&] { snapshot.memory = place(records, true); }, ErrorKind::io);
+    for (const std::vector<int>& round : plan_.rounds) assemble(round, [] {}, [] {});
+    party_.agree(
+        [&] {
+          for (int number : records) {
+            snapshot.records.push_back(
+                {std::move(plan_.records[number].value), std::move(tensors_[number])});
+          }
+          background_.emplace(transaction_, rank(), is_leader(), std::move(snapshot));
+        },
+        ErrorKind::io);
+  }
+
+  void finish() override {
+    Party party(party_.transport(), {"wait", "wait for the save of " + transaction_->data_file(0)});
+    conclude(party, [&] { return background_->finish(party.transport().timeout); });
+  }
+
+ private:
+  bool is_leader() const { return party_.me() == kLeader; }
+  int rank() const { return party_.ranks()[party_.me()]; }
+
+  std::vector<int> mine(std::vector<int> records) const {
+    std::erase_if(records, [&](int number) { return plan_.records[number].writer != party_.me(); });
+    return records;
+  }
+
+  // All records, in the order in which their writers write them.
+  std::vector<int> writing_order() const {
+    std::vector<int> order;
+    for (const std::vector<int>& round : plan_.rounds) {
+      order.insert(order.end(), round.begin(), round.end());
+    }
+    order.insert(order.end(), plan_.direct.begin(), plan_.direct.end());
+    return order;
+  }
+
+  // Sets `tensors_` for the records, and returns the memory of those that are not the state's own:
+  // the payloads that need assembly and, with `copy`, all the others too.
+  Buffer place(const std::vector<int>& records, bool copy) {
+    const auto room_for = [&](const Payload& payload) {
+      constexpr int64_t kAlignment = 16;
+      if (payload.local && !copy) return int64_t{0};
+      return round_up(volume(payload.box.size) * dtype_of(payload)->size, kAlignment);
+    };
+    int64_t bytes = 0;
+    for (int number : records) {
+      for (const Payload& payload : plan_.records[number].payloads) bytes += room_for(payload);
+    }
+    Buffer memory = allocate_buffer(bytes);
+    std::byte* next = memory.data;
+    for (int number : records) {
+      for (const Payload& payload : plan_.records[number].payloads) {
+        View view = row_major_view(next, payload.box.size, dtype_of(payload));
+        next += room_for(payload);
+        if (payload.local) {
+          View source = view_of(own_, payload.local->region(payload.box));
+          if (copy) {
+            copy_values(view, source);
+          } else {
+            view = std::move(source);
+          }
+        }
+        tensors_[number].push_back(std::move(view));
+      }
+    }
+    return memory;
+  }
+
+  Dtype dtype_of(const Payload& payload) const { return merged_.spreads[payload.spread].dtype(); }
+
+  // Brings together the payloads of one round, which are placed once `before` has run.
+  void assemble(const std::vector<int>& records, const std::function<void()>& before,
+                const std::function<void()>& after) {
+    std::optional<Exchange> exchange;
+    party_.agree(
+        [&] {
+          before();
+          exchange.emplace(route(records));
+        },
+        ErrorKind::io);
+    party_.agree(
+        [&] {
+          exchange->run();
+          after();
+        },
+        ErrorKind::io);
+  }
+
+  Exchange route(const std::vector<int>& records) const {
+    Assembly assembly(party_, own_, merged_);
+    for (int number : records) {
+      const Record& record = plan_.records[number];
+      for (size_t i = 0; i < record.payloads.size(); ++i) {
+        const Payload& payload = record.payloads[i];
+        if (!payload.needs_assembly()) continue;
+        assembly.add(merged_.spreads[payload.spread], payload.box, {&record.writer, 1},
+                     record.writer == party_.me() ? &tensors_[number][i] : nullptr);
+      }
+    }
+    return assembly.finish();
+  }
+
+  // `complete` makes this member's file durable and returns its records' locations, or removes it.
+  void conclude(Party& party, const std::function<std::vector<Location>()>& complete) {
+    const auto report = [&] {
+      WireWriter out;
+      for (const Location& location : complete()) {
+        out.number(location.offset);
+        out.number(location.length);
+      }
+      return out.take();
+    };
+    std::vector<std::string> reports;
+    try {
+      reports = party.collect(kLeader, report, ErrorKind::io);
+    } catch (const Error& error) {
+      // Cut off from its peers, a rank cannot know that the leader has not gone on to commit.
+      if (is_leader() || error.kind() < ErrorKind::peer_lost) {
+        transaction_->folder().discard(transaction_->data_file(rank()));
+      }
+      throw;
+    }
+    party.agree([&] { commit(reports); }, ErrorKind::io);
+  }
+
+  void commit(const std::vector<std::string>& reports) {
+    if (!is_leader()) return;
+    for (int rank : party_.ranks()) plan_.index.files.push_back(transaction_->data_file(rank));
+    std::vector<WireReader> readers(reports.begin(), reports.end());
+    std::vector<Location> locations(plan_.records.size());
+    for (int number : writing_order()) {
+      const int writer = plan_.records[number].writer;
+      locations[number] = {writer, readers[writer].number(), readers[writer].number()};
+    }
+    set_locations(plan_, locations);
+    transaction_->commit(plan_.index);
+  }
+
+  Party party_;
+  const Views& own_;
+  Union merged_;
+  SavePlan plan_;
+  std::vector<std::vector<View>> tensors_;  // By record and payload, for this member's records.
+  std::shared_ptr<const Transaction> transaction_;
+  std::optional<BackgroundWrite> background_;
+};
+
+}  // namespace
+
+std::unique_ptr<SaveJob> plan_save_job(Transport& transport, const Folder& folder,
+                                       const SaveRequest& request, const Views& own,
+                                       const std::function<std::string()>& describe) {
+  return std::make_unique<Save>(transport, folder, request, own, describe);
+}
+
+}  // namespace shardproof::detail

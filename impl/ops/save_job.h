@@ -1,0 +1,43 @@
+// The rounds of a save, from the ranks' manifests to the commit. Free of LibTorch.
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <optional>
+#include <string>
+
+#include "format/folder.h"
+#include "state/manifest.h"
+#include "transport/transport.h"
+
+namespace shardproof::detail {
+
+struct SaveRequest {
+  std::string call;  // The public function's name.
+  std::optional<int> replicas_from;
+  bool old_key_rule = false;
+};
+
+// Every rank calls `run`; or every rank calls `start`, and later `finish`.
+class SaveJob {
+ public:
+  virtual ~SaveJob() = default;
+
+  // Writes and commits.
+  virtual void run() = 0;
+
+  // Copies what this rank is to write, and leaves the writing to a thread. The state's memory is
+  // not needed afterwards.
+  virtual void start() = 0;
+
+  // Waits for that thread, and commits.
+  virtual void finish() = 0;
+};
+
+// Agrees on what is to be written, and throws any refusal, without touching the folder. `describe`
+// returns this rank's encoded manifest; from then on `own` is the memory behind it.
+std::unique_ptr<SaveJob> plan_save_job(Transport& transport, const Folder& folder,
+                                       const SaveRequest& request, const Views& own,
+                                       const std::function<std::string()>& describe);
+
+}  // namespace shardproof::detail
