@@ -63,6 +63,7 @@ target_link_libraries(shardproof_library
 target_precompile_headers(shardproof_library PRIVATE <ATen/core/Tensor.h>)
 set_source_files_properties(${without_libtorch} PROPERTIES SKIP_PRECOMPILE_HEADERS ON)
 
+add_subdirectory(device)
 add_subdirectory(transport)
 
 if(SHARDPROOF_BUILD_TESTS)

@@ -28,14 +28,13 @@ struct Part {
   const State* like = nullptr;         // with these shards.
 };
 
-DeviceId mapped(DeviceId sender, const MapLocation& map, DeviceId group_device) {
+DeviceId mapped(DeviceId sender, const MapLocation& map) {
   for (const DeviceId key : {sender, DeviceId{sender.type}}) {
     for (const auto& [from, to] : map.devices) {
       if (to_id(from) == key) return to_id(to);
     }
   }
-  if (map.otherwise) return to_id(*map.otherwise);
-  return sender.type == group_device.type ? group_device : DeviceId{sender.type};
+  return map.otherwise ? to_id(*map.otherwise) : DeviceId{sender.type};
 }
 
 class Delivery {
@@ -118,10 +117,10 @@ class Delivery {
   }
 
   DeviceId device_for(int id) {
-    const DeviceId device =
-        mapped(source().tensors[id].device, *part_.fresh, party_.transport().device);
+    const DeviceId device = mapped(source().tensors[id].device, *part_.fresh);
     if (!device.is_meta()) require_data(id);
-    return device;
+    const DeviceId of_group = party_.transport().device;
+    return device == DeviceId{of_group.type} ? of_group : device;
   }
 
   void plan_fresh() {

@@ -6,10 +6,13 @@
 #include <ATen/ops/from_blob.h>
 #include <sys/mman.h>
 
+#include <algorithm>
 #include <array>
+#include <bit>
 #include <string>
 #include <utility>
 
+#include "device/host_copies.h"
 #include "shardproof/error.h"
 #include "state/aten_bridge.h"
 
@@ -56,6 +59,15 @@ View reinterpreted(View view, Dtype dtype) {
   view.size.push_back(parts);
   view.stride.push_back(1);
   return view;
+}
+
+// As integers, which every device can copy and fill, whatever the dtype.
+at::Tensor borrow_bits(View view) {
+  static const std::array integers = {dtype_named("uint8"), dtype_named("int16"),
+                                      dtype_named("int32"), dtype_named("int64")};
+  const auto width = static_cast<unsigned>(std::min<int>(view.dtype->size, sizeof(int64_t)));
+  view.conj = view.neg = false;
+  return borrow(reinterpreted(std::move(view), integers[std::countr_zero(width)]));
 }
 
 }  // namespace
@@ -117,14 +129,22 @@ Buffer allocate_buffer(int64_t bytes, DeviceId device) {
 }
 
 void copy_values(const View& to, const View& from) {
-  if (volume(to.size) == 0) return;
-  if (to.dtype != from.dtype || from.conj || from.neg) {
+  if (volume(to.size) == 0 || to.device.is_meta()) return;
+  if (from.device.is_host() && !to.device.is_host()) {
+    upload(to, from);
+  } else if (to.device.is_host() && !from.device.is_host()) {
+    download(from, [&](const Box& slab, const View& copy) { copy_values(to.part(slab), copy); });
+  } else if (to.dtype != from.dtype || from.conj || from.neg) {
     borrow(to).copy_(borrow(from));
-  } else if (to.device.is_host() && from.device.is_host()) {
+  } else if (to.device.is_host()) {
     copy_on_host(to, from);
   } else {
-    borrow(reinterpreted(to, byte_dtype())).copy_(borrow(reinterpreted(from, byte_dtype())));
+    start_copy(to, from);
   }
+}
+
+void start_copy(const View& to, const View& from) {
+  borrow_bits(to).copy_(borrow_bits(from), /*non_blocking=*/true);
 }
 
 void add_values(const View& to, const View& from) {
@@ -150,7 +170,7 @@ void add_values(const View& to, const View& from) {
 
 void zero_values(const View& to) {
   if (!to.device.is_host()) {
-    borrow(reinterpreted(to, byte_dtype())).zero_();
+    borrow_bits(to).zero_();
     return;
   }
   std::byte zero[kLargestElement] = {};

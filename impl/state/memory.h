@@ -19,10 +19,16 @@ struct Buffer {
 Buffer allocate_buffer(int64_t bytes, DeviceId device = {});
 
 // The functions below take views of one size that share no memory, on any devices. What they write
-// to the host is there when they return; on a device they are ordered by its current stream.
+// to the host is there when they return, and they have finished reading from the host. On a device
+// they are ordered by the calling thread's current stream.
 
 // Resolves `conj` and `neg` of the source, and converts dtypes as Tensor.copy_ does.
 void copy_values(const View& to, const View& from);
+
+// Queues a copy of the stored bytes on the device's current stream, and returns. The views have one
+// dtype. One is on a device; the other too, or else is a plain run of pinned memory, which is in use
+// until the stream gets there (device/streams.h).
+void start_copy(const View& to, const View& from);
 
 // `to += from`, in their dtype, which must have a `summed_as`.
 void add_values(const View& to, const View& from);

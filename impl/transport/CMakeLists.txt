@@ -1,5 +1,5 @@
-set(without_libtorch exchange.cpp party.cpp staging.cpp)
-target_sources(shardproof_library PRIVATE gloo.cpp group.cpp ${without_libtorch})
+set(without_libtorch deadline.cpp exchange.cpp party.cpp staging.cpp)
+target_sources(shardproof_library PRIVATE connect.cpp group.cpp ${without_libtorch})
 set_source_files_properties(${without_libtorch} TARGET_DIRECTORY shardproof_library
                             PROPERTIES SKIP_PRECOMPILE_HEADERS ON)
 

@@ -10,6 +10,11 @@ namespace {
 
 constexpr int64_t kAlignment = 64;
 
+// A batch is closed by the message that takes it to its limit.
+constexpr MessageLimits kLimits;
+constexpr int64_t kLargestBatch = kLimits.batch_bytes + std::max(kLimits.piece, kLimits.bucket) +
+                                  kLimits.batch_messages * kAlignment;
+
 }  // namespace
 
 Exchange::Exchange(Transport& transport, std::vector<Traffic> phases) : transport_(transport) {
@@ -26,6 +31,7 @@ Exchange::Exchange(Transport& transport, std::vector<Traffic> phases) : transpor
         phase.own_sources = std::move(views);
         continue;
       }
+      note_devices(views);
       auto& out = phase.shifts[(peer - me + size) % size].out = cut_into_batches(std::move(views));
       out_bytes = std::max(out_bytes, staged_bytes(out, false));
       steps = std::max(steps, out.size());
@@ -35,14 +41,44 @@ Exchange::Exchange(Transport& transport, std::vector<Traffic> phases) : transpor
         phase.own_targets = std::move(views);
         continue;
       }
+      note_devices(views);
       auto& in = phase.shifts[(me - peer + size) % size].in = cut_into_batches(std::move(views));
       in_bytes = std::max(in_bytes, staged_bytes(in, add));
       steps = std::max(steps, in.size());
     }
   }
-  for (size_t slot = 0; slot < std::min(steps, slots_.size()); ++slot) {
-    if (out_bytes > 0) slots_[slot].out = allocate_buffer(out_bytes, transport.device);
-    if (in_bytes > 0) slots_[slot].in = allocate_buffer(in_bytes, transport.device);
+  allocate_slots(std::min(steps, slots_.size()), out_bytes, in_bytes);
+}
+
+int64_t Exchange::most_staging_bytes() {
+  return 2 * kBatchesInFlight * kLargestBatch;
+}
+
+void Exchange::note_devices(const std::vector<View>& views) {
+  for (const View& view : views) {
+    if (!view.device.is_host()) gpu_ = view.device;
+  }
+}
+
+void Exchange::allocate_slots(size_t count, int64_t out_bytes, int64_t in_bytes) {
+  Buffer rest = transport_.staging;
+  const auto allocate = [&](int64_t bytes) {
+    if (bytes == 0) return Buffer();
+    if (transport_.device.is_host()) {
+      return gpu_.is_host() ? allocate_buffer(bytes) : allocate_pinned(bytes, gpu_);
+    }
+    return Buffer{rest.owner, std::exchange(rest.data, rest.data + kLargestBatch), rest.device};
+  };
+  for (size_t slot = 0; slot < count; ++slot) slots_[slot] = {allocate(out_bytes), allocate(in_bytes)};
+}
+
+template <class Work>
+void Exchange::attempt(const Work& work) {
+  if (failure_) return;
+  try {
+    work();
+  } catch (const std::exception& exception) {
+    failure_ = first_line(exception);
   }
 }
 
@@ -54,6 +90,7 @@ void Exchange::run() {
     }
     for (const auto& [distance, shift] : phase.shifts) run_shift(distance, shift, add);
   }
+  attempt([&] { staging_in_use_.wait(); });
   if (failure_) throw Error(ErrorKind::io, "a copy failed: " + *failure_);
 }
 
@@ -127,10 +164,12 @@ void Exchange::post(int distance, const Shift& shift, size_t step, bool add) {
       transfers.push_back({peer, true, data[i], batch[i].bytes});
       if (!needs_staging(batch[i], false)) continue;
       for (const Parcel& parcel : batch[i].parcels) {
-        write(packed(parcel, data[i]), parcel.view, false);
+        write_staged(packed(parcel, data[i]), parcel.view, false);
       }
     }
   }
+  // A backend on the host knows nothing of streams.
+  if (transport_.device.is_host()) attempt([&] { staging_in_use_.wait(); });
   transport_.post(transfers);
 }
 
@@ -141,21 +180,25 @@ void Exchange::finish(const Shift& shift, size_t step, bool add) {
   const std::vector<std::byte*> data = addresses(batch, slots_[step % slots_.size()].in, add);
   for (size_t i = 0; i < batch.size(); ++i) {
     if (!needs_staging(batch[i], add)) continue;
-    for (const Parcel& parcel : batch[i].parcels) write(parcel.view, packed(parcel, data[i]), add);
+    for (const Parcel& parcel : batch[i].parcels) {
+      write_staged(parcel.view, packed(parcel, data[i]), add);
+    }
   }
 }
 
-void Exchange::write(const View& to, const View& from, bool add) {
-  if (failure_) return;
-  try {
-    if (add) {
-      add_values(to, from);
-    } else {
-      copy_values(to, from);
-    }
-  } catch (const std::exception& exception) {
-    failure_ = first_line(exception);
+// One of the views is in a slot. Between a device and a pinned slot, the copy is only started.
+void Exchange::write_staged(const View& to, const View& from, bool add) {
+  const bool crosses = transport_.device.is_host() && to.device != from.device;
+  if (crosses && !add && !from.conj && !from.neg) {
+    attempt([&] { start_copy(to, from); });
+  } else {
+    write(to, from, add);
   }
+  attempt([&] { staging_in_use_.mark(to.device.is_host() ? from.device : to.device); });
+}
+
+void Exchange::write(const View& to, const View& from, bool add) {
+  attempt([&] { add ? add_values(to, from) : copy_values(to, from); });
 }
 
 }  // namespace shardproof::detail

@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include "device/streams.h"
 #include "layout/messages.h"
 #include "state/memory.h"
 #include "transport/transport.h"
@@ -31,7 +32,12 @@ class Exchange {
   // receives everything, so that no peer is left waiting, and then throws Error (io).
   void run();
 
+  // The size of Transport::staging.
+  static int64_t most_staging_bytes();
+
  private:
+  static constexpr size_t kBatchesInFlight = 2;
+
   // At shift s, a rank sends to the one s places after it and receives from the one s before.
   struct Shift {
     std::vector<Batch> out;
@@ -47,6 +53,8 @@ class Exchange {
     Buffer in;
   };
 
+  void allocate_slots(size_t count, int64_t out_bytes, int64_t in_bytes);
+  void note_devices(const std::vector<View>& views);
   bool needs_staging(const Message& message, bool add) const;
   int64_t staged_bytes(const std::vector<Batch>& batches, bool add) const;
   std::vector<std::byte*> addresses(const Batch& batch, const Buffer& staging, bool add) const;
@@ -54,11 +62,18 @@ class Exchange {
   void run_shift(int distance, const Shift& shift, bool add);
   void post(int distance, const Shift& shift, size_t step, bool add);
   void finish(const Shift& shift, size_t step, bool add);
+  void write_staged(const View& to, const View& from, bool add);
   void write(const View& to, const View& from, bool add);
+
+  // Runs local work, unless some has failed before.
+  template <class Work>
+  void attempt(const Work& work);
 
   Transport& transport_;
   std::vector<Phase> phases_;
-  std::array<Slot, 2> slots_;  // One for each batch in flight.
+  DeviceId gpu_;  // One that holds some of what is sent or received, or else the host.
+  std::array<Slot, kBatchesInFlight> slots_;
+  Fence staging_in_use_;  // Marks the device's copies to and from the slots.
   std::optional<std::string> failure_;
 };
 

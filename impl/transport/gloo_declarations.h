@@ -1,6 +1,6 @@
 // Just enough of Gloo for ProcessGroupGloo.hpp to compile, where LibTorch holds Gloo's code but
-// does not ship its headers. Only gloo.cpp sees this, and it neither makes nor calls any of these
-// types.
+// does not ship its headers. Only connect.cpp sees this, and it neither makes nor calls any of
+// these types.
 #pragma once
 
 #include <chrono>

@@ -1,5 +1,7 @@
 #include "shardproof/group.h"
 
+#include <c10/core/DeviceGuard.h>
+
 #include <torch/csrc/distributed/c10d/Backend.hpp>
 
 #include <algorithm>
@@ -14,6 +16,8 @@
 #include "state/aten_bridge.h"
 #include "state/memory.h"
 #include "transport/backend_error.h"
+#include "transport/deadline.h"
+#include "transport/exchange.h"
 #include "transport/transport.h"
 
 namespace shardproof {
@@ -23,6 +27,7 @@ using std::chrono::milliseconds;
 
 // To c10d, a timeout of zero means none.
 constexpr milliseconds kShortestWait{1};
+constexpr milliseconds kLongestFarewell{10'000};
 
 void wait_for(c10d::Work& work, milliseconds timeout) {
   if (!work.wait(std::max(timeout, kShortestWait))) throw std::runtime_error("it was aborted");
@@ -30,18 +35,40 @@ void wait_for(c10d::Work& work, milliseconds timeout) {
 
 class BackendTransport final : public Transport {
  public:
-  explicit BackendTransport(c10::intrusive_ptr<c10d::Backend> backend)
-      : backend_(std::move(backend)) {}
+  BackendTransport(c10::intrusive_ptr<c10d::Backend> backend, at::Device buffers)
+      : backend_(std::move(backend)) {
+    device = detail::allocate_buffer(1, detail::to_id(buffers)).device;
+    if (device.is_host() || backend_->getSize() == 1) return;
+    staging = detail::allocate_buffer(detail::Exchange::most_staging_bytes(), device);
+    alarm_.emplace([this] { abort(); });
+  }
+
+  // NCCL's own destructor aborts, which may lose a last message that is still on its way.
+  ~BackendTransport() override {
+    alarm_.reset();
+    if (device.is_host() || failure_ || backend_.use_count() > 1) return;
+    attempt([&] {
+      detail::finishes_within(std::min(timeout, kLongestFarewell),
+                              [backend = backend_, gpu = detail::to_device(device)] {
+                                const c10::DeviceGuard guard(gpu);
+                                backend->shutdown();
+                              });
+    });
+  }
 
   c10d::Backend& backend() const { return *backend_; }
 
   void post(const std::vector<Transfer>& batch) override {
     if (failure_) throw Error(*failure_);
+    const c10::DeviceGuard guard(detail::to_device(device));
+    if (alarm_) alarm_->set(timeout);
     Flight& flight = flights_.emplace_back();
+    const bool coalesce = backend_->supportsCoalescing();
+    bool is_open = false;
     int peer = position;
     try {
-      const bool coalesce = backend_->supportsCoalescing();
       if (coalesce) backend_->startCoalescing();
+      is_open = coalesce;
       for (const Transfer& transfer : batch) {
         peer = transfer.peer;
         std::vector<at::Tensor> tensors = {detail::borrow(
@@ -51,16 +78,20 @@ class BackendTransport final : public Transport {
                                       : backend_->recv(tensors, peer, kTag);
         if (!coalesce) flight.works.push_back({std::move(work), peer});
       }
-      if (coalesce) flight.works.push_back({backend_->endCoalescing(), peer});
+      if (std::exchange(is_open, false)) flight.works.push_back({backend_->endCoalescing(), peer});
     } catch (const std::exception& exception) {
+      // NCCL's groups belong to the thread: an open one would swallow every later call.
+      if (is_open) attempt([&] { backend_->endCoalescing(); });
       fail("reaching rank " + std::to_string(ranks[peer]), exception);
     }
   }
 
   void wait() override {
     if (failure_) throw Error(*failure_);
+    const c10::DeviceGuard guard(detail::to_device(device));
     for (Posted& posted : flights_.front().works) {
       try {
+        if (alarm_) watch(*posted.work);
         if (posted.work) wait_for(*posted.work, timeout);
         posted.work.reset();
       } catch (const std::exception& exception) {
@@ -68,6 +99,7 @@ class BackendTransport final : public Transport {
       }
     }
     flights_.pop_front();
+    if (alarm_ && flights_.empty()) alarm_->clear();
   }
 
  private:
@@ -95,9 +127,29 @@ class BackendTransport final : public Transport {
     }
   }
 
+  // NCCL's own wait looks only once a millisecond, and takes an aborted transfer for a good one.
+  void watch(c10d::Work& work) {
+    alarm_->set(timeout);
+    detail::poll_until([&] { return alarm_->has_rung() || work.isCompleted(); });
+    if (alarm_->has_rung()) throw std::runtime_error("it was aborted");
+  }
+
+  void abort() {
+    attempt([&] {
+      const c10::DeviceGuard guard(detail::to_device(device));
+      backend_->abort();
+    });
+  }
+
   [[noreturn]] void fail(const std::string& activity, const std::exception& exception) {
-    failure_ = detail::backend_error(activity, exception);
-    attempt([&] { backend_->abort(); });
+    if (alarm_) alarm_->clear();
+    if (alarm_ && alarm_->has_rung()) {
+      failure_ = Error(ErrorKind::timeout, "timed out while " + activity + ": no answer in " +
+                                               std::to_string(timeout.count()) + " ms");
+    } else {
+      failure_ = detail::backend_error(activity, exception);
+      abort();
+    }
     if (backend_->getBackendName() == "gloo") close_gloo_connections();
     for (const Flight& flight : flights_) {
       for (const Posted& posted : flight.works) {
@@ -120,6 +172,10 @@ class BackendTransport final : public Transport {
   c10::intrusive_ptr<c10d::Backend> backend_;
   std::deque<Flight> flights_;
   std::optional<Error> failure_;
+
+  // On a GPU. Set while a batch is in flight, when a silent peer can block the host in many places:
+  // in NCCL's first contact with it, or in any CUDA call that waits for running kernels.
+  std::optional<detail::Alarm> alarm_;
 };
 
 class PendingWork final : public Pending {
@@ -141,8 +197,14 @@ class PendingWork final : public Pending {
 
 }  // namespace
 
-Group::Group(const c10::intrusive_ptr<c10d::Backend>& backend, GroupOptions options)
-    : transport_(std::make_shared<BackendTransport>(backend)) {
+Group::Group(const c10::intrusive_ptr<c10d::Backend>& backend, GroupOptions options) {
+  if (backend->getBackendName() == "nccl" && options.device.is_cpu()) {
+    throw Error(ErrorKind::unsupported, "Group: NCCL needs options.device to be this rank's GPU");
+  }
+  if (backend->getBackendName() == "gloo" && !options.device.is_cpu()) {
+    throw Error(ErrorKind::unsupported,
+                "Group: Gloo needs options.device to be the CPU, wherever the tensors are");
+  }
   std::vector<int>& ranks = options.ranks;
   if (ranks.empty()) {
     ranks.resize(backend->getSize());
@@ -154,9 +216,9 @@ Group::Group(const c10::intrusive_ptr<c10d::Backend>& backend, GroupOptions opti
                                             std::to_string(backend->getSize()) +
                                             " ranks, and needs as many distinct global ones");
   }
+  transport_ = std::make_shared<BackendTransport>(backend, options.device);
   transport_->ranks = std::move(ranks);
   transport_->position = backend->getRank();
-  transport_->device = detail::allocate_buffer(1, detail::to_id(options.device)).device;
   transport_->timeout = options.timeout;
 }
 

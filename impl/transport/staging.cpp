@@ -1,5 +1,6 @@
 #include "transport/staging.h"
 
+#include "device/host_copies.h"
 #include "format/crc32.h"
 
 namespace shardproof::detail {
@@ -11,7 +12,11 @@ constexpr int64_t kRunBytes = 1 << 20;
 }  // namespace
 
 void HostStaging::stream(const View& view, const std::function<void(std::string_view)>& consume) {
-  if (view.device.is_host() && view.is_plain_run()) {
+  if (view.bytes() == 0) return;
+  if (!view.device.is_host()) {
+    return download(view, [&](const Box&, const View& copy) { stream(copy, consume); });
+  }
+  if (view.is_plain_run()) {
     const std::string_view all(reinterpret_cast<const char*>(view.data), view.bytes());
     for (size_t done = 0; done < all.size(); done += kRunBytes) {
       consume(all.substr(done, kRunBytes));

@@ -12,7 +12,7 @@ namespace shardproof::detail {
 class HostStaging {
  public:
   // Calls `consume` with consecutive runs of the view's values. A run is valid only during the
-  // call.
+  // call. From a device, the next run is copied meanwhile, and `consume` must not use a device.
   void stream(const View& view, const std::function<void(std::string_view)>& consume);
 
   // The CRC32 of those bytes.

@@ -6,7 +6,7 @@
 #include <cstdint>
 #include <vector>
 
-#include "layout/view.h"
+#include "state/memory.h"
 
 namespace shardproof {
 
@@ -22,10 +22,11 @@ class Transport {
 
   virtual ~Transport() = default;
 
-  // Starts the transfers together. Their memory must stay until they are waited for.
+  // Starts the transfers together; on a GPU, after what its current stream has queued. Their memory
+  // must stay until they are waited for.
   virtual void post(const std::vector<Transfer>& batch) = 0;
 
-  // Waits for the oldest batch that has not been waited for.
+  // Blocks the host until the oldest batch that has not been waited for is complete.
   //
   // When this or `post` throws Error (peer_lost, timeout), no transfer is running any more, the
   // peers have been cut off so that they fail too, and every later call throws the same.
@@ -34,6 +35,7 @@ class Transport {
   std::vector<int> ranks;  // Global.
   int position = 0;        // This rank's, in `ranks`.
   detail::DeviceId device;
+  detail::Buffer staging;  // On a GPU: what exchanges stage in, so that they allocate nothing there.
   std::chrono::milliseconds timeout{};
 };
 

@@ -27,7 +27,8 @@ struct GroupOptions {
   std::vector<int> ranks;
 
   // Where the backend wants its buffers: the CPU for Gloo, the rank's GPU for NCCL. Data that
-  // lives elsewhere is staged through bounded buffers on this device.
+  // lives elsewhere is staged through bounded buffers on this device. A group on a GPU allocates
+  // them (24 MiB) when it is made.
   c10::Device device = c10::kCPU;
 
   // How long any one wait for a peer may take before the operation fails with `timeout`.
@@ -38,16 +39,26 @@ struct GroupOptions {
 // takes part. After `peer_lost` or `timeout` the group is spent, and a new one is needed.
 class Group {
  public:
+  // An NCCL backend must be connected already (eagerConnectSingleDevice). Unless it was made under
+  // TORCH_NCCL_BLOCKING_WAIT=1, its watchdog may end the process when a peer is lost.
   explicit Group(const c10::intrusive_ptr<c10d::Backend>& backend, GroupOptions options = {});
 
   // Connects the `options.ranks` (required) over Gloo on that network interface, as global rank
-  // `rank`. They meet through a file that all of them can reach and no other group has used.
+  // `rank`. They meet through a file that all of them can reach and no other group has used. An
+  // empty interface leaves the choice to Gloo. Tensors on a GPU travel through pinned host memory.
   static Group gloo(const std::filesystem::path& meeting_file, int rank, GroupOptions options,
                     const std::string& interface = "lo");
 
   // The same, meeting through a store whose keys no other group uses.
   static Group gloo(const c10::intrusive_ptr<c10d::Store>& store, int rank, GroupOptions options,
                     const std::string& interface = "lo");
+
+  // Connects the `options.ranks` over NCCL, on the GPU `options.device` or, if that names none, the
+  // thread's current one. NCCL's own variables, such as NCCL_SOCKET_IFNAME, apply. Throws Error
+  // (unsupported) without CUDA or a GPU. It sets an environment variable for a moment, so no other
+  // thread may be reading the environment.
+  static Group nccl(const std::filesystem::path& meeting_file, int rank, GroupOptions options);
+  static Group nccl(const c10::intrusive_ptr<c10d::Store>& store, int rank, GroupOptions options);
 
   int rank() const;  // Global.
   const std::vector<int>& ranks() const;

@@ -3,6 +3,9 @@
 // Rank numbers are global. Every function waits for the pending tensors that it uses, returns
 // finished data, and throws Error. Keys, shapes and dtypes are checked before a destination
 // changes, and a refusal reaches every rank that takes part as the same error.
+//
+// On a GPU, tensors are read and written in the order of the calling thread's current stream, so
+// results are ready on that stream. No function waits for any other stream.
 #pragma once
 
 #include <chrono>
@@ -16,7 +19,9 @@
 
 namespace shardproof {
 
-// Where received tensors are allocated. By default, on the sender's kind of device.
+// Where received tensors are allocated. By default, on the sender's kind of device: a tensor from
+// any GPU arrives on the group's, or under Gloo on the thread's current one. So does one that is
+// mapped to a GPU without an index.
 struct MapLocation {
   // Sender's device to receiver's. A source without an index matches every device of its type.
   std::vector<std::pair<at::Device, at::Device>> devices;

@@ -1,0 +1,122 @@
+// Connects a group over Gloo or NCCL. The only file that names Gloo's backend.
+#include <c10/core/DeviceGuard.h>
+
+#include <torch/csrc/distributed/c10d/FileStore.hpp>
+#include <torch/csrc/distributed/c10d/ProcessGroupGloo.hpp>
+
+#include <sched.h>
+
+#include <algorithm>
+#include <future>
+#include <utility>
+
+#include "shardproof/accelerator.h"
+#include "shardproof/group.h"
+#include "transport/backend_error.h"
+#include "transport/deadline.h"
+
+namespace shardproof {
+namespace {
+
+int position_of(const std::string& function, int rank, const std::vector<int>& ranks) {
+  const auto found = std::find(ranks.begin(), ranks.end(), rank);
+  if (found == ranks.end()) {
+    throw Error(ErrorKind::unsupported,
+                function + ": rank " + std::to_string(rank) + " is not among options.ranks");
+  }
+  return static_cast<int>(found - ranks.begin());
+}
+
+// Gloo's I/O thread spins while another thread holds a connection's lock. Where cores are scarce it
+// preempts that very thread on waking, and every small message costs a time slice. Batch
+// scheduling, which it inherits from the thread that makes the device, keeps its share but stops
+// the preemption.
+auto create_device(const std::string& interface) {
+  const auto create = [&] {
+#ifdef SCHED_BATCH
+    const sched_param no_priority = {};
+    if (sched_getscheduler(0) == SCHED_OTHER) sched_setscheduler(0, SCHED_BATCH, &no_priority);
+#endif
+    return interface.empty() ? c10d::ProcessGroupGloo::createDefaultDevice()
+ : c10d::ProcessGroupGloo::createDeviceForInterface(interface);
+  };
+  return std::async(std::launch::async, create).get();
+}
+
+c10::intrusive_ptr<c10d::Store> meet_through(const std::string& function,
+                                             const std::filesystem::path& file, int rank,
+                                             const GroupOptions& options) {
+  position_of(function, rank, options.ranks);
+  try {
+    auto store =
+        c10::make_intrusive<c10d::FileStore>(file.string(), static_cast<int>(options.ranks.size()));
+    store->setTimeout(options.timeout);
+    return store;
+  } catch (const std::exception& exception) {
+    throw Error(ErrorKind::io,
+                function + ": cannot use " + file.string() + ": " + detail::first_line(exception));
+  }
+}
+
+// With its index.
+at::Device gpu_for_nccl(at::Device wanted) {
+  const auto refusal = [](const std::string& reason) {
+    return Error(ErrorKind::unsupported, "Group::nccl: " + reason);
+  };
+  const Accelerator* gpus = accelerator();
+  if (gpus == nullptr) throw refusal("this build of shardproof has no CUDA");
+  if (gpus->count() == 0) throw refusal("this process sees no GPU");
+  if (wanted.is_cpu()) wanted = at::Device(gpus->type());
+  if (wanted.type() != gpus->type() || wanted.index() >= gpus->count()) {
+    throw refusal("options.device is " + wanted.str() + ", which is not one of the " +
+                  std::to_string(gpus->count()) + " GPUs that this process sees");
+  }
+  return wanted.has_index() ? wanted : c10::impl::VirtualGuardImpl(wanted.type()).getDevice();
+}
+
+}  // namespace
+
+Group Group::gloo(const std::filesystem::path& meeting_file, int rank, GroupOptions options,
+                  const std::string& interface) {
+  const auto store = meet_through("Group::gloo", meeting_file, rank, options);
+  return gloo(store, rank, std::move(options), interface);
+}
+
+Group Group::gloo(const c10::intrusive_ptr<c10d::Store>& store, int rank, GroupOptions options,
+                  const std::string& interface) {
+  const int position = position_of("Group::gloo", rank, options.ranks);
+  c10::intrusive_ptr<c10d::Backend> backend;
+  try {
+    auto settings = c10d::ProcessGroupGloo::Options::create(options.timeout);
+    settings->devices.push_back(create_device(interface));
+    backend = c10::make_intrusive<c10d::ProcessGroupGloo>(
+        store, position, static_cast<int>(options.ranks.size()), settings);
+  } catch (const std::exception& exception) {
+    throw detail::backend_error("connecting rank " + std::to_string(rank) + " on " + (interface.empty() ? "Gloo's default interface" : interface),
+                                exception);
+  }
+  return Group(backend, std::move(options));
+}
+
+Group Group::nccl(const std::filesystem::path& meeting_file, int rank, GroupOptions options) {
+  const auto store = meet_through("Group::nccl", meeting_file, rank, options);
+  return nccl(store, rank, std::move(options));
+}
+
+Group Group::nccl(const c10::intrusive_ptr<c10d::Store>& store, int rank, GroupOptions options) {
+  const int position = position_of("Group::nccl", rank, options.ranks);
+  options.device = gpu_for_nccl(options.device);
+  const auto backend = std::make_shared<c10::intrusive_ptr<c10d::Backend>>();
+  try {
+    const bool connected = detail::finishes_within(options.timeout, [=] {
+      *backend = accelerator()->connect(store, position, static_cast<int>(options.ranks.size()),
+                                        options.device.index(), options.timeout);
+    });
+    if (!connected) throw std::runtime_error("not every rank came before the timeout");
+  } catch (const std::exception& exception) {
+    throw detail::backend_error("connecting rank " + std::to_string(rank) + " over NCCL", exception);
+  }
+  return Group(*backend, std::move(options));
+}
+
+}  // namespace shardproof
