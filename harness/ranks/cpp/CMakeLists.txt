@@ -5,13 +5,17 @@ add_library(shardproof_rank STATIC
   main.cpp
   raw_memory.cpp
   reporting.cpp
+  stacks.cpp
   subject.cpp)
 add_library(shardproof::rank ALIAS shardproof_rank)
 target_include_directories(shardproof_rank PUBLIC include)
 target_link_libraries(shardproof_rank
   PUBLIC shardproof::shardproof
-  PRIVATE shardproof_protocol Deflate::deflate)
+  PRIVATE shardproof_protocol Deflate::deflate ${CMAKE_DL_LIBS})
 target_precompile_headers(shardproof_rank PRIVATE <ATen/core/Tensor.h> <nlohmann/json.hpp>)
+set_source_files_properties(stacks.cpp PROPERTIES SKIP_PRECOMPILE_HEADERS ON)
+# So that the stack of a rank that hangs has the names of the program's functions.
+target_link_options(shardproof_rank INTERFACE -rdynamic)
 
 add_executable(shardproof-reference reference.cpp)
 target_link_libraries(shardproof-reference PRIVATE shardproof::rank)

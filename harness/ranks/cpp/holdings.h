@@ -4,7 +4,7 @@
 #include <map>
 
 #include "protocol/channel.h"
-#include "shardproof/state.h"
+#include "shardproof/checkpoint.h"
 #include "values/node.h"
 
 namespace harness {
@@ -43,6 +43,8 @@ class Holdings {
   // Each tensor comes as the paths that lead to it.
   void unsettle(const std::string& name, const std::vector<std::vector<std::vector<Key>>>& tensors);
   void settle();
+
+  std::unique_ptr<shardproof::AsyncSave> async_save;  // Until it is waited on.
 
  private:
   std::map<std::string, std::shared_ptr<Held>> states_;

@@ -12,6 +12,7 @@
 #include "ranks/cpp/calling.h"
 #include "ranks/cpp/raw_memory.h"
 #include "ranks/cpp/reporting.h"
+#include "ranks/cpp/stacks.h"
 
 namespace harness {
 namespace {
@@ -63,11 +64,13 @@ class Rank {
     }
     rank_ = message.at("rank");
     meeting_folder_ = message.at("meeting_folder").get<std::string>();
+    write_stacks_on_signal(message.at("stack_signal"), message.at("stack_file"));
     subject_ = shardproof::make_subject();
     return {{"protocol", kProtocolVersion},
             {"versions", {{"torch", TORCH_VERSION}, {"backend", "gloo of torch " TORCH_VERSION}}},
             {"functions", Json::array({"gather", "local", "send", "recv", "broadcast",
-                                       "consolidate", "save", "load"})},
+                                       "consolidate", "save", "save_async", "load"})},
+            {"stacks", true},
             {"devices", Json::array({"cpu", "meta"})}};
   }
 
@@ -124,8 +127,13 @@ class Rank {
     if (const Held* into = call.into ? holdings_.find(*call.into) : nullptr) {
       collect_local_tensors(into->state, templates_);
     }
+    if (message.value("gated", false)) {
+      channel_.send(Json::object());
+      channel_.receive();
+    }
+    const auto start = Clock::now();
     const auto thrown = make_call(*subject_, call, {*group_, options, timeout}, holdings_);
-    if (!thrown) return Json::object();
+    if (!thrown) return {{"seconds", std::chrono::duration<double>(Clock::now() - start).count()}};
     return {{"raised",
              {{"type", thrown->type},
               {"message", thrown->message},

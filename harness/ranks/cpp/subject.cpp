@@ -47,6 +47,10 @@ State Subject::consolidate(const State&, int, const Context&) {
 void Subject::save(const State&, const Path&, const SaveOptions&, const Context&) {
   lacks("save");
 }
+std::unique_ptr<AsyncSave> Subject::save_async(const State&, const Path&, const SaveOptions&,
+                                               const Context&) {
+  lacks("save_async");
+}
 State Subject::load(const Path&, const LoadOptions&, const Context&) {
   lacks("load");
 }
@@ -93,6 +97,12 @@ State ReferenceSubject::consolidate(const State& state, int to, const Context& c
 void ReferenceSubject::save(const State& state, const Path& folder, const SaveOptions& options,
                             const Context& context) {
   shardproof::save(state, folder, context.group, with_step_options(options, context));
+}
+
+std::unique_ptr<AsyncSave> ReferenceSubject::save_async(const State& state, const Path& folder,
+                                                        const SaveOptions& options,
+                                                        const Context& context) {
+  return shardproof::save_async(state, folder, context.group, with_step_options(options, context));
 }
 
 State ReferenceSubject::load(const Path& folder, const LoadOptions& options,

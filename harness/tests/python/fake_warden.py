@@ -57,6 +57,8 @@ class FakeWarden:
 
     def hello(self, device="cpu"):
         place = {"rank": 0, "ranks": 1, "meeting_folder": self.folder}
+        place |= {"local_rank": 0, "local_ranks": 1, "interface": "lo"}
+        place |= {"stack_signal": 41, "stack_file": f"{self.folder}/stacks"}
         return self.ask("hello", protocol=1, backend="gloo", device=device, **place)
 
     def build(self, name, tree, tensors=(), contents=(), watched=False):

@@ -2,18 +2,22 @@
 
 from __future__ import annotations
 
-from typing import Any
+from functools import partial
+from types import ModuleType
+from typing import Any, Callable
 
 from . import trees
+from .answers import Skip
 from .channel import Json
 from .holdings import Held, Holdings
+from .subject import functions_of
 
 
 def _map_location(devices: dict[str, str]) -> str | dict[str, str]:
     return devices["*"] if list(devices) == ["*"] else devices
 
 
-def arguments_for(call: Json, holdings: Holdings) -> tuple[tuple[Any, ...], dict[str, Any]]:
+def _arguments_for(call: Json, holdings: Holdings) -> tuple[tuple[Any, ...], dict[str, Any]]:
     """The positional and keyword arguments, except `group`."""
     function = call["function"]
     source = holdings[call["from"]].state if "from" in call else None
@@ -27,6 +31,7 @@ def arguments_for(call: Json, holdings: Holdings) -> tuple[tuple[Any, ...], dict
         "recv": (peer,),
         "broadcast": (source, peer),
         "save": (source, path),
+        "save_async": (source, path),
         "load": (template, path),
     }[function]
 
@@ -46,7 +51,21 @@ def arguments_for(call: Json, holdings: Holdings) -> tuple[tuple[Any, ...], dict
     return positional, {**options, **trees.decode(call["options"])}
 
 
+def bind(call: Json, subject: ModuleType, holdings: Holdings, group: Any) -> Callable[[], Any]:
+    """The subject's function with its arguments."""
+    name = call["function"]
+    if name == "wait":
+        handle, holdings.async_save = holdings.async_save, None
+        return lambda: handle.result()
+    if name not in functions_of(subject):
+        raise Skip(f"the subject has no {name}")
+    positional, options = _arguments_for(call, holdings)
+    return partial(getattr(subject, name), *positional, **{"group": group, **options})
+
+
 def keep_result(call: Json, result: Any, holdings: Holdings) -> None:
+    if call["function"] == "save_async":
+        holdings.async_save = result
     if "into" not in call:
         return
     if call["into"] not in holdings:

@@ -25,6 +25,7 @@ class Held:
 class Holdings:
     def __init__(self) -> None:
         self._states: dict[str, Held] = {}
+        self.async_save: Any = None  # What save_async returned, until it is waited on.
 
     def __contains__(self, name: object) -> bool:
         return name in self._states

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import platform
+import time
 
 import torch
 
-from .answers import Fault, Skip
+from .answers import Fault
 from .blame import describe_raised
 from .building import build_state, overwrite_state
-from .calling import arguments_for, keep_result
+from .calling import bind, keep_result
 from .channel import Channel, Json
 from .groups import Groups, Team, set_timeout
 from .holdings import Holdings
@@ -59,6 +60,7 @@ class Rank:
                 "backend": f"{self._backend} of torch {torch.__version__}",
             },
             "functions": functions_of(self._subject),
+            "stacks": True,
             "devices": ["cpu", "meta"],
             # A user's module may keep groups, and much else, from one case to the next.
             "fresh_groups": self._is_built_in,
@@ -93,19 +95,22 @@ class Rank:
 
     def _call(self, call: Json) -> Json:
         name, team = call["function"], self._joined()
-        if name not in functions_of(self._subject):
-            raise Skip(f"the subject has no {name}")
+        function = bind(call, self._subject, self._holdings, team.group)
         set_timeout(team, call["timeout"])
         if call.get("into") in self._holdings:
             locals_ = self._holdings[call["into"]].local_tensors()
             self._template_memory += [local.untyped_storage() for local in locals_]
-        positional, options = arguments_for(call, self._holdings)
+        if call.get("gated"):
+            self._channel.send({})
+            self._channel.receive()
+        start = time.perf_counter()
         try:
-            result = getattr(self._subject, name)(*positional, **{"group": team.group, **options})
+            result = function()
         except BaseException as error:
             return {"raised": describe_raised(error, name, self._is_built_in)}
+        seconds = time.perf_counter() - start
         keep_result(call, result, self._holdings)
-        return {}
+        return {"seconds": seconds}
 
     def _make_report(self, request: Json) -> tuple[Json, bytes]:
         names = [name for name in request["states"] if name in self._holdings]

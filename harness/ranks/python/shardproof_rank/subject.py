@@ -12,7 +12,17 @@ from types import ModuleType
 from .answers import Fault
 
 BUILT_IN = "pytorch"
-FUNCTIONS = ("gather", "local", "send", "recv", "broadcast", "consolidate", "save", "load")
+FUNCTIONS = (
+    "gather",
+    "local",
+    "send",
+    "recv",
+    "broadcast",
+    "consolidate",
+    "save",
+    "save_async",
+    "load",
+)
 
 
 def _import_file(file: Path) -> ModuleType:

@@ -45,6 +45,9 @@ class Subject {
   virtual State consolidate(const State& state, int to, const Context& context);
   virtual void save(const State& state, const Path& folder, const SaveOptions& options,
                     const Context& context);
+  // The handle's `wait` is called at the scenario's wait step.
+  virtual std::unique_ptr<AsyncSave> save_async(const State& state, const Path& folder,
+                                                const SaveOptions& options, const Context& context);
   virtual State load(const Path& folder, const LoadOptions& options, const Context& context);
   virtual void load_into(State& destination, const Path& folder, const LoadOptions& options,
                          const Context& context);
@@ -66,6 +69,9 @@ class ReferenceSubject : public Subject {
   State consolidate(const State& state, int to, const Context& context) override;
   void save(const State& state, const Path& folder, const SaveOptions& options,
             const Context& context) override;
+  std::unique_ptr<AsyncSave> save_async(const State& state, const Path& folder,
+                                        const SaveOptions& options,
+                                        const Context& context) override;
   State load(const Path& folder, const LoadOptions& options, const Context& context) override;
   void load_into(State& destination, const Path& folder, const LoadOptions& options,
                  const Context& context) override;

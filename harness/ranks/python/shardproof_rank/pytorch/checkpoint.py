@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, Callable
 
 import torch.distributed as dist
 import torch.distributed.checkpoint as dcp
@@ -11,9 +11,15 @@ from ..answers import Skip
 from .features import find, supported
 
 
-def save(
-    state: Any, path: str, *, group: Any, replicas_from: int | None = None, **options: Any
-) -> None:
+def _save_with(
+    function: Callable[..., Any],
+    state: Any,
+    path: str,
+    *,
+    group: Any,
+    replicas_from: int | None = None,
+    **options: Any,
+) -> Any:
     planner = None
     if replicas_from is not None:
         if dist.get_group_rank(group, replicas_from) != 0:
@@ -21,13 +27,21 @@ def save(
         planner = dcp.DefaultSavePlanner(
             **supported(dcp.DefaultSavePlanner, dedup_save_to_lowest_rank=True)
         )
-    dcp.save(
+    return function(
         state,
         storage_writer=dcp.FileSystemWriter(path),
         planner=planner,
         process_group=group,
-        **supported(dcp.save, **options),
+        **supported(function, **options),
     )
+
+
+def save(state: Any, path: str, **options: Any) -> None:
+    _save_with(dcp.save, state, path, **options)
+
+
+def save_async(state: Any, path: str, **options: Any) -> Any:
+    return _save_with(find("checkpoint.state_dict_saver", "async_save"), state, path, **options)
 
 
 def load(state: Any, path: str, *, group: Any, strict: bool, cast: bool, **options: Any) -> Any:
