@@ -29,7 +29,6 @@ add_library(shardproof_harness STATIC
   explore/toml_text.cpp
   model/assemble.cpp
   model/buffers.cpp
-  model/checkpoint.cpp
   model/content.cpp
   model/declare.cpp
   model/edits.cpp
@@ -37,21 +36,26 @@ add_library(shardproof_harness STATIC
   model/gather.cpp
   model/generator.cpp
   model/history.cpp
+  model/load.cpp
   model/match.cpp
   model/number.cpp
   model/operations.cpp
   model/outline.cpp
   model/region.cpp
+  model/save.cpp
   model/sharding.cpp
   model/topology.cpp
   model/transfer.cpp
   model/unite.cpp
   model/world.cpp
+  network/admission.cpp
+  network/tcp.cpp
   output/console.cpp
   output/output_file.cpp
   output/results_json.cpp
   output/results_junit.cpp
   output/summary.cpp
+  scenario/faults.cpp
   scenario/known_failure.cpp
   scenario/parse_expect.cpp
   scenario/parse_state.cpp
@@ -61,17 +65,29 @@ add_library(shardproof_harness STATIC
   scenario/scenario_error.cpp
   scenario/spellings.cpp
   scenario/toml_value.cpp
+  supervisor/course_keeper.cpp
   supervisor/interrupts.cpp
   supervisor/judgement.cpp
+  supervisor/launched_crew.cpp
+  supervisor/local_crew.cpp
+  supervisor/log_tail.cpp
   supervisor/pool.cpp
   supervisor/runner.cpp
   supervisor/scratch.cpp
   supervisor/selection.cpp
   supervisor/subject.cpp
+  warden/call_verdict.cpp
+  warden/caller.cpp
   warden/case_keeper.cpp
+  warden/damage.cpp
+  warden/file_calls.cpp
   warden/messages.cpp
+  warden/page_cache.cpp
   warden/peak_memory.cpp
   warden/rank_client.cpp
+  warden/running_rank.cpp
+  warden/saboteur.cpp
+  warden/stacks.cpp
   warden/state_json.cpp
   warden/warden.cpp)
 target_compile_definitions(shardproof_harness PUBLIC SHARDPROOF_VERSION="${PROJECT_VERSION}")

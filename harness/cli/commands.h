@@ -21,6 +21,9 @@ struct Arguments {
   std::string json;
   std::string junit;
   std::string scratch;
+  std::string launcher;
+  std::string listen;
+  double launch_timeout = 300;
   bool keep = false;
   bool no_skips = false;
   bool no_known_failures = false;

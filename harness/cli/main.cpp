@@ -5,6 +5,8 @@
 #include <iostream>
 
 #include "cli/commands.h"
+#include "network/admission.h"
+#include "process/child.h"
 #include "supervisor/errors.h"
 #include "values/text.h"
 #include "warden/warden.h"
@@ -51,6 +53,19 @@ void add_run_options(CLI::App& run, Arguments& arguments) {
   run.add_option("--junit", arguments.junit, "Write the results as JUnit XML")->type_name("FILE");
   run.add_option("--scratch", arguments.scratch, "Where checkpoints and logs go (default: $TMPDIR)")
       ->type_name("DIR");
+  CLI::Option* launcher =
+      run.add_option("--launcher", arguments.launcher,
+                     "Start the ranks through this, as in \"mpirun -n {ranks}\"")
+          ->type_name("COMMAND");
+  run.add_option("--listen", arguments.listen,
+                 "This host's address for ranks on other hosts (default: loopback only)")
+      ->type_name("HOST[:PORT]")
+      ->needs(launcher);
+  run.add_option("--launch-timeout", arguments.launch_timeout,
+                 "Seconds for the launcher to start the ranks")
+      ->check(CLI::Range(1, 604'800))
+      ->capture_default_str()
+      ->needs(launcher);
   run.add_flag("--keep", arguments.keep, "Keep all checkpoints and logs");
   run.add_flag("--no-skips", arguments.no_skips, "A skipped case fails the run");
   run.add_flag("--no-known-failures", arguments.no_known_failures,
@@ -86,7 +101,9 @@ std::string hint_for_extras(const CLI::App& app) {
 }
 
 int dispatch(int argc, char** argv) {
-  if (argc == 2 && std::string_view(argv[1]) == "warden") run_warden();
+  if (argc > 1 && std::string_view(argv[1]) == "warden") {
+    run_warden(argc == 4 ? join_supervisor(Address::parse(argv[2]), argv[3]) : inherited_socket());
+  }
 
   Arguments arguments;
   CLI::App app("Tests distributed state dicts on real processes.", "shardproof");

@@ -13,7 +13,7 @@ void check_runnable(const RunnerOptions& options, const ScenarioFile& file, cons
   check_subjects(options, file, scenario);
   const double memory =
       static_cast<double>(::sysconf(_SC_PHYS_PAGES)) * static_cast<double>(::sysconf(_SC_PAGESIZE));
-  if (outline.peak_bytes > memory) {
+  if (outline.peak_bytes > memory && options.platform.launcher.command.empty()) {
     throw ScenarioError(outline.peak_where,
                         "the ranks would hold " + show_bytes(outline.peak_bytes) + " between them",
                         "the limit is this machine's memory, " + show_bytes(memory));

@@ -5,6 +5,7 @@
 #include <ctime>
 #include <iostream>
 
+#include "network/tcp.h"
 #include "output/results_files.h"
 #include "supervisor/errors.h"
 #include "supervisor/interrupts.h"
@@ -35,11 +36,30 @@ std::string rerun_command(const Arguments& arguments, const SelectedCase& select
   add("--python", arguments.python, defaults.python);
   add("--backend", arguments.backend, defaults.backend);
   add("--device", arguments.device, defaults.device);
+  add("--launcher", arguments.launcher, defaults.launcher);
+  add("--listen", arguments.listen, defaults.listen);
+  if (!arguments.launcher.empty()) add("--scratch", arguments.scratch, defaults.scratch);
   add("--seed", std::to_string(arguments.seed), "");
   if (arguments.no_skips) words.emplace_back("--no-skips");
   if (arguments.no_known_failures) words.emplace_back("--no-known-failures");
   for (std::string& word : words) word = shell_word(word);
   return join(words, " ");
+}
+
+Launcher launcher_of(const Arguments& arguments) {
+  Launcher launcher{.command = arguments.launcher, .seconds_to_start = arguments.launch_timeout};
+  if (arguments.listen.empty()) return launcher;
+  launcher.listen = arguments.listen;
+  Descriptor trial;
+  try {
+    trial = listen_on(Address::parse(arguments.listen));
+  } catch (const std::runtime_error& error) {
+    throw UsageError(std::string(error.what()) + "; --listen takes an address of this host");
+  }
+  if (!is_loopback(own_address(trial.get())) && arguments.scratch.empty()) {
+    throw UsageError("ranks on other hosts need --scratch DIR, a folder that all hosts share");
+  }
+  return launcher;
 }
 
 std::optional<OutputFile> output_file(const std::string& path) {
@@ -62,7 +82,7 @@ RunnerOptions runner_options(const Arguments& arguments) {
   }
   return {.subject = find_subject(arguments.subject, {}, arguments.python),
           .python = arguments.python,
-          .platform = {arguments.backend, arguments.device},
+          .platform = {arguments.backend, arguments.device, launcher_of(arguments)},
           .seed = arguments.seed,
           .known_failures = !arguments.no_known_failures};
 }

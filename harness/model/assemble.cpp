@@ -6,7 +6,7 @@
 
 namespace harness {
 
-using enum Refusal::Kind;
+using enum ErrorKind;
 
 Assembly::Assembly(std::string path, std::vector<Holder> holders, Refusals& refusals)
     : path_(std::move(path)), holders_(std::move(holders)) {
@@ -29,7 +29,7 @@ bool Assembly::check_agreement(Refusals& refusals) const {
   bool comparable = true;
   for (const auto& [rank, tensor] : holders_) {
     const auto refuse = [&, rank = rank, first_rank = first_rank](
-                            Refusal::Kind kind, std::string_view one, std::string_view other) {
+                            ErrorKind kind, std::string_view one, std::string_view other) {
       refusals.add(kind, fmt::format("{} is {} on rank {} and {} on rank {}", path_, one,
                                      first_rank, other, rank));
     };

@@ -6,36 +6,19 @@
 #include <vector>
 
 #include "protocol/call.h"
+#include "values/error_kind.h"
 
 namespace harness {
 
 struct Refusal {
-  // In the contract's order of precedence.
-  enum class Kind {
-    missing_key,
-    unexpected_key,
-    shape_mismatch,
-    dtype_mismatch,
-    replica_mismatch,
-    unsupported,
-    not_found,
-  };
-
-  Kind kind;
+  ErrorKind kind;
   std::string reason;
-
-  std::string kind_name() const {
-    static constexpr const char* kNames[] = {"missing_key",    "unexpected_key",   "shape_mismatch",
-                                             "dtype_mismatch", "replica_mismatch", "unsupported",
-                                             "not_found"};
-    return kNames[static_cast<size_t>(kind)];
-  }
 };
 
 // Of all the reasons to refuse an operation, keeps the one that takes precedence.
 class Refusals {
  public:
-  void add(Refusal::Kind kind, std::string reason) {
+  void add(ErrorKind kind, std::string reason) {
     if (!first_ || kind < first_->kind) first_ = {kind, std::move(reason)};
   }
   const std::optional<Refusal>& first() const { return first_; }
@@ -62,9 +45,18 @@ struct RankEffect {
   std::optional<std::string> result_is;
 };
 
+// One of the things that a checkpoint may hold.
+struct VersionId {
+  int saved_at = 0;     // The step that saved it, or 0 for no checkpoint at all.
+  int finished_at = 0;  // If any rank returned from this step, nothing older may be found.
+};
+
 struct Effect {
   std::string state;              // The one that the step makes or changes, if any.
   std::vector<RankEffect> ranks;  // By global rank.
+
+  // For a load of an interrupted checkpoint: what it may hold, oldest first.
+  std::vector<VersionId> versions;
 };
 
 }  // namespace harness

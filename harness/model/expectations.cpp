@@ -157,25 +157,35 @@ void check_refusals(const Step& step, const Effect& effect) {
       any_call = true;
       if (!refusal) continue;
       any_refusal = true;
-      const std::string kind = refusal->kind_name();
+      const std::string kind = name(refusal->kind);
       if (!expect.error) {
         throw ScenarioError(
             step.where, fmt::format("this {} must be refused: {}", step.op_name, refusal->reason),
             fmt::format("if that is the test, add expect.error = \"{}\"", kind));
       }
-      if (expect.error->value != kind) {
+      if (expect.error->value != refusal->kind) {
         contradiction(expect.error->where, fmt::format("the error here is {}, not {}: {}", kind,
-                                                       expect.error->value, refusal->reason));
+                                                       name(expect.error->value), refusal->reason));
       }
     }
   }
   if (expect.error && !any_refusal) {
     contradiction(expect.error->where, "nothing makes this " + step.op_name + " fail");
   }
-  if (!any_call && (expect.may_refuse || expect.max_extra_memory)) {
+  if (!any_call && (expect.may_refuse || expect.max_extra_memory || expect.max_extra_device_memory)) {
     throw ScenarioError(expect.where, "a " + step.op_name + " step makes no call to the subject",
                         "move the expectation to the step under test");
   }
+}
+
+void check_limits(const World& world, const Expect& expect, const char* key,
+                  const std::optional<std::vector<int64_t>>& limits) {
+  const size_t members = world.topology().members.size();
+  if (!limits || limits->size() == 1 || limits->size() == members) return;
+  throw ScenarioError(expect.where,
+                      fmt::format("{} has {} for {}", key, plural(limits->size(), "limit"),
+                                  plural(members, "member")),
+                      "give one limit, or one for each member");
 }
 
 }  // namespace
@@ -186,17 +196,9 @@ bool is_received(const Step& step, const Tensor& tensor) {
 
 void check_expectations(const World& world, const Step& step, const Effect& effect) {
   check_refusals(step, effect);
-  if (step.delay) world.topology().member(step.delay->rank);
-
   const Expect& expect = step.expect;
-  const size_t members = world.topology().members.size();
-  if (const auto& limits = expect.max_extra_memory;
-      limits && limits->size() != 1 && limits->size() != members) {
-    throw ScenarioError(expect.where,
-                        fmt::format("max_extra_memory has {} for {}",
-                                    plural(limits->size(), "limit"), plural(members, "member")),
-                        "give one limit, or one for each member");
-  }
+  check_limits(world, expect, "max_extra_memory", expect.max_extra_memory);
+  check_limits(world, expect, "max_extra_device_memory", expect.max_extra_device_memory);
   if (expect.values.empty() && expect.local_shapes.empty() && !expect.device &&
       !expect.disjoint_from) {
     return;

@@ -10,7 +10,7 @@
 namespace harness {
 namespace {
 
-using enum Refusal::Kind;
+using enum ErrorKind;
 
 // The holders of each sharded tensor, by its keys.
 using Sharded = std::map<std::vector<Key>, std::vector<Holder>>;

@@ -6,7 +6,7 @@
 
 namespace harness {
 
-using enum Refusal::Kind;
+using enum ErrorKind;
 
 void Match::pair_up(const Node& source, Node& target, const std::string& path,
                     std::vector<Pair>& pairs) {
@@ -42,7 +42,7 @@ void Match::pair_up(const Node& source, Node& target, const std::string& path,
 }
 
 bool Match::fits(const std::string& path, const Tensor& source, const Tensor& target) {
-  const auto refuse = [&](Refusal::Kind kind, std::string_view given, std::string_view wanted) {
+  const auto refuse = [&](ErrorKind kind, std::string_view given, std::string_view wanted) {
     refusals_.add(
         kind, fmt::format("{} is {} in the source and {} in the template", path, given, wanted));
     return false;

@@ -20,9 +20,19 @@ Effect perform(World& world, const op::Consolidate& consolidate);
 Effect perform(World& world, const op::Send& send);
 Effect perform(World& world, const op::Broadcast& broadcast);
 
-// checkpoint.cpp
+// save.cpp
 Effect perform(World& world, const op::Save& save);
+Effect perform(World& world, const op::Wait& wait);
+Effect perform(World& world, const op::Corrupt& corrupt);
+
+// load.cpp
 Effect perform(World& world, const op::Load& load);
+
+// A fault leaves a call free to return, unless the step expects the fault's own kind of error.
+void expect_fault_errors(const World& world, Effect& effect);
+
+// Says that no step has saved a checkpoint of that name, and what may have been meant.
+std::string never_saved(const World& world, const std::string& checkpoint);
 
 // Has every member make the same call.
 void call_on_members(const World& world, Effect& effect, const Call& call,

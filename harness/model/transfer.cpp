@@ -10,14 +10,20 @@
 namespace harness {
 namespace {
 
-using enum Refusal::Kind;
+using enum ErrorKind;
 
-std::string mapped(const std::string& device, const DeviceMap& map) {
+// A GPU that the map leaves alone is the sender's, and stands for the receiver's own.
+std::string mapped(const std::string& device, const DeviceMap& map, Location where) {
+  const auto names_a_gpu = [](const auto& entry) { return entry.first.starts_with("cuda:"); };
+  if (device == "cuda" && std::ranges::any_of(map, names_a_gpu)) {
+    throw ScenarioError(where, "map_location names a GPU by number, and the sender's is not known",
+                        R"(map "cuda", or give the tensors device = "cuda:N")");
+  }
   for (const std::string& from : {device, device.substr(0, device.find(':')), std::string("*")}) {
     const auto entry = std::ranges::find(map, from, &DeviceMap::value_type::first);
     if (entry != map.end()) return entry->second;
   }
-  return device;
+  return device.substr(0, device.find(':'));
 }
 
 struct Receipt {
@@ -51,7 +57,7 @@ Receipt receive(const World& world, int rank, const State& source, const Name& i
   }
   for (Tensor& tensor : state.tensors) {
     tensor = as_result(std::move(tensor));
-    tensor.device = mapped(tensor.device, map);
+    tensor.device = mapped(tensor.device, map, into.where);
     if (tensor.is_meta()) {
       tensor.content = nullptr;
     } else if (!tensor.content) {

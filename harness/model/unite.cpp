@@ -10,7 +10,7 @@
 namespace harness {
 namespace {
 
-using enum Refusal::Kind;
+using enum ErrorKind;
 
 struct Part {
   int rank;
@@ -116,7 +116,7 @@ class Uniter {
     for (Node& item : node.items) tie_leaves(item);
   }
 
-  void refuse(Refusal::Kind kind, const std::string& path, const Part& a, const Part& b) {
+  void refuse(ErrorKind kind, const std::string& path, const Part& a, const Part& b) {
     refusals_.add(kind, fmt::format("{} is {} on rank {} and {} on rank {}", path, show(*a.node),
                                     a.rank, show(*b.node), b.rank));
   }

@@ -31,6 +31,7 @@ World::World(const Case& scenario, Settings settings)
 void World::restart(const TopologyChange& change) {
   topology_ = topology_.changed(change);
   holdings_.assign(topology_.ranks, {});
+  checkpoints.in_flight.reset();
   declare_states();
 }
 
@@ -66,10 +67,25 @@ void World::check_all_declared() const {
   }
 }
 
-Effect World::advance() {
+World World::fork() const {
+  World copy(*this);
+  std::map<const State*, std::shared_ptr<State>> copies;  // Aliases stay aliases.
+  for (Holdings& holdings : copy.holdings_) {
+    for (auto& [name, state] : holdings) {
+      std::shared_ptr<State>& own = copies[state.get()];
+      if (!own) own = std::make_shared<State>(*state);
+      state = own;
+    }
+  }
+  return copy;
+}
+
+Effect World::advance(const Discoveries& discoveries) {
   const Step& step = case_.steps.at(step_++);
+  discovery_ = discoveries.contains(step_) ? std::optional(discoveries.at(step_)) : std::nullopt;
   Effect effect =
       std::visit([&](const auto& operation) { return perform(*this, operation); }, step.operation);
+  expect_fault_errors(*this, effect);
   for (int rank = 0; rank < topology_.ranks; ++rank) {
     if (const State* state = find(rank, effect.state)) {
       history_.record(*state, {effect.state, step_, rank});
@@ -147,6 +163,13 @@ void World::relocate(int rank, const std::string& name) {
   State& state = *holdings_[rank].at(name);
   for (Tensor& tensor : state.tensors) tensor.allocation = ++last_number_;
   lay_out(state);
+}
+
+void World::retire(int rank, const std::string& name) {
+  const uint64_t family = holdings_[rank].at(name)->family;
+  for (const auto& [other_name, other] : holdings_[rank]) {
+    if (other->family == family) other->retired_by = step_;
+  }
 }
 
 void World::alias(int rank, const std::string& name, const std::string& existing) {

@@ -1,6 +1,6 @@
 // The model: what every rank holds, and every checkpoint, after each step of a case.
 //
-// It is a pure function of the case and the settings. The supervisor runs it to validate a case,
+// It is a pure function of the case, the settings and what interrupted saves left behind. The supervisor runs it to validate a case,
 // and each warden runs it again to judge its rank.
 #pragma once
 
@@ -8,7 +8,7 @@
 #include <memory>
 #include <set>
 
-#include "model/effect.h"
+#include "model/checkpoints.h"
 #include "model/history.h"
 
 namespace harness {
@@ -25,9 +25,14 @@ class World {
 
   // As it is before the first step. `scenario` must outlive it.
   World(const Case& scenario, Settings settings);
+  World(World&&) = default;
 
-  // Takes the next step. A refused call changes nothing.
-  Effect advance();
+  // A world of its own in the same state.
+  World fork() const;
+
+  // Takes the next step. A refused call changes nothing. A load that may find several versions of
+  // a checkpoint finds the one that `discoveries` names, or else the newest.
+  Effect advance(const Discoveries& discoveries = {});
 
   int steps_taken() const { return step_; }
   const Topology& topology() const { return topology_; }
@@ -41,7 +46,13 @@ class World {
   // Moves a state, under all its names, to new memory of the warden's choosing.
   void relocate(int rank, const std::string& name);
 
+  // Takes a state, and all that may share memory with it, out of the checks.
+  void retire(int rank, const std::string& name);
+
   // The rest is for the operations.
+
+  const Step& step() const { return case_.steps[step_ - 1]; }
+  std::optional<int> discovery() const { return discovery_; }
 
   Effect no_effect(const std::string& state = "") const;
   FreshValues fresh_values(const std::string& state) { return {history_, state, step_}; }
@@ -61,9 +72,11 @@ class World {
   void forget(int rank, const std::string& name) { holdings_[rank].erase(name); }
   void restart(const TopologyChange& change);
 
-  std::map<std::string, State> checkpoints;
+  Checkpoints checkpoints;
 
  private:
+  World(const World&) = default;
+
   void declare_states();
   void allocate(State& state);
 
@@ -75,6 +88,7 @@ class World {
   std::map<std::string, ScenarioError> unfit_;  // Declared states that do not fit these ranks.
   std::set<std::string> ever_declared_;
   int step_ = 0;
+  std::optional<int> discovery_;
   uint64_t last_number_ = 0;  // Of allocations and families.
 };
 

@@ -105,6 +105,14 @@ void Console::conclude() {
     line += fmt::format(", {} not run", run_.selected - run_.cases.size());
   }
   print(fmt::format("\n{} in {:.1f} s", line, run_.seconds));
+  const auto any_ran_on = [&](bool Gpu::* kind) {
+    return std::ranges::any_of(run_.cases, [&](const CaseResult& each) { return each.gpu.*kind; });
+  };
+  if (any_ran_on(&Gpu::stand_in)) {
+    print("The device was a stand-in. These are not GPU results.");
+  } else if (any_ran_on(&Gpu::shared)) {
+    print("Some ranks shared a GPU.");
+  }
 }
 
 }  // namespace harness

@@ -10,6 +10,10 @@ namespace {
 
 using Ordered = nlohmann::ordered_json;
 
+Ordered gpu_json(const Gpu& gpu) {
+  return {{"name", gpu.name}, {"shared", gpu.shared}, {"stand_in", gpu.stand_in}};
+}
+
 Ordered environment(const RunSummary& run) {
   utsname system{};
   ::uname(&system);
@@ -22,11 +26,13 @@ Ordered environment(const RunSummary& run) {
                   {"backend", run.platform.backend},
                   {"device", run.platform.device},
                   {"seed", run.seed}};
+  if (!run.platform.launcher.command.empty()) json["launcher"] = run.platform.launcher.command;
   for (const CaseResult& result : run.cases) {
     if (result.subject != run.subject || result.versions.empty()) continue;
     for (const auto& [name, version] : result.versions) {
       json[name == "backend" ? "backend_version" : name] = version;
     }
+    if (!result.gpu.name.empty()) json["gpu"] = gpu_json(result.gpu);
     break;
   }
   return json;
@@ -43,6 +49,8 @@ Ordered case_json(const RunSummary& run, const CaseResult& result) {
                   {"ranks", result.ranks},
                   {"rerun", result.rerun}};
   if (!result.source.empty()) json["source"] = result.source;
+  if (!result.gpu.name.empty()) json["gpu"] = gpu_json(result.gpu);
+  if (result.sweep_points > 0) json["sweep_points"] = result.sweep_points;
   if (result.step > 0) {
     json["failure"] = {{"step", result.step},
                        {"line", result.line},

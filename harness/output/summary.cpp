@@ -11,6 +11,7 @@ namespace {
 
 constexpr size_t kMostProblems = 10;
 constexpr size_t kLongestProblem = 3000;
+constexpr size_t kLongestStacks = 20000;
 
 std::string indent_rest(std::string_view text, const char* margin) {
   return join(split(trim(text), '\n'), std::string("\n") + margin);
@@ -51,15 +52,26 @@ std::string message_of(const CaseResult& result) {
                                       known->step, known->reason, result.file)
                         : (known->by_design ? "by design: " : "") + known->reason);
   }
+  if (result.verdict == Verdict::pass && result.sweep_points > 0) {
+    lines.push_back("the fault fired at each of " + plural(result.sweep_points, "call"));
+  }
   if (!result.problems.empty()) {
-    lines.push_back(
-        fmt::format("{}:{}  step {}: {}", result.file, result.line, result.step, result.op));
+    lines.push_back(result.step == 0 ? result.file + "  before the first step"
+                                     : fmt::format("{}:{}  step {}: {}", result.file, result.line,
+                                                   result.step, result.op));
+    for (const std::string& fault : result.faults) lines.push_back("fault: " + fault);
   }
   for (size_t i = 0; i < std::min(result.problems.size(), kMostProblems); ++i) {
     lines.push_back(show_problem(result.problems[i], result.result_state));
   }
   if (result.problems.size() > kMostProblems) {
     lines.push_back(fmt::format("and {} more", result.problems.size() - kMostProblems));
+  }
+  std::map<std::string, std::vector<int>> by_stack;
+  for (const auto& [rank, stacks] : result.stacks) by_stack[stacks].push_back(rank);
+  for (const auto& [stacks, ranks] : by_stack) {
+    lines.push_back(fmt::format("stacks of {}:\n  {}", show_ranks(ranks),
+                                indent_rest(shorten(stacks, kLongestStacks), "  ")));
   }
   return printable(join(lines, "\n"));
 }

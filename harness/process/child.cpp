@@ -24,7 +24,9 @@ void become(const ChildOptions& options, pid_t parent, int socket, int log) {
       (::prctl(PR_SET_PDEATHSIG, SIGKILL) != 0 || ::getppid() != parent)) {
     return;
   }
-  for (const auto& [name, value] : options.environment) ::setenv(name.c_str(), value.c_str(), 1);
+  for (const auto& [name, value] : options.environment) {
+    value.empty() ? ::unsetenv(name.c_str()) : ::setenv(name.c_str(), value.c_str(), 1);
+  }
   ::setenv(kSocketVariable, std::to_string(::fcntl(socket, F_DUPFD, 3)).c_str(), 1);
   ::dup2(::open("/dev/null", O_RDONLY | O_CLOEXEC), STDIN_FILENO);
   if (log >= 0) {
@@ -37,6 +39,7 @@ void become(const ChildOptions& options, pid_t parent, int socket, int log) {
   for (const std::string& word : options.command)
     arguments.push_back(const_cast<char*>(word.c_str()));
   arguments.push_back(nullptr);
+  if (options.prepare) options.prepare();
   ::execvp(arguments[0], arguments.data());
 }
 
@@ -47,7 +50,8 @@ Child::Child(const ChildOptions& options) {
   checked(::socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()), "make a socket");
   Descriptor ours(ends[0]);
   const Descriptor theirs(ends[1]);
-  checked(::pipe2(ends.data(), O_CLOEXEC), "make a pipe");
+  // Not a pipe: after `prepare`, the child's writes may need an answer from this process.
+  checked(::socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()), "make a socket");
   const Descriptor failure_in(ends[0]);
   Descriptor failure_out(ends[1]);
   Descriptor log;
@@ -61,7 +65,7 @@ Child::Child(const ChildOptions& options) {
   if (pid_ == 0) {
     become(options, parent, theirs.get(), log.get());
     const int cause = errno;
-    ::_exit(::write(failure_out.get(), &cause, sizeof cause) < 0 ? 126 : 127);
+    ::_exit(::send(failure_out.get(), &cause, sizeof cause, 0) < 0 ? 126 : 127);
   }
   failure_out = Descriptor();
   int cause = 0;
@@ -89,8 +93,12 @@ std::optional<std::string> Child::wait(double seconds) const {
   }
 }
 
+void Child::signal(int number) const {
+  ::kill(-pid_, number);
+}
+
 void Child::kill() const {
-  ::kill(-pid_, SIGKILL);
+  signal(SIGKILL);
   TEMP_FAILURE_RETRY(::waitpid(pid_, nullptr, 0));
 }
 

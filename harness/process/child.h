@@ -3,6 +3,7 @@
 
 #include <sys/types.h>
 
+#include <functional>
 #include <map>
 #include <optional>
 #include <string>
@@ -14,9 +15,10 @@ namespace harness {
 
 struct ChildOptions {
   std::vector<std::string> command;                // The program is looked up in PATH.
-  std::map<std::string, std::string> environment;  // Added to the parent's.
+  std::map<std::string, std::string> environment;  // Added to the parent's; "" unsets.
   std::optional<std::string> log;                  // Takes stdout and stderr.
   bool dies_with_parent = false;
+  std::function<void()> prepare;  // Runs in the new process, last before its program.
 };
 
 // Start children while the process has one thread.
@@ -33,6 +35,9 @@ class Child {
 
   // How it ended, as in "exited with status 1", if it does so within that time.
   std::optional<std::string> wait(double seconds) const;
+
+  // Signals it and all that it started.
+  void signal(int number) const;
 
   // Kills it and all that it started, and waits until it is gone.
   void kill() const;

@@ -9,6 +9,7 @@
 
 #include "scenario/declaration.h"
 #include "scenario/known_failure.h"
+#include "values/error_kind.h"
 
 namespace harness {
 
@@ -72,6 +73,16 @@ struct Consolidate {
 struct Save {
   Name from, checkpoint;
   std::optional<Rank> replicas_from;
+  bool async = false;
+  bool waits_at_once = false;  // An async save that is meant to fail, and has no wait step.
+};
+struct Wait {};
+struct Corrupt {
+  enum class How { flip_bit, truncate, remove };
+
+  Name checkpoint;
+  How how;
+  bool in_index;
 };
 struct Load {
   Name checkpoint, into;
@@ -86,7 +97,7 @@ struct Restart {
 }  // namespace op
 
 using Operation = std::variant<op::Blank, op::Mutate, op::Drop, op::Gather, op::Local, op::Send,
-                               op::Broadcast, op::Consolidate, op::Save, op::Load, op::Restart>;
+                               op::Broadcast, op::Consolidate, op::Save, op::Wait, op::Corrupt, op::Load, op::Restart>;
 
 struct Expect {
   template <class T>
@@ -97,15 +108,31 @@ struct Expect {
   std::optional<Name> device;
   std::optional<Name> disjoint_from;
   std::optional<std::vector<int64_t>> max_extra_memory;  // One for all, or for each member.
-  std::optional<Name> error;
+  std::optional<std::vector<int64_t>> max_extra_device_memory;
+  std::optional<Located<ErrorKind>> error;
   std::optional<std::string> message;
   bool may_refuse = false;
   Location where;
 };
 
-struct Delay {
+struct Fault {
+  enum class Action { delay, kill, stop, enospc, eio };
+  // All but `start` are calls of the file system. `any` stands for all of those.
+  enum class Point { start, write, fsync, rename, create, remove, any };
+
+  static constexpr std::array<const char*, 5> kActions = {"delay", "kill", "stop", "enospc", "eio"};
+  static constexpr std::array<const char*, 7> kPoints = {"start", "write", "fsync", "rename",
+                                                         "create", "remove", "any"};
+
   Rank rank;
-  int64_t milliseconds = 0;
+  Action action = Action::delay;
+  Point at = Point::start;
+  std::optional<int64_t> nth = 1;  // Unset for a sweep, which runs the case once for each.
+  double delay_seconds = 0;
+  Location where;
+
+  bool ends_rank() const { return action == Action::kill || action == Action::stop; }
+  bool fails_call() const { return action == Action::enospc || action == Action::eio; }
 };
 
 struct Step {
@@ -113,9 +140,14 @@ struct Step {
   Location where;
   Operation operation;
   Expect expect;
-  std::optional<Delay> delay;
+  std::optional<Fault> fault;
   std::map<std::string, Node> options;  // By subject.
   std::string measure;
+  bool busy_stream = false;
+
+  // Whether a fault leaves each rank free to return or to raise.
+  bool is_disrupted() const { return fault && fault->action != Fault::Action::delay; }
+  double delay_seconds() const { return fault ? fault->delay_seconds : 0; }
 };
 
 struct Case {

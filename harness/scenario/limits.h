@@ -10,6 +10,7 @@ inline constexpr int kRanks = 64;
 inline constexpr int64_t kCasesInFile = 10'000;
 inline constexpr int64_t kCasesInRun = 100'000;
 inline constexpr int64_t kSteps = 1'000;
+inline constexpr int kCourses = 256;  // Ways in which a case's interrupted saves can turn out.
 inline constexpr int kNesting = 64;  // Of TOML tables and arrays.
 inline constexpr int kDimensions = 16;
 inline constexpr int64_t kStridedFactor = 4'096;

@@ -46,11 +46,18 @@ std::vector<VersionRange> parse_versions(const TomlValue* value) {
   return ranges;
 }
 
+std::optional<std::vector<int64_t>> parse_limits(const TomlValue* value) {
+  if (value == nullptr) return std::nullopt;
+  std::vector<int64_t> limits;
+  for (const TomlValue& limit : value->one_or_many()) limits.push_back(parse_byte_count(limit));
+  return limits;
+}
+
 }  // namespace
 
 Expect parse_expect(const TomlValue& table) {
   const Fields fields(table, "expect",
-                      {"values", "local_shapes", "device", "disjoint_from", "max_extra_memory",
+                      {"values", "local_shapes", "device", "disjoint_from", "max_extra_memory", "max_extra_device_memory",
                        "error", "message", "may_refuse"});
   Expect expect{.may_refuse = fields.flag("may_refuse", false), .where = table.where};
   if (const auto* values = fields.find("values")) {
@@ -69,18 +76,11 @@ Expect parse_expect(const TomlValue& table) {
     expect.device = Name{parse_device(*device), device->where};
   }
   if (const auto* state = fields.find("disjoint_from")) expect.disjoint_from = parse_name(*state);
-  if (const auto* memory = fields.find("max_extra_memory")) {
-    expect.max_extra_memory.emplace();
-    for (const TomlValue& limit : memory->one_or_many())
-      expect.max_extra_memory->push_back(parse_byte_count(limit));
-  }
+  expect.max_extra_memory = parse_limits(fields.find("max_extra_memory"));
+  expect.max_extra_device_memory = parse_limits(fields.find("max_extra_device_memory"));
   if (const auto* error = fields.find("error")) {
-    static const std::vector<std::string> kinds = {
-        "missing_key",    "unexpected_key",   "shape_mismatch",
-        "dtype_mismatch", "replica_mismatch", "unsupported",
-        "not_found",      "corrupt",          "io",
-        "peer_lost",      "timeout"};
-    expect.error = Name{kinds[error->as_choice(kinds)], error->where};
+    const size_t kind = error->as_choice({kErrorKindNames.begin(), kErrorKindNames.end()});
+    expect.error = {static_cast<ErrorKind>(kind), error->where};
     if (expect.may_refuse) error->fail("a step has both error and may_refuse", "keep one");
   }
   if (const auto* message = fields.find("message")) {

@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include "scenario/faults.h"
 #include "scenario/limits.h"
 #include "scenario/parse_expect.h"
 #include "scenario/parse_state.h"
@@ -62,11 +63,15 @@ Operation parse_send(const Fields& fields) {
 }
 
 Operation parse_save(const Fields& fields) {
-  if (fields.flag("async", false)) {
-    fields.require("async").fail("this version has no async saves", "remove async");
-  }
   return op::Save{name_at(fields, "from"), checkpoint_at(fields),
-                  optional_at(fields, "replicas_from", parse_rank)};
+                  optional_at(fields, "replicas_from", parse_rank), fields.flag("async", false)};
+}
+
+Operation parse_corrupt(const Fields& fields) {
+  const size_t how = fields.require("how").as_choice({"flip_bit", "truncate", "delete"});
+  const TomlValue* file = fields.find("file");
+  return op::Corrupt{checkpoint_at(fields), static_cast<op::Corrupt::How>(how),
+                     file != nullptr && file->as_choice({"data", "index"}) == 1};
 }
 
 struct Grammar {
@@ -117,6 +122,8 @@ const std::vector<Grammar>& grammars() {
          return op::Consolidate{name_at(f, "from"), name_at(f, "into"), one_rank_at(f, "to")};
        }},
       {"save", {"from", "checkpoint", "async", "replicas_from"}, parse_save},
+      {"wait", {}, [](const Fields& /*fields*/) -> Operation { return op::Wait(); }},
+      {"corrupt", {"checkpoint", "how", "file"}, parse_corrupt},
       {"load",
        {"checkpoint", "into", "strict", "cast"},
        [](const Fields& f) -> Operation {
@@ -138,26 +145,8 @@ const Grammar& grammar_of(const TomlValue& table) {
   table.as_table();
   const TomlValue* op = table.find("op");
   if (op == nullptr) table.fail("a step needs the key \"op\"", suggest("", names));
-  if (op->as_text() == "wait" || op->text == "corrupt") {
-    op->fail("this version has no " + op->text + " step", "remove the step");
-  }
-  if (op->text == "recv") op->fail("unknown op \"recv\"", "one \"send\" step does both ends");
+  if (op->as_text() == "recv") op->fail("unknown op \"recv\"", "one \"send\" step does both ends");
   return grammars()[op->as_choice(names)];
-}
-
-Delay parse_fault(const TomlValue& table) {
-  const Fields fields(table, "a fault", {"rank", "action", "at", "nth", "ms"});
-  const TomlValue& action = fields.require("action");
-  if (action.as_choice({"delay", "kill", "stop", "enospc", "eio"}) != 0) {
-    action.fail("this version has no " + action.text + " fault", "only \"delay\" is available");
-  }
-  if (const auto* at = fields.find("at");
-      at != nullptr && at->as_choice({"start", "write", "fsync", "rename"}) != 0) {
-    at->fail("this version has no fault at a " + at->text, "only \"start\" is available");
-  }
-  if (const auto* nth = fields.find("nth")) nth->as_integer(1, 1);
-  constexpr auto kLongest = static_cast<int64_t>(limits::kTimeoutSeconds * 1000);
-  return {parse_rank(fields.require("rank")), fields.require("ms").as_integer(0, kLongest)};
 }
 
 }  // namespace
@@ -172,13 +161,13 @@ TopologyChange parse_topology(const Fields& fields) {
 Step parse_step(const TomlValue& table) {
   const Grammar& grammar = grammar_of(table);
   std::vector<std::string> keys = grammar.keys;
-  keys.insert(keys.end(), {"op", "expect", "fault", "options", "measure"});
+  keys.insert(keys.end(), {"op", "expect", "fault", "options", "measure", "busy_stream"});
   const Fields fields(table, "a " + grammar.name + " step", keys);
   Step step{.op_name = grammar.name,
             .where = table.where,
             .operation = grammar.parse(fields),
             .expect = optional_at(fields, "expect", parse_expect).value_or(Expect()),
-            .delay = optional_at(fields, "fault", parse_fault)};
+            .fault = optional_at(fields, "fault", parse_fault), .busy_stream = fields.flag("busy_stream", false)};
   if (const auto* measure = fields.find("measure")) step.measure = measure->as_text();
   if (const auto* options = fields.find("options")) {
     for (const TomlValue& subject : options->as_table()) {

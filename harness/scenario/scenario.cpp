@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "scenario/faults.h"
 #include "scenario/limits.h"
 #include "scenario/parse_expect.h"
 #include "scenario/parse_state.h"
@@ -158,6 +159,7 @@ Case Scenario::make_case(size_t index) const {
                                       fmt::format("the limit is {}", limits::kSteps));
   }
   for (const TomlValue& step : steps->items) result.steps.push_back(parse_step(step));
+  arrange_faults(result.steps);
   if (const auto* known_failures = fields.find("known_failure")) {
     for (const TomlValue& entry : entries(*known_failures)) {
       KnownFailure known = parse_known_failure(entry, result.steps.size());

@@ -18,6 +18,12 @@ struct Problem {
   Finding finding;
 };
 
+// One run of a step that is marked `measure`.
+struct Sample {
+  int step = 0;
+  std::vector<Cost> costs;  // By rank.
+};
+
 struct CaseResult {
   std::string name;
   std::string file;
@@ -30,6 +36,7 @@ struct CaseResult {
   std::string subject;
   std::map<std::string, std::string> versions;
   int ranks = 0;
+  Gpu gpu;
 
   // Where it failed or was skipped, if that was at a step.
   int step = 0;
@@ -38,10 +45,14 @@ struct CaseResult {
   std::string result_state;
 
   std::vector<Problem> problems;
+  std::map<int, std::string> stacks;  // Of the ranks that hang.
+  std::vector<std::string> faults;    // Where each one fired.
+  int64_t sweep_points = 0;           // At how many calls a sweep's fault has fired.
   std::string skip_reason;
   std::optional<KnownFailure> known_failure;  // For `known` and `fixed`.
   std::vector<RankLog> logs;
   std::string rerun;
+  std::vector<Sample> samples;
 };
 
 }  // namespace harness

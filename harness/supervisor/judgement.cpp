@@ -34,15 +34,32 @@ Judgement judge(const Pool::Outcomes& outcomes) {
     const Outcome& outcome = *outcomes[rank];
     if (!outcome.message.empty()) add(rank, {.text = outcome.message});
     for (const Finding& finding : outcome.findings) add(rank, finding);
+    if (!outcome.stacks.empty()) judgement.stacks[rank] = outcome.stacks;
     if (!outcome.called || outcome.status != Status::ok) continue;
     if (any_refused) {
       judgement.status = std::max(judgement.status, Status::error);
       add(rank, {.text = "returned, although other ranks refused"});
     } else if (judgement.status == Status::hang) {
-      add(rank, {.text = outcome.raised ? "refused, as expected" : "returned"});
+      add(rank, {.text = outcome.raised.empty() ? "returned" : outcome.raised});
     }
   }
   return judgement;
+}
+
+bool discount_unfired_fault(Pool::Outcomes& outcomes) {
+  bool went_well = true;
+  for (std::optional<Outcome>& outcome : outcomes) {
+    if (!outcome) return false;
+    if (outcome->status == Status::wrong && outcome->findings.empty()) {
+      outcome->status = Status::ok;
+      outcome->message.clear();
+    } else if (outcome->status == Status::ok && !outcome->raised.empty()) {
+      outcome->status = Status::error;
+      outcome->message = outcome->raised;
+    }
+    went_well = went_well && outcome->status == Status::ok;
+  }
+  return went_well;
 }
 
 bool concerns(const KnownFailure& known, const std::string& subject,
@@ -56,6 +73,8 @@ bool concerns(const KnownFailure& known, const std::string& subject,
          within(known.python, "python") && known.backend.value_or(backend) == backend;
 }
 
+namespace {
+
 bool describes(const KnownFailure& known, const CaseResult& failure) {
   return known.step == failure.step && std::ranges::count(known.verdicts, failure.verdict) > 0 &&
          std::ranges::all_of(failure.problems, [&](const Problem& problem) {
@@ -64,6 +83,22 @@ bool describes(const KnownFailure& known, const CaseResult& failure) {
            return (problem.finding.state.empty() && failure.verdict != Verdict::wrong) ||
                   known.covers(problem.finding.path);
          });
+}
+
+}  // namespace
+
+void settle_known_failures(const std::vector<KnownFailure>& due, CaseResult& result) {
+  if (result.verdict == Verdict::skip || due.empty()) return;
+  if (result.verdict == Verdict::pass) {
+    result.verdict = Verdict::fixed;
+    result.known_failure = due[0];
+    return;
+  }
+  const auto known = std::ranges::find_if(
+      due, [&](const KnownFailure& candidate) { return describes(candidate, result); });
+  if (known == due.end()) return;
+  result.verdict = Verdict::known;
+  result.known_failure = *known;
 }
 
 }  // namespace harness

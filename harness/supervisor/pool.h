@@ -3,17 +3,28 @@
 
 #include <list>
 #include <memory>
+#include <optional>
 
-#include "process/child.h"
+#include "supervisor/crew.h"
 #include "supervisor/scratch.h"
 #include "supervisor/subject.h"
-#include "warden/messages.h"
 
 namespace harness {
 
 struct Platform {
   std::string backend = "gloo";
   std::string device = "cpu";
+  Launcher launcher;
+};
+
+// Pools of one kind can stand in for each other.
+struct PoolKind {
+  SubjectProgram subject;
+  int ranks = 0;
+  bool intercepts_files = false;
+  bool timed = false;  // New memory is left unpoisoned, since filling it takes time.
+
+  bool operator==(const PoolKind&) const = default;
 };
 
 // The end of what one rank has printed.
@@ -25,33 +36,39 @@ struct RankLog {
 
 class Pool {
  public:
-  Pool(SubjectProgram subject, int ranks, Scratch& scratch);
+  Pool(PoolKind kind, Scratch& scratch);
   Pool(const Pool&) = delete;
   Pool& operator=(const Pool&) = delete;
   ~Pool();  // Returns once every rank is gone.
 
-  const SubjectProgram& subject() const { return subject_; }
-  int ranks() const { return static_cast<int>(wardens_.size()); }
+  const PoolKind& kind() const { return kind_; }
+  int ranks() const { return kind_.ranks; }
   const Capabilities& capabilities() const { return capabilities_; }
 
   // By rank. Once one rank's outcome settles the case, the others get little time, and those that
-  // do not answer are left unset. Throws Interrupted, or std::runtime_error if a warden is lost.
+  // do not answer are left unset. Throws Interrupted, or std::runtime_error if the harness fails.
   using Outcomes = std::vector<std::optional<Outcome>>;
   Outcomes start(const Platform& platform);
   Outcomes ask(const Request& request, double seconds);
+
+  // How long another host may be silent before its ranks count as hung.
+  void set_link_patience(double seconds);
 
   // Logs are shown from here on.
   void mark_logs();
   std::vector<RankLog> logs() const;
 
  private:
+  void tell(int rank, const Request& request, double seconds);
+  Outcome hear(int rank);
   Outcomes collect(double seconds);
+  std::filesystem::path log_file(const std::string& of) const;
   std::filesystem::path log_file(int rank) const;
 
-  SubjectProgram subject_;
+  PoolKind kind_;
   Scratch& scratch_;
   std::filesystem::path meeting_folder_;
-  std::vector<std::unique_ptr<Child>> wardens_;
+  std::unique_ptr<Crew> crew_;
   std::vector<uintmax_t> log_marks_;
   Capabilities capabilities_;
 };
@@ -60,10 +77,12 @@ class Pool {
 class IdlePools {
  public:
   // Null if there is none.
-  std::unique_ptr<Pool> take(const SubjectProgram& subject, int ranks);
+  std::unique_ptr<Pool> take(const PoolKind& kind);
 
   // Stops the least recently used ones when there are too many ranks.
   void put(std::unique_ptr<Pool> pool);
+
+  void clear() { pools_.clear(); }
 
  private:
   std::list<std::unique_ptr<Pool>> pools_;

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "supervisor/course_keeper.h"
 #include "supervisor/errors.h"
 #include "supervisor/judgement.h"
 #include "values/text.h"
@@ -16,6 +17,9 @@ using Status = Outcome::Status;
 // Building, reporting and checking are not under test, and get this much time, and more by size.
 constexpr double kBasePatience = 60;
 constexpr double kSlowestBytesPerSecond = 20e6;
+
+// Of a step's timeout, after which a silent host is given up.
+constexpr double kLinksShare = 0.75;
 
 Verdict verdict_of(Status status) {
   static const std::map<Status, Verdict> verdicts = {
@@ -41,7 +45,7 @@ bool leaves_ranks_sound(const Pool::Outcomes& outcomes, const Pool& pool) {
     if (pool.capabilities().fresh_groups || outcome->status == Status::skip) return true;
     // A call that peers left, or another subject's refusal, may leave messages in the group.
     return outcome->status == Status::ok && !(any_skipped && outcome->called) &&
-           (!outcome->raised || pool.subject().is_reference);
+           (outcome->raised.empty() || pool.kind().subject.is_reference);
   });
 }
 
@@ -50,13 +54,16 @@ bool leaves_ranks_sound(const Pool::Outcomes& outcomes, const Pool& pool) {
 // One case in progress. Its steps return false once the case is over.
 class Runner::Attempt {
  public:
-  Attempt(Runner& runner, const SelectedCase& selected)
+  // `nth` is the call at which a sweep's fault fires.
+  Attempt(Runner& runner, const SelectedCase& selected, int64_t nth)
       : runner_(runner),
         options_(runner.options_),
         selected_(selected),
         case_(selected.file->scenario.make_case(selected.index)),
         folder_(runner.scratch_.make_folder("case")),
         patience_(kBasePatience + selected.outline.peak_bytes / kSlowestBytesPerSecond),
+        nth_(nth),
+        courses_(selected.outline.courses),
         subject_(options_.subject),
         result_{.name = selected.name,
                 .file = selected.file->path,
@@ -71,16 +78,18 @@ class Runner::Attempt {
 
   CaseResult run() {
     for (size_t index = 0; index < case_.steps.size() && take_step(index);) ++index;
-    if (pool_ && is_reusable_) end_case();
-    settle_known_failures();
+    if (pool_ && is_reusable_ && !is_saving_) end_case();
     return std::move(result_);
   }
+
+  const std::vector<KnownFailure>& due() const { return due_; }
 
  private:
   bool take_step(size_t index) {
     const Step& step = case_.steps[index];
     if (const auto* restart = std::get_if<op::Restart>(&step.operation)) {
       pool_.reset();
+      is_saving_ = false;
       if (restart->subject)
         subject_ = restart_subject(*restart->subject, *selected_.file, options_);
       // Ranks start when a step needs them, and for a last restart, so that it is not left untried.
@@ -92,19 +101,54 @@ class Runner::Attempt {
         return skip(fmt::format("the subject has no {}", function));
       }
     }
-    const double delay = step.delay ? static_cast<double>(step.delay->milliseconds) / 1000 : 0;
-    const Pool::Outcomes outcomes = pool_->ask(TakeStep(), case_.timeout + delay + 3 * patience_);
+    const int number = static_cast<int>(index) + 1;
+    const TakeStep request{courses_.discoveries(), courses_.versions_at(number), nth_,
+                           options_.timed && !step.measure.empty(), options_.cold_cache};
+    Pool::Outcomes outcomes =
+        pool_->ask(request, case_.timeout + step.delay_seconds() + 3 * patience_);
+    is_saving_ = selected_.outline.steps[index].leaves_save_in_flight;
     for (const KnownFailure& known : case_.known_failures) {
-      if (options_.known_failures && known.step == static_cast<int>(index) + 1 &&
+      if (options_.known_failures && known.step == number &&
           concerns(known, subject_.name, result_.versions, options_.platform.backend)) {
         due_.push_back(known);
       }
     }
-    result_.step = static_cast<int>(index) + 1;
+    result_.step = number;
     result_.line = step.where.line;
     result_.op = step.op_name;
     result_.result_state = selected_.outline.steps[index].state;
-    return accept(outcomes);
+    if (step.fault && !note_fault(step, outcomes)) return false;
+    courses_.observe(number, outcomes);
+    if (!accept(outcomes)) return false;
+    if (request.timed) {
+      Sample& sample = result_.samples.emplace_back(number);
+      for (const auto& outcome : outcomes) sample.costs.push_back(outcome.value().cost);
+    }
+    return !courses_.ends_at(number);
+  }
+
+  bool note_fault(const Step& step, Pool::Outcomes& outcomes) {
+    const Fault& fault = step.fault.value();
+    const std::optional<Outcome>& target = outcomes[fault.rank.value];
+    if (target && !target->struck.empty()) {
+      result_.faults.push_back(
+          fmt::format("in step {}, rank {} {}", result_.step, fault.rank.value, target->struck));
+      if (!fault.nth) result_.sweep_points = nth_;
+      if (fault.ends_rank()) is_reusable_ = false;
+      return true;
+    }
+    if (step.is_disrupted() ? !discount_unfired_fault(outcomes) : judge(outcomes).status != Status::ok) {
+      return true;
+    }
+    if (!fault.nth && nth_ > 1) return false;  // The sweep is complete.
+    const std::string text = fmt::format(
+        "the fault never fired: in step {}, rank {} does not get to {} {}", result_.step,
+        fault.rank.value,
+        fault.at == Fault::Point::any ? "file call" : Fault::kPoints[static_cast<size_t>(fault.at)],
+        fault.nth.value_or(1));
+    if (!subject_.is_reference) return skip(text);
+    record({Status::error, {{{fault.rank.value}, {.text = text}}}});
+    return false;
   }
 
   // Gets ranks, and has them build the declared states as they are before that step.
@@ -114,20 +158,20 @@ class Runner::Attempt {
     result_.subject = subject_.name;
     result_.ranks = ranks;
     is_reusable_ = true;
-    if (runner_.unable_.contains(subject_.command)) return skip(runner_.unable_[subject_.command]);
-    pool_ = runner_.idle_.take(subject_, ranks);
+    const PoolKind kind{subject_, ranks, outline.intercepts_files, options_.timed};
+    for (const auto& [unable, reason] : runner_.unable_) {
+      if (unable == kind) return skip(reason);
+    }
+    pool_ = runner_.idle_.take(kind);
     const bool was_idle = pool_ != nullptr;
     if (was_idle) {
       pool_->mark_logs();
-    } else {
-      pool_ = std::make_unique<Pool>(subject_, ranks, runner_.scratch_);
-      if (!accept(pool_->start(options_.platform))) {
-        runner_.unable_[subject_.command] = result_.skip_reason;
-        is_reusable_ = false;
-        return false;
-      }
+    } else if (!start_pool(kind)) {
+      return false;
     }
+    pool_->set_link_patience(case_.timeout * kLinksShare);
     result_.versions = pool_->capabilities().versions;
+    result_.gpu = pool_->capabilities().gpu;
     for (const std::string& device : selected_.outline.devices) {
       if (!has(pool_->capabilities().devices, device)) {
         return skip(fmt::format("the ranks have no {} device", device));
@@ -136,13 +180,23 @@ class Runner::Attempt {
     const Scenario& scenario = selected_.file->scenario;
     const Pool::Outcomes outcomes =
         pool_->ask(BeginCase{scenario.name(), scenario.source(), selected_.index, options_.seed,
-                             static_cast<int>(index), folder_, patience_},
+                             static_cast<int>(index), folder_, patience_, courses_.discoveries()},
                    3 * patience_);
-    if (was_idle && judge(outcomes).status == Status::fault) {
+    if (was_idle && judge(outcomes).status >= Status::crash) {
       pool_.reset();  // A rank may have died between cases.
       return begin(index);
     }
     return accept(outcomes);
+  }
+
+  bool start_pool(const PoolKind& kind) {
+    // Idle tasks may hold the very resources that a scheduler needs for the new ones.
+    if (!options_.platform.launcher.command.empty()) runner_.idle_.clear();
+    pool_ = std::make_unique<Pool>(kind, runner_.scratch_);
+    if (accept(pool_->start(options_.platform))) return true;
+    if (result_.verdict == Verdict::skip) runner_.unable_.emplace_back(kind, result_.skip_reason);
+    is_reusable_ = false;
+    return false;
   }
 
   // A rank that dies or hangs while it frees the case's memory fails the case.
@@ -176,6 +230,7 @@ class Runner::Attempt {
       skip(judgement.problems.at(0).finding.text);
     } else if (result_.verdict != Verdict::pass) {
       result_.problems = judgement.problems;
+      result_.stacks = judgement.stacks;
       result_.logs = pool_->logs();
     }
   }
@@ -192,36 +247,35 @@ class Runner::Attempt {
     throw std::runtime_error(message);
   }
 
-  void settle_known_failures() {
-    if (result_.verdict == Verdict::skip || due_.empty()) return;
-    if (result_.verdict == Verdict::pass) {
-      result_.verdict = Verdict::fixed;
-      result_.known_failure = due_[0];
-      return;
-    }
-    const auto known = std::ranges::find_if(
-        due_, [&](const KnownFailure& candidate) { return describes(candidate, result_); });
-    if (known == due_.end()) return;
-    result_.verdict = Verdict::known;
-    result_.known_failure = *known;
-  }
-
   Runner& runner_;
   const RunnerOptions& options_;
   const SelectedCase& selected_;
   Case case_;
   std::filesystem::path folder_;
   double patience_;
+  int64_t nth_;
+  CourseKeeper courses_;
   SubjectProgram subject_;
   std::unique_ptr<Pool> pool_;
   bool is_reusable_ = true;
+  bool is_saving_ = false;
   std::vector<KnownFailure> due_;  // The entries about the steps that were taken.
   CaseResult result_;
 };
 
 CaseResult Runner::run(const SelectedCase& selected) {
   const auto start = Clock::now();
-  CaseResult result = Attempt(*this, selected).run();
+  CaseResult result;
+  std::vector<KnownFailure> due;
+  // Once, unless a sweep's fault has fired and all went well.
+  for (int64_t nth = 1; result.verdict == Verdict::pass && result.sweep_points == nth - 1; ++nth) {
+    Attempt attempt(*this, selected, nth);
+    CaseResult latest = attempt.run();
+    if (nth > 1 && latest.sweep_points == 0 && latest.verdict == Verdict::pass) break;
+    result = std::move(latest);
+    due = attempt.due();
+  }
+  settle_known_failures(due, result);
   result.seconds = std::chrono::duration<double>(Clock::now() - start).count();
   if (result.verdict == Verdict::known) result.logs.clear();
   if (!result.logs.empty()) scratch_.keep_logs();

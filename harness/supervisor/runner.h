@@ -12,6 +12,8 @@ struct RunnerOptions {
   Platform platform;
   uint64_t seed = 0;
   bool known_failures = true;
+  bool timed = false;  // Steps that are marked `measure` give samples.
+  bool cold_cache = false;
 };
 
 class Runner {
@@ -32,7 +34,7 @@ class Runner {
   RunnerOptions options_;
   Scratch& scratch_;
   IdlePools idle_;
-  std::map<std::vector<std::string>, std::string> unable_;  // Why a subject's command cannot start.
+  std::vector<std::pair<PoolKind, std::string>> unable_;  // Why such ranks cannot start.
 };
 
 }  // namespace harness

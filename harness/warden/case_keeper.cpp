@@ -2,26 +2,20 @@
 
 #include <fmt/format.h>
 
-#include <filesystem>
-#include <thread>
+#include <algorithm>
 
-#include "scenario/parse_expect.h"
 #include "values/text.h"
-#include "warden/peak_memory.h"
+#include "warden/call_verdict.h"
+#include "warden/damage.h"
 
 namespace harness {
 namespace {
 
 using Status = Outcome::Status;
+using Edit = RankEffect::Edit;
 
-// The subject's own deadline comes first, so that a rank that waits for a stuck peer can say so.
-constexpr double kSubjectsShare = 0.75;
-
-void worsen(Outcome& outcome, Status status, std::string message) {
-  if (status <= outcome.status) return;
-  outcome.status = status;
-  outcome.message = std::move(message);
-}
+// A step that has taken this long may be waiting for the async save that is being held back.
+constexpr double kSecondsToRelent = 2;
 
 // No operation has touched the state, so the fault is the rank library's.
 std::runtime_error built_wrongly(const Finding& finding) {
@@ -29,170 +23,203 @@ std::runtime_error built_wrongly(const Finding& finding) {
                                         finding.path, finding.text));
 }
 
-}  // namespace
-
-CaseKeeper::CaseKeeper(Child& rank, const StartRank& start, const Capabilities& capabilities,
-                       Case scenario, const BeginCase& begin)
-    : rank_(rank),
-      client_(rank.channel()),
-      start_(start),
-      scratch_folder_(begin.scratch_folder),
-      patience_(begin.patience),
-      case_(std::move(scenario)),
-      world_(case_, {begin.seed, start.device}),
-      checker_(world_, start.rank, capabilities.own_gpu) {
-  while (world_.steps_taken() < begin.steps_taken) world_.advance();
+bool is_damage(const std::optional<Refusal>& refusal) {
+  return refusal && refusal->kind == ErrorKind::corrupt;
 }
 
-void CaseKeeper::allow(double seconds, const std::string& activity) {
-  rank_.channel().set_deadline(seconds_from_now(seconds));
-  awaited_ = fmt::format("{} within {:g} s", activity, seconds);
+}  // namespace
+
+CaseKeeper::CaseKeeper(RunningRank& rank, Case scenario, const BeginCase& begin,
+                       std::function<void()> gate)
+    : rank_(rank),
+      client_(rank.client()),
+      number_(rank.start().rank),
+      folder_(begin.scratch_folder),
+      patience_(begin.patience),
+      case_(std::move(scenario)),
+      caller_(rank, case_.timeout, folder_, std::move(gate)) {
+  World world(case_, {begin.seed, rank.start().device});
+  while (world.steps_taken() < begin.steps_taken) world.advance(begin.discoveries);
+  beliefs_.emplace_back(std::move(world), number_, rank.capabilities().own_gpu);
 }
 
 void CaseKeeper::start_report(const std::string& result) {
-  std::vector<std::string> names;
-  for (const auto& [name, state] : world_.holdings(start_.rank)) {
-    if (state->retired_by == 0) names.push_back(name);
+  std::set<std::string> names;
+  for (const Belief& belief : beliefs_) {
+    for (const auto& [name, state] : belief.world.holdings(number_)) {
+      if (state->retired_by == 0) names.insert(name);
+    }
   }
-  client_.start_report(names, result);
+  client_.start_report({names.begin(), names.end()}, result);
 }
 
 void CaseKeeper::begin() {
-  allow(patience_, "building its states");
-  client_.group(world_.topology(), case_.timeout * kSubjectsShare);
-  for (const auto& [name, state] : world_.holdings(start_.rank)) client_.build(name, *state);
+  rank_.allow(patience_, "building its states");
+  client_.group(world().topology(), case_.timeout * kSubjectsShare);
+  for (const auto& [name, state] : world().holdings(number_)) client_.build(name, *state);
   start_report("");
-  const std::vector<Finding> findings = checker_.check(client_.finish_report(), "", nullptr);
+  const auto findings = beliefs_.front().checker.check(client_.finish_report(), "", nullptr);
   if (!findings.empty()) throw built_wrongly(findings[0]);
 }
 
-void CaseKeeper::edit(RankEffect::Edit edit, const std::string& name) {
-  using enum RankEffect::Edit;
-  if (edit == build || edit == drop) client_.drop(name);
-  if (edit == build) client_.build(name, held(name));
-  if (edit == overwrite) client_.overwrite(name, held(name));
-}
-
-void CaseKeeper::judge(const Step& step, const Invocation& invocation,
-                       const std::optional<Raised>& raised, Outcome& outcome) const {
-  const auto& [call, refusal] = invocation;
-  if (!raised) {
-    if (!refusal) return;
-    worsen(outcome, Status::wrong,
-           fmt::format("expected {} to be refused with {} ({}), but it returned", call.function,
-                       refusal->kind_name(), refusal->reason));
-    return;
+void CaseKeeper::advance(const TakeStep& request) {
+  const int taken = world().steps_taken();
+  if (const auto found = request.discoveries.find(taken); found != request.discoveries.end()) {
+    beliefs_.remove_if([&](const Belief& belief) { return belief.version != found->second; });
   }
-  outcome.raised = true;
-  const std::string what =
-      fmt::format("{} raised {}{}: {}", call.function, raised->type,
-                  raised->kind.empty() ? "" : " (" + raised->kind + ")", raised->message);
-  const bool is_refusal = raised->category == "refusal";
-  if (!refusal) {
-    worsen(outcome, is_refusal && step.expect.may_refuse ? Status::refused : Status::error, what);
-  } else if (!is_refusal || (start_.is_reference && raised->kind != refusal->kind_name())) {
-    worsen(outcome, Status::error,
-           fmt::format("expected a refusal with {}, but {}", refusal->kind_name(), what));
-  } else if (step.expect.message && !message_matches(*step.expect.message, raised->message)) {
-    worsen(outcome, Status::error,
-           fmt::format("expected a message that matches {}, but {}", quote(*step.expect.message),
-                       what));
+  for (const int version : request.versions) beliefs_.emplace_back(beliefs_.front(), version);
+  if (!request.versions.empty()) beliefs_.pop_front();
+  for (Belief& belief : beliefs_) {
+    belief.effect = belief.world.advance({{taken + 1, belief.version}});
   }
 }
 
-// Leaves a report on its way.
-Outcome CaseKeeper::make_calls(const Step& step, const Effect& effect) {
-  const std::vector<Invocation>& calls = effect.ranks[start_.rank].calls;
-  const auto found = step.options.find(start_.subject);
-  const Node options = found == step.options.end() ? Node{.kind = Node::Kind::dict} : found->second;
-  const double delay = step.delay ? static_cast<double>(step.delay->milliseconds) / 1000 : 0;
-  const bool is_late = step.delay && step.delay->rank.value == start_.rank;
+// What the harness does itself: all of a step without calls, or the run-up to them.
+void CaseKeeper::prepare(const Step& step) {
+  const Effect& effect = beliefs_.front().effect;
+  const RankEffect& own = effect.ranks[number_];
+  if (own.edit == Edit::build || own.edit == Edit::drop) client_.drop(effect.state);
+  if (own.edit == Edit::build) client_.build(effect.state, held(effect.state));
+  if (own.edit == Edit::overwrite) client_.overwrite(effect.state, held(effect.state));
 
-  for (const Invocation& invocation : calls) {
+  const auto* corrupt = std::get_if<op::Corrupt>(&step.operation);
+  if (corrupt != nullptr && number_ == world().topology().members[0]) {
+    const std::string& name = corrupt->checkpoint.value;
+    damage(folder_ / name, *corrupt, *world().checkpoints.versions.at(name)[0].state,
+           world().steps_taken());
+  }
+  for (const Invocation& invocation : own.calls) {
     if (!invocation.call.from) continue;
     client_.unsettle(*invocation.call.from, held(*invocation.call.from));
     break;
   }
-  std::optional<PeakMemory> memory;
-  if (step.expect.max_extra_memory) memory.emplace(rank_.pid());
-  if (is_late) std::this_thread::sleep_for(std::chrono::duration<double>(delay));
+}
 
-  Outcome outcome{.called = true};
-  allow(case_.timeout + (is_late ? 0 : delay), step.op_name);
-  for (const Invocation& invocation : calls) {
-    Call call = invocation.call;
-    if (call.checkpoint)
-      call.checkpoint = std::filesystem::path(scratch_folder_) / *call.checkpoint;
-    const double timeout = case_.timeout * kSubjectsShare + delay;
-    const auto gives_up = seconds_from_now(timeout);
-    client_.start_call(call, options, timeout);
-    if (&invocation == &calls.back() && !memory) start_report(effect.state);
-    try {
-      std::optional<Raised> raised = client_.finish_call();
-      // However it is worded, an exception that took the whole timeout is a timeout.
-      if (raised && raised->category == "refusal" && Clock::now() >= gives_up) {
-        raised->category = "connection";
-        raised->type += " once its timeout had passed";
-      }
-      judge(step, invocation, raised, outcome);
-    } catch (const Skipped& reason) {
-      worsen(outcome, Status::skip, reason.what());
+void CaseKeeper::judge_calls(const Step& step, const CallRecord& record, Belief& belief) const {
+  const std::vector<Invocation>& calls = belief.effect.ranks[number_].calls;
+  const Topology& topology = belief.world.topology();
+  Outcome& outcome = belief.outcome = {.called = !calls.empty(), .cost = record.cost};
+  for (size_t i = 0; i < record.raised.size(); ++i) {
+    judge_call(step, calls[i], record.raised[i], rank_.start().is_reference,
+               topology.members.size(), outcome);
+  }
+  if (record.skipped) worsen(outcome, Status::skip, *record.skipped);
+  if (outcome.called) judge_cost(step.expect, topology.position(number_), outcome);
+  if (record.waited_for_busy_stream) {
+    outcome.findings.push_back({.text = "waited for a stream that was busy with unrelated work"});
+  }
+}
+
+// Only the reference promises to leave a template alone when it refuses, and not after damage or a
+// fault. Returns whether the rank now holds something else than it has reported.
+bool CaseKeeper::restore_destination(const Step& step) {
+  const Belief* restored = nullptr;
+  for (Belief& belief : beliefs_) {
+    const std::string& name = belief.effect.state;
+    const RankEffect& own = belief.effect.ranks[number_];
+    if (belief.outcome.status != Status::ok || belief.outcome.raised.empty() || !own.gets_result ||
+        belief.world.find(number_, name) == nullptr) {
+      continue;
+    }
+    if (step.is_disrupted() && step.fault->ends_rank()) {
+      belief.world.retire(number_, name);
+    } else if (!rank_.start().is_reference || step.is_disrupted() ||
+               is_damage(own.calls[0].refusal)) {
+      belief.world.relocate(number_, name);
+      restored = &belief;
     }
   }
-  allow(patience_, "reporting its states");
-  if (memory) {
-    const int64_t rise = memory->rise();
-    const std::vector<int64_t>& limits = *step.expect.max_extra_memory;
-    const int64_t limit = limits[limits.size() == 1 ? 0 : world_.topology().position(start_.rank)];
-    if (rise > limit) {
-      outcome.findings.push_back(
-          {.text = fmt::format("expected at most {} of extra memory, found a rise of {}",
-                               show_bytes(static_cast<double>(limit)),
-                               show_bytes(static_cast<double>(rise)))});
-    }
-    start_report(effect.state);
+  if (restored == nullptr) return false;
+  const std::string& name = restored->effect.state;
+  client_.build(name, *restored->world.find(number_, name));
+  return true;
+}
+
+void CaseKeeper::judge_states(const Step& step, Report report, Belief& belief) const {
+  const std::string& result = belief.effect.state;
+  const RankEffect& own = belief.effect.ranks[number_];
+  Outcome& outcome = belief.outcome;
+  if (outcome.status != Status::ok) return;
+  // Until the two names are joined, the buffers are watched under the source's only.
+  if (own.result_is && report.states.contains(result)) {
+    report.states.at(result).watched = report.states.at(*own.result_is).watched;
+  }
+  for (Finding& finding : belief.checker.check(report, result, &step)) {
+    outcome.findings.push_back(std::move(finding));
+  }
+  if (outcome.findings.empty()) return;
+  if (own.edit == Edit::build && outcome.findings[0].state == result) {
+    throw built_wrongly(outcome.findings[0]);
+  }
+  outcome.status = Status::wrong;
+}
+
+// The outcome under the belief that fits best, the newest among equals.
+Outcome CaseKeeper::conclude(const TakeStep& request) {
+  const auto distance = [](const Belief& belief) {
+    const Outcome& outcome = belief.outcome;
+    return std::tuple(outcome.status, !outcome.message.empty(), outcome.findings.size(),
+                      -belief.version);
+  };
+  const Belief& best = *std::ranges::min_element(beliefs_, {}, distance);
+  Outcome outcome = best.outcome;
+  if (request.versions.empty()) return outcome;
+  for (const Belief& belief : beliefs_) {
+    if (belief.outcome.status == Status::ok) outcome.versions.push_back(belief.version);
+  }
+  if (outcome.status == Status::wrong && outcome.message.empty()) {
+    outcome.message = fmt::format("found {} that step {} saved, from which it differs in:",
+                                  request.versions.size() > 1
+                                      ? "no whole checkpoint, old or new; the nearest is the one"
+                                      : "something else than the checkpoint",
+                                  best.version);
   }
   return outcome;
 }
 
-Outcome CaseKeeper::take_step() {
-  const Step& step = case_.steps.at(world_.steps_taken());
-  const Effect effect = world_.advance();
-  const RankEffect& own = effect.ranks[start_.rank];
-  allow(patience_, "building its states");
-  Outcome outcome;
-  if (own.calls.empty()) {
-    edit(own.edit, effect.state);
-    start_report(effect.state);
-  } else {
-    outcome = make_calls(step, effect);
-  }
-  Report report = client_.finish_report();
-  if (outcome.status != Status::ok) return outcome;
+Outcome CaseKeeper::run_step(const Step& step, const TakeStep& request) {
+  const Effect& effect = beliefs_.front().effect;
+  const RankEffect& own = effect.ranks[number_];
+  rank_.allow(patience_, "building its states");
+  prepare(step);
+  CallRecord record = caller_.make(step, request, own.calls, [&] { start_report(effect.state); });
 
-  // Only the reference promises to leave a template alone when it refuses.
-  if (outcome.raised && !start_.is_reference && own.gets_result &&
-      world_.find(start_.rank, effect.state) != nullptr) {
-    world_.relocate(start_.rank, effect.state);
-    client_.build(effect.state, held(effect.state));
+  // A subject may refuse an async save at the call or at the wait. Both are judged at the wait.
+  const auto& saving = world().checkpoints.in_flight;
+  if (saving && saving->refusals && saving->version.id.saved_at == world().steps_taken() &&
+      !record.raised.empty() && record.raised[0]) {
+    caller_.raise_at_wait(std::exchange(record.raised[0], std::nullopt).value());
+  }
+  for (Belief& belief : beliefs_) judge_calls(step, record, belief);
+
+  rank_.allow(patience_, "reporting its states");
+  Report report = client_.finish_report();
+  if (restore_destination(step)) {
     start_report(effect.state);
     report = client_.finish_report();
   }
-  // Until the two names are joined, the buffers are watched under the source's only.
-  if (own.result_is && report.states.contains(effect.state)) {
-    report.states.at(effect.state).watched = report.states.at(*own.result_is).watched;
+  for (Belief& belief : beliefs_) judge_states(step, report, belief);
+  Outcome outcome = conclude(request);
+  if (outcome.status == Status::ok && own.result_is) client_.alias(effect.state, *own.result_is);
+  return outcome;
+}
+
+Outcome CaseKeeper::take_step(const TakeStep& request) {
+  const Step& step = case_.steps.at(world().steps_taken());
+  advance(request);
+  Saboteur& saboteur = rank_.saboteur();
+  saboteur.relent_at(seconds_from_now(std::min(kSecondsToRelent, case_.timeout / 4)));
+  Outcome outcome;
+  try {
+    outcome = run_step(step, request);
+  } catch (const ChannelClosed&) {
+    if (!step.fault || !step.fault->ends_rank()) throw;
+    outcome = {.struck = saboteur.disarm(), .versions = request.versions};
+    if (outcome.struck.empty()) throw;
+    return outcome;
   }
-  for (Finding& finding : checker_.check(report, effect.state, &step)) {
-    outcome.findings.push_back(std::move(finding));
-  }
-  if (!outcome.findings.empty()) {
-    if (own.edit == RankEffect::Edit::build && outcome.findings[0].state == effect.state) {
-      throw built_wrongly(outcome.findings[0]);
-    }
-    outcome.status = Status::wrong;
-  } else if (own.result_is) {
-    client_.alias(effect.state, *own.result_is);
-  }
+  saboteur.relent_at(std::nullopt);
+  outcome.struck = saboteur.disarm();
   return outcome;
 }
 

@@ -1,46 +1,61 @@
 // Takes one rank through one case, and judges it after every step.
 #pragma once
 
+#include <list>
+
 #include "checker/checker.h"
-#include "process/child.h"
-#include "warden/rank_client.h"
+#include "warden/caller.h"
 
 namespace harness {
 
 // Methods throw what RankClient throws.
 class CaseKeeper {
  public:
-  CaseKeeper(Child& rank, const StartRank& start, const Capabilities& capabilities, Case scenario,
-             const BeginCase& begin);
+  // `gate` returns once every warden has called it.
+  CaseKeeper(RunningRank& rank, Case scenario, const BeginCase& begin, std::function<void()> gate);
 
   // Builds the declared states, and checks that the rank reports them as they were sent.
   void begin();
 
-  Outcome take_step();
+  Outcome take_step(const TakeStep& request);
 
-  // What the rank is being waited for, and how long it may take, as in "gather within 30 s".
-  const std::string& awaited() const { return awaited_; }
+  double timeout() const { return case_.timeout; }
 
  private:
-  void allow(double seconds, const std::string& activity);
-  const State& held(const std::string& name) const {
-    return *world_.holdings(start_.rank).at(name);
-  }
-  void start_report(const std::string& result);
-  void edit(RankEffect::Edit edit, const std::string& name);
-  Outcome make_calls(const Step& step, const Effect& effect);
-  void judge(const Step& step, const Invocation& invocation, const std::optional<Raised>& raised,
-             Outcome& outcome) const;
+  // What the rank should hold. After a load of an interrupted checkpoint there is one for each
+  // version that fits this rank, until the supervisor says which fits all.
+  struct Belief {
+    Belief(World world, int rank, const std::string& own_gpu)
+        : world(std::move(world)), checker(this->world, rank, own_gpu) {}
+    Belief(const Belief& other, int version)
+        : world(other.world.fork()), checker(world, other.checker), version(version) {}
 
-  Child& rank_;
-  RankClient client_;
-  const StartRank& start_;
-  std::string scratch_folder_;
+    World world;
+    Checker checker;
+    int version = 0;
+    Effect effect;  // Of the last step.
+    Outcome outcome;
+  };
+
+  const World& world() const { return beliefs_.front().world; }
+  const State& held(const std::string& name) const { return *world().holdings(number_).at(name); }
+  void advance(const TakeStep& request);
+  void start_report(const std::string& result);
+  void prepare(const Step& step);
+  Outcome run_step(const Step& step, const TakeStep& request);
+  void judge_calls(const Step& step, const CallRecord& record, Belief& belief) const;
+  bool restore_destination(const Step& step);
+  void judge_states(const Step& step, Report report, Belief& belief) const;
+  Outcome conclude(const TakeStep& request);
+
+  RunningRank& rank_;
+  RankClient& client_;
+  int number_;
+  std::filesystem::path folder_;
   double patience_;
   Case case_;
-  World world_;
-  Checker checker_;
-  std::string awaited_;
+  Caller caller_;
+  std::list<Belief> beliefs_;
 };
 
 }  // namespace harness

@@ -5,13 +5,16 @@
 namespace harness {
 
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(StartRank, command, environment, subject, is_reference, rank,
-                                   ranks, meeting_folder, backend, device)
+                                   ranks, meeting_folder, backend, device, local_rank, local_ranks, log, intercepts_files)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(BeginCase, scenario_name, source, index, seed, steps_taken,
-                                   scratch_folder, patience)
+                                   scratch_folder, patience, discoveries)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(TakeStep, discoveries, versions, nth, timed, cold_cache)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Gpu, name, shared, stand_in)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Cost, seconds, extra_host_bytes, extra_device_bytes, extra_reserved_device_bytes)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Finding, state, path, text)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Capabilities, versions, functions, devices, own_gpu,
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Capabilities, versions, functions, devices, own_gpu, gpu, shows_stacks,
                                    fresh_groups)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Outcome, status, message, findings, called, raised, capabilities)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Outcome, status, message, findings, called, raised, struck, stacks, versions, cost, at_gate, capabilities)
 
 namespace {
 
@@ -32,6 +35,7 @@ void send(Channel& channel, const Request& request) {
   Json body;
   if (const auto* start = std::get_if<StartRank>(&request)) body = *start;
   if (const auto* begin = std::get_if<BeginCase>(&request)) body = *begin;
+  if (const auto* step = std::get_if<TakeStep>(&request)) body = *step;
   send_packed(channel, request.index(), body);
 }
 
@@ -39,7 +43,8 @@ Request receive_request(Channel& channel) {
   const auto kind = channel.receive().get<size_t>();
   if (kind == Request(StartRank()).index()) return unpack(channel).get<StartRank>();
   if (kind == Request(BeginCase()).index()) return unpack(channel).get<BeginCase>();
-  return kind == Request(TakeStep()).index() ? Request(TakeStep()) : EndCase();
+  if (kind == Request(TakeStep()).index()) return unpack(channel).get<TakeStep>();
+  return kind == Request(PassGate()).index() ? Request(PassGate()) : EndCase();
 }
 
 void send(Channel& channel, const Outcome& outcome) {

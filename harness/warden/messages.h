@@ -22,6 +22,10 @@ struct StartRank {
   std::string meeting_folder;
   std::string backend;
   std::string device;
+  int local_rank = 0;
+  int local_ranks = 0;
+  std::string log;
+  bool intercepts_files = false;
 };
 
 // Build what the rank holds after `steps_taken` steps: none, or all up to a restart.
@@ -33,12 +37,30 @@ struct BeginCase {
   int steps_taken = 0;
   std::string scratch_folder;
   double patience = 0;  // Seconds for any request to the rank other than a call.
+  std::map<int, int> discoveries;  // As the model has them, of the steps taken.
 };
 
-struct TakeStep {};
+struct TakeStep {
+  std::map<int, int> discoveries;
+  std::vector<int> versions;  // Those that a load of an interrupted checkpoint is judged against.
+  int64_t nth = 0;            // Where a sweep has got to.
+
+  // The wardens stop at a gate before the calls and after them, so that the ranks start together
+  // and have the machine to themselves.
+  bool timed = false;
+  bool cold_cache = false;  // For a timed load.
+};
+
+struct PassGate {};
 struct EndCase {};
 
-using Request = std::variant<StartRank, BeginCase, TakeStep, EndCase>;
+using Request = std::variant<StartRank, BeginCase, TakeStep, PassGate, EndCase>;
+
+struct Gpu {
+  std::string name;       // Empty if the rank has none.
+  bool shared = false;    // With another rank.
+  bool stand_in = false;  // A test double.
+};
 
 // What a rank says of itself.
 struct Capabilities {
@@ -46,7 +68,17 @@ struct Capabilities {
   std::vector<std::string> functions;
   std::vector<std::string> devices;
   std::string own_gpu;
+  Gpu gpu;
+  bool shows_stacks = false;
   bool fresh_groups = false;  // Nothing that a failure may have spoilt outlasts the case.
+};
+
+// What one rank's calls in one step took.
+struct Cost {
+  double seconds = 0;
+  int64_t extra_host_bytes = 0;
+  int64_t extra_device_bytes = 0;
+  int64_t extra_reserved_device_bytes = 0;
 };
 
 struct Outcome {
@@ -65,8 +97,13 @@ struct Outcome {
   Status status = Status::ok;
   std::string message;
   std::vector<Finding> findings;
-  bool called = false;        // The step made a call on this rank,
-  bool raised = false;        // and that raised, as expected or not.
+  bool called = false;  // The step made a call on this rank,
+  std::string raised;   // and this is what that raised, as expected or not.
+  std::string struck;   // Where the step's fault fired, if it did so on this rank.
+  std::string stacks;   // Of a rank that hangs.
+  std::vector<int> versions;  // Those of TakeStep's that fit what this rank found.
+  Cost cost;
+  bool at_gate = false;  // The real answer follows a PassGate.
   Capabilities capabilities;  // Answers StartRank.
 };
 

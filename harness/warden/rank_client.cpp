@@ -6,6 +6,7 @@
 #include "model/buffers.h"
 #include "protocol/constants.h"
 #include "protocol/encoding.h"
+#include "warden/stacks.h"
 #include "warden/state_json.h"
 
 namespace harness {
@@ -22,6 +23,11 @@ void collect_pending(const State& state, const Node& node, Json& keys,
   }
 }
 
+template <class T>
+std::optional<T> optional_field(const Json& object, const char* key) {
+  return object.contains(key) ? std::optional(object.at(key).get<T>()) : std::nullopt;
+}
+
 }  // namespace
 
 Json RankClient::reply() {
@@ -31,11 +37,16 @@ Json RankClient::reply() {
   return answer;
 }
 
-Capabilities RankClient::hello(const StartRank& start) {
+Capabilities RankClient::hello(const StartRank& start, const std::string& interface) {
   channel_.send({{"verb", "hello"},
                  {"protocol", kProtocolVersion},
                  {"rank", start.rank},
                  {"ranks", start.ranks},
+                 {"local_rank", start.local_rank},
+                 {"local_ranks", start.local_ranks},
+                 {"interface", interface},
+                 {"stack_signal", stack_signal()},
+                 {"stack_file", stack_file(start)},
                  {"meeting_folder", start.meeting_folder},
                  {"backend", start.backend},
                  {"device", start.device}});
@@ -45,10 +56,15 @@ Capabilities RankClient::hello(const StartRank& start) {
                              ", and this shardproof speaks " + std::to_string(kProtocolVersion));
   }
   Capabilities capabilities{.own_gpu = answer.value("own_gpu", ""),
+                            .shows_stacks = answer.value("stacks", false),
                             .fresh_groups = answer.value("fresh_groups", false)};
   answer.at("versions").get_to(capabilities.versions);
   answer.at("functions").get_to(capabilities.functions);
   answer.at("devices").get_to(capabilities.devices);
+  if (const auto gpu = answer.find("gpu"); gpu != answer.end() && gpu->is_object()) {
+    capabilities.gpu = {gpu->value("name", ""), gpu->value("shared", false),
+                        gpu->value("stand_in", false)};
+  }
   return capabilities;
 }
 
@@ -120,20 +136,34 @@ void RankClient::drop_all() {
   reply();
 }
 
-void RankClient::start_call(const Call& call, const Node& options, double timeout) {
+void RankClient::start_call(const Call& call, const CallTerms& terms) {
   Json message = call;
   message["verb"] = "call";
-  message["options"] = options;
-  message["timeout"] = timeout;
+  message["options"] = terms.options;
+  message["timeout"] = terms.timeout;
+  message["gated"] = terms.gated;
+  message["measure_device"] = terms.measure_device;
+  message["busy_stream"] = terms.busy_stream;
   channel_.send(message);
+  if (terms.gated) reply();
 }
 
-std::optional<Raised> RankClient::finish_call() {
+void RankClient::open_gate() {
+  channel_.send(Json::object());
+}
+
+CallAnswer RankClient::finish_call() {
   const Json answer = reply();
-  if (!answer.contains("raised")) return std::nullopt;
-  const Json& raised = answer.at("raised");
-  return Raised{raised.at("type"), raised.at("message"), raised.value("kind", ""),
-                raised.at("category")};
+  CallAnswer result{
+      .seconds = optional_field<double>(answer, "seconds"),
+      .extra_device_bytes = optional_field<int64_t>(answer, "extra_device_bytes"),
+      .extra_reserved_device_bytes = answer.value("extra_reserved_device_bytes", int64_t{0}),
+      .waited_for_busy_stream = optional_field<bool>(answer, "waited_for_busy_stream")};
+  if (const auto raised = answer.find("raised"); raised != answer.end()) {
+    result.raised = {raised->at("type"), raised->at("message"), raised->value("kind", ""),
+                     raised->at("category")};
+  }
+  return result;
 }
 
 void RankClient::start_report(const std::vector<std::string>& names, const std::string& result) {

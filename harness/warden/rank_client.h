@@ -20,12 +20,28 @@ struct Raised {
   std::string category;  // "refusal", "programming" or "connection".
 };
 
+struct CallTerms {
+  Node options;
+  double timeout = 0;
+  bool gated = false;  // The call waits for `open_gate`.
+  bool measure_device = false;
+  bool busy_stream = false;
+};
+
+struct CallAnswer {
+  std::optional<Raised> raised;
+  std::optional<double> seconds;
+  std::optional<int64_t> extra_device_bytes;
+  int64_t extra_reserved_device_bytes = 0;
+  std::optional<bool> waited_for_busy_stream;
+};
+
 // Any method throws Skipped, what Channel throws, or std::runtime_error for a fault of the rank's.
 class RankClient {
  public:
   explicit RankClient(Channel& channel) : channel_(channel) {}
 
-  Capabilities hello(const StartRank& start);
+  Capabilities hello(const StartRank& start, const std::string& interface);
   void group(const Topology& topology, double timeout);
   void build(const std::string& name, const State& state);
   void overwrite(const std::string& name, const State& state);
@@ -36,8 +52,9 @@ class RankClient {
 
   // These two come in halves, so that the request for a report can already be waiting when the
   // call returns.
-  void start_call(const Call& call, const Node& options, double timeout);
-  std::optional<Raised> finish_call();
+  void start_call(const Call& call, const CallTerms& terms);
+  void open_gate();
+  CallAnswer finish_call();
   void start_report(const std::vector<std::string>& names, const std::string& result);
   Report finish_report();  // Valid until the next report.
 

@@ -2,20 +2,31 @@
 
 #include <poll.h>
 
+#include <atomic>
+#include <csignal>
 #include <iostream>
 #include <mutex>
 #include <thread>
 
+#include "network/tcp.h"
 #include "scenario/scenario.h"
 #include "warden/case_keeper.h"
+#include "warden/stacks.h"
 
 namespace harness {
 namespace {
 
 using Status = Outcome::Status;
 
-constexpr double kSecondsToStart = 120;
 constexpr double kSecondsToExit = 2;  // For a rank that has closed its socket.
+
+std::atomic<pid_t> rank_group = 0;
+
+// Launchers end their tasks with a signal.
+extern "C" void end_with_rank(int signal) {
+  if (rank_group != 0) ::kill(-rank_group, SIGKILL);
+  ::_exit(128 + signal);
+}
 
 class Warden {
  public:
@@ -31,14 +42,18 @@ class Warden {
     } catch (const Skipped& reason) {
       return {Status::skip, reason.what()};
     } catch (const ChannelTimeout&) {
-      return {in_step ? Status::hang : Status::fault,
-              keeper_    ? "did not finish " + keeper_->awaited()
-              : started_ ? "did not finish dropping its states"
-                         : "did not answer; is it a shardproof subject?"};
+      if (!started_) return {Status::fault, "did not answer; is it a shardproof subject?"};
+      return {.status = in_step ? Status::hang : Status::fault,
+              .message = "did not finish " + rank().awaited(),
+              .struck = rank().saboteur().disarm(),
+              .stacks = rank().capabilities().shows_stacks
+                            ? fetch_stacks(rank().process().pid(), rank().start())
+                            : ""};
     } catch (const ChannelClosed&) {
-      return {in_step ? Status::crash : Status::fault,
-              rank_->wait(kSecondsToExit).value_or("closed its socket") +
-                  (started_ ? "" : " before it was ready")};
+      return {.status = in_step ? Status::crash : Status::fault,
+              .message = rank().process().wait(kSecondsToExit).value_or("closed its socket") +
+                         (started_ ? "" : " before it was ready"),
+              .struck = rank().saboteur().disarm()};
     } catch (const std::exception& error) {
       return {Status::fault, error.what()};
     }
@@ -47,23 +62,29 @@ class Warden {
   // Either thread may get here first; the other waits for the end.
   [[noreturn]] void finish() {
     finishing_.lock();
-    if (rank_) rank_->kill();
+    if (rank_) {
+      rank_->process().signal(SIGKILL);
+      rank_group = 0;
+      rank_->process().kill();
+    }
     ::_exit(0);
   }
 
  private:
+  RunningRank& rank() { return rank_.value(); }
+
   Outcome handle(const StartRank& start) {
-    start_ = start;
-    rank_.emplace(ChildOptions{start.command, start.environment, std::nullopt, true});
+    rank_group = rank_.emplace(start).process().pid();
     std::thread([this] {
       pollfd hang_up{supervisor_.descriptor(), POLLRDHUP, 0};
-      TEMP_FAILURE_RETRY(::poll(&hang_up, 1, -1));
+      while (::poll(&hang_up, 1, -1) < 0) continue;
       finish();
     }).detach();
-    rank_->channel().set_deadline(seconds_from_now(kSecondsToStart));
-    capabilities_ = RankClient(rank_->channel()).hello(start_);
+    const char* chosen = std::getenv("GLOO_SOCKET_IFNAME");
+    rank().greet(chosen != nullptr && *chosen != '\0' ? chosen
+                                                      : interface_of(supervisor_.descriptor()));
     started_ = true;
-    return {.capabilities = capabilities_};
+    return {.capabilities = rank().capabilities()};
   }
 
   Outcome handle(const BeginCase& begin) {
@@ -71,36 +92,44 @@ class Warden {
         scenario_->source() != begin.source) {
       scenario_.emplace(begin.scenario_name, begin.source);
     }
-    keeper_.emplace(*rank_, start_, capabilities_, scenario_->make_case(begin.index), begin);
+    keeper_.emplace(rank(), scenario_->make_case(begin.index), begin, [this] { wait_at_gate(); });
     patience_ = begin.patience;
+    set_link_patience(supervisor_.descriptor(), keeper_->timeout() * kSubjectsShare);
     keeper_->begin();
     return {};
   }
 
-  Outcome handle(const TakeStep& /*step*/) { return keeper_.value().take_step(); }
+  Outcome handle(const TakeStep& step) { return keeper_.value().take_step(step); }
+
+  static Outcome handle(const PassGate& /*pass*/) { throw std::logic_error("not at a gate"); }
 
   Outcome handle(const EndCase& /*end*/) {
     keeper_.reset();
-    rank_->channel().set_deadline(seconds_from_now(patience_));
-    RankClient(rank_->channel()).drop_all();
+    set_link_patience(supervisor_.descriptor(), kIdleLinkPatience);
+    rank().allow(patience_, "dropping its states");
+    rank().client().drop_all();
     return {};
   }
 
+  void wait_at_gate() {
+    send(supervisor_, Outcome{.at_gate = true});
+    receive_request(supervisor_);
+  }
+
   Channel& supervisor_;
-  StartRank start_;
-  std::optional<Child> rank_;
+  std::optional<RunningRank> rank_;
   bool started_ = false;
-  Capabilities capabilities_;
   std::optional<Scenario> scenario_;
   std::optional<CaseKeeper> keeper_;
-  double patience_ = kSecondsToStart;
+  double patience_ = 0;
   std::mutex finishing_;
 };
 
 }  // namespace
 
-void run_warden() {
-  Channel supervisor(inherited_socket());
+void run_warden(Descriptor socket) {
+  for (const int signal : {SIGINT, SIGTERM, SIGHUP}) std::signal(signal, end_with_rank);
+  Channel supervisor(std::move(socket));
   Warden warden(supervisor);
   try {
     while (true) send(supervisor, warden.serve(receive_request(supervisor)));

@@ -2,9 +2,11 @@
 // results, and kills it as soon as the supervisor is gone.
 #pragma once
 
+#include "protocol/descriptor.h"
+
 namespace harness {
 
-// Serves the supervisor on the inherited socket, and exits when that closes.
-[[noreturn]] void run_warden();
+// Serves the supervisor on that socket, and exits when it closes.
+[[noreturn]] void run_warden(Descriptor socket);
 
 }  // namespace harness

@@ -1,0 +1,128 @@
+// The steps that change what is on disk.
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "model/operations.h"
+#include "model/unite.h"
+#include "values/text.h"
+
+namespace harness {
+namespace {
+
+using enum ErrorKind;
+
+bool holds_shards(const State& state, const Node& node) {
+  if (node.is_tensor()) return state.tensor(node).assembled;
+  return std::ranges::any_of(node.items, [&](const Node& n) { return holds_shards(state, n); });
+}
+
+// Whether DCP gives each of its items a key, rather than one key to the whole.
+bool is_entered(const State& state, const Node& node) {
+  if (!node.is_sequence()) return node.is_dict();
+  const auto opens = [&](const Node& item) { return item.is_tensor() || is_entered(state, item); };
+  return node.kind == Node::Kind::list ? std::ranges::any_of(node.items, opens)
+                                       : holds_shards(state, node);
+}
+
+void refuse_colliding_keys(const State& state, const Node& container, const std::string& prefix,
+                           std::set<std::string>& taken, Refusals& refusals) {
+  for (size_t i = 0; i < container.items.size(); ++i) {
+    const std::string key = prefix + key_text(container.key(i));
+    if (is_entered(state, container.items[i])) {
+      refuse_colliding_keys(state, container.items[i], key + ".", taken, refusals);
+    } else if (!taken.insert(key).second) {
+      refusals.add(unsupported, "two leaves have the flat key " + quote(key));
+    }
+  }
+}
+
+void require_not_in_flight(const World& world, const Name& checkpoint, bool is_async) {
+  const auto& other = world.checkpoints.in_flight;
+  if (!other || (!is_async && other->checkpoint != checkpoint.value)) return;
+  throw ScenarioError(checkpoint.where,
+                      fmt::format("the async save of step {} is still under way",
+                                  other->version.id.saved_at),
+                      "put a wait step before this one");
+}
+
+// From here on, the checkpoint may hold the new version or what it held before.
+void begin_writing(World& world, const SaveInFlight& save) {
+  if (save.refusals) return;
+  std::vector<CheckpointVersion>& versions = world.checkpoints.versions[save.checkpoint];
+  if (versions.empty()) versions.emplace_back();
+  versions.push_back(save.version);
+}
+
+void finish_writing(World& world, const SaveInFlight& save) {
+  if (save.refusals) return;
+  std::vector<CheckpointVersion>& versions = world.checkpoints.versions.at(save.checkpoint);
+  versions.back().id.finished_at = world.steps_taken();
+  if (!world.step().is_disrupted()) versions.erase(versions.begin(), versions.end() - 1);
+}
+
+}  // namespace
+
+Effect perform(World& world, const op::Save& save) {
+  require_not_in_flight(world, save.checkpoint, save.async);
+  Call call{.function = save.async ? "save_async" : "save",
+            .from = save.from.value,
+            .checkpoint = save.checkpoint.value};
+  if (save.replicas_from) call.replicas_from = world.topology().member(*save.replicas_from);
+  SaveInFlight saving{save.checkpoint.value, {.id = {world.steps_taken()}}};
+  State united = unite(world, save.from, call.replicas_from, saving.refusals);
+  std::set<std::string> taken;
+  refuse_colliding_keys(united, united.tree, "", taken, saving.refusals);
+  saving.version.state = std::make_shared<const State>(std::move(united));
+
+  const bool goes_on = save.async && !save.waits_at_once;
+  Effect effect = world.no_effect();
+  call_on_members(world, effect, call, goes_on ? Refusals() : saving.refusals);
+  begin_writing(world, saving);
+  if (goes_on) {
+    world.checkpoints.in_flight = std::move(saving);
+  } else {
+    finish_writing(world, saving);
+  }
+  return effect;
+}
+
+Effect perform(World& world, const op::Wait& /*wait*/) {
+  const auto saving = std::exchange(world.checkpoints.in_flight, std::nullopt);
+  if (!saving) {
+    throw ScenarioError(world.step().where, "no async save is under way at this step",
+                        "give the save before it async = true, or remove the step");
+  }
+  Effect effect = world.no_effect();
+  call_on_members(world, effect, {.function = "wait"}, saving->refusals);
+  finish_writing(world, *saving);
+  return effect;
+}
+
+Effect perform(World& world, const op::Corrupt& corrupt) {
+  const Name& name = corrupt.checkpoint;
+  require_not_in_flight(world, name, false);
+  const auto found = world.checkpoints.versions.find(name.value);
+  if (found == world.checkpoints.versions.end() || !found->second.back().state) {
+    throw ScenarioError(name.where, never_saved(world, name.value), "save it first");
+  }
+  if (found->second.size() > 1) {
+    throw ScenarioError(name.where, "the last save of " + quote(name.value) + " was interrupted",
+                        "damage a checkpoint whose contents are certain");
+  }
+  CheckpointVersion& version = found->second[0];
+  const auto has_data = [](const Tensor& tensor) { return numel(tensor.shape) > 0; };
+  if (!corrupt.in_index && corrupt.how == op::Corrupt::How::flip_bit &&
+      std::ranges::none_of(version.state->tensors, has_data)) {
+    throw ScenarioError(name.where, quote(name.value) + " has no tensor data to damage",
+                        "save a tensor that has elements");
+  }
+  const bool is_gone = corrupt.in_index && corrupt.how == op::Corrupt::How::remove;
+  (corrupt.in_index ? version.damaged_index : version.damaged_data) =
+      Refusal{is_gone ? not_found : ErrorKind::corrupt,
+              fmt::format("step {} {} its {}", world.steps_taken(), is_gone ? "deleted" : "damaged",
+                          corrupt.in_index ? "index" : "data")};
+  return world.no_effect();
+}
+
+}  // namespace harness

@@ -1,0 +1,86 @@
+#include "warden/call_verdict.h"
+
+#include <fmt/format.h>
+
+#include "scenario/parse_expect.h"
+#include "values/text.h"
+
+namespace harness {
+namespace {
+
+using Status = Outcome::Status;
+
+bool is_about_a_peer(ErrorKind kind) {
+  return kind == ErrorKind::peer_lost || kind == ErrorKind::timeout;
+}
+
+bool satisfies(const Raised& raised, ErrorKind kind, bool is_reference, size_t members) {
+  if (!is_reference) {
+    return raised.category == "refusal" || (raised.category == "connection" && is_about_a_peer(kind));
+  }
+  // The first rank to give up on a stopped peer closes its connections, which a third one sees.
+  return raised.kind == name(kind) ||
+         (kind == ErrorKind::timeout && members > 2 && raised.kind == name(ErrorKind::peer_lost));
+}
+
+// What the reference may raise when a fault strikes, where the step does not say.
+bool is_due_to(const Fault& fault, const Raised& raised) {
+  if (fault.fails_call()) return raised.kind == name(ErrorKind::io);
+  return raised.kind == name(ErrorKind::peer_lost) || raised.kind == name(ErrorKind::timeout);
+}
+
+void judge_rise(const std::optional<std::vector<int64_t>>& limits, int position, int64_t rise,
+                const char* what, Outcome& outcome) {
+  if (!limits) return;
+  const int64_t limit = limits->at(limits->size() == 1 ? 0 : position);
+  if (rise <= limit) return;
+  outcome.findings.push_back(
+      {.text = fmt::format("expected at most {} of extra {}, found a rise of {}",
+                           show_bytes(static_cast<double>(limit)), what,
+                           show_bytes(static_cast<double>(rise)))});
+}
+
+}  // namespace
+
+void worsen(Outcome& outcome, Status status, std::string message) {
+  if (status <= outcome.status) return;
+  outcome.status = status;
+  outcome.message = std::move(message);
+}
+
+void judge_call(const Step& step, const Invocation& invocation, const std::optional<Raised>& raised,
+                bool is_reference, size_t members, Outcome& outcome) {
+  const auto& [call, refusal] = invocation;
+  if (!raised) {
+    if (!refusal) return;
+    worsen(outcome, Status::wrong,
+           fmt::format("expected {} to be refused with {} ({}), but it returned", call.function,
+                       name(refusal->kind), refusal->reason));
+    return;
+  }
+  const std::string what =
+      fmt::format("{} raised {}{}: {}", call.function, raised->type,
+                  raised->kind.empty() ? "" : " (" + raised->kind + ")", raised->message);
+  outcome.raised = what;
+  if (!refusal && step.is_disrupted()) {
+    if (is_reference && !is_due_to(step.fault.value(), *raised)) worsen(outcome, Status::error, what);
+  } else if (!refusal) {
+    const bool is_allowed = raised->category == "refusal" && step.expect.may_refuse;
+    worsen(outcome, is_allowed ? Status::refused : Status::error, what);
+  } else if (!satisfies(*raised, refusal->kind, is_reference, members)) {
+    worsen(outcome, Status::error,
+           fmt::format("expected a refusal with {}, but {}", name(refusal->kind), what));
+  } else if (step.expect.message && !message_matches(*step.expect.message, raised->message)) {
+    worsen(outcome, Status::error,
+           fmt::format("expected a message that matches {}, but {}", quote(*step.expect.message),
+                       what));
+  }
+}
+
+void judge_cost(const Expect& expect, int position, Outcome& outcome) {
+  judge_rise(expect.max_extra_memory, position, outcome.cost.extra_host_bytes, "memory", outcome);
+  judge_rise(expect.max_extra_device_memory, position, outcome.cost.extra_device_bytes,
+             "device memory", outcome);
+}
+
+}  // namespace harness

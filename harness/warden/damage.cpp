@@ -1,0 +1,128 @@
+#include "warden/damage.h"
+
+#include <algorithm>
+#include <cstring>
+#include <fstream>
+
+#include "values/text.h"
+#include "warden/rank_client.h"
+
+namespace harness {
+namespace {
+
+namespace fs = std::filesystem;
+using How = op::Corrupt::How;
+
+constexpr uintmax_t kSearchedBytes = 64 << 20;  // At the start of each file.
+constexpr int64_t kShortestSample = 8;
+constexpr int64_t kLongestSample = 32;
+constexpr size_t kSampledTensors = 64;
+
+std::string head_of(const fs::path& file) {
+  std::string bytes(std::min(fs::file_size(file), kSearchedBytes), '\0');
+  std::ifstream(file, std::ios::binary).read(bytes.data(), std::ssize(bytes));
+  return bytes;
+}
+
+bool is_index(const fs::path& file) {
+  return glob_match("*metadata*", file.filename().string()) ||
+         glob_match("*index*", file.filename().string()) ||
+         glob_match("*manifest*", file.filename().string());
+}
+
+// Where the first storage of a torch.save archive starts. DCP's data files are rows of those.
+std::optional<size_t> storage_in_archive(std::string_view bytes) {
+  constexpr std::string_view kEntry = "PK\3\4";
+  constexpr size_t kLengthsAt = 26;
+  constexpr size_t kNameAt = 30;
+  for (size_t at = bytes.find(kEntry); at != std::string::npos && at + kNameAt < bytes.size();
+       at = bytes.find(kEntry, at + 1)) {
+    std::array<uint16_t, 2> lengths{};  // Of the name and the extra field.
+    std::memcpy(lengths.data(), &bytes[at + kLengthsAt], sizeof lengths);
+    const size_t payload = at + kNameAt + lengths[0] + lengths[1];
+    if (payload >= bytes.size() || !glob_match("*/data/*", bytes.substr(at + kNameAt, lengths[0]))) {
+      continue;
+    }
+    const bool is_empty =
+        bytes.substr(payload).starts_with(kEntry) || bytes.substr(payload).starts_with("PK\7\x08");
+    if (!is_empty) return payload;
+  }
+  return std::nullopt;
+}
+
+// Where a saved tensor's first elements are, in any format that stores them as they are.
+std::optional<size_t> known_elements(std::string_view bytes, const State& saved) {
+  for (int64_t length = kLongestSample; length >= kShortestSample; length /= 2) {
+    for (size_t i = 0; i < std::min(saved.tensors.size(), kSampledTensors); ++i) {
+      const Tensor& tensor = saved.tensors[i];
+      const int64_t count = length / tensor.dtype->size;
+      if (!tensor.content || count == 0 || numel(tensor.shape) < count) continue;
+      const std::string sample = tensor.content->bytes(0, count);
+      // A header may well hold zeros.
+      if (std::ranges::count(sample, '\0') * 2 > length) continue;
+      if (const size_t at = bytes.find(sample); at != std::string::npos) return at;
+    }
+  }
+  return std::nullopt;
+}
+
+// A file, and a byte of it that matters.
+using Spot = std::pair<fs::path, size_t>;
+
+Spot spot_in_index(const std::vector<fs::path>& files) {
+  const auto index = std::ranges::find_if(files, is_index);
+  if (index == files.end()) throw Skipped("the checkpoint has no index file to damage");
+  return {*index, fs::file_size(*index) / 2};
+}
+
+Spot spot_in_data(std::vector<fs::path> files, const State& saved, bool needs_payload) {
+  const auto found = std::ranges::find_if(files, is_index);
+  const std::string index = found == files.end() ? "" : head_of(*found);
+  std::erase_if(files, [](const fs::path& file) { return is_index(file) || fs::is_empty(file); });
+  // Files that the index does not name may be left over from an earlier save.
+  std::ranges::stable_partition(files, [&](const fs::path& file) {
+    return index.find(file.filename().string()) != std::string::npos;
+  });
+  for (const fs::path& file : files) {
+    const std::string bytes = head_of(file);
+    auto at = storage_in_archive(bytes);
+    if (!at) at = known_elements(bytes, saved);
+    if (at) return {file, *at};
+  }
+  if (needs_payload || files.empty()) {
+    throw Skipped("no tensor data can be recognised in the checkpoint's files");
+  }
+  return {files[0], fs::file_size(files[0]) / 2};
+}
+
+}  // namespace
+
+std::vector<fs::path> files_of(const fs::path& checkpoint) {
+  if (fs::is_regular_file(checkpoint)) return {checkpoint};
+  std::vector<fs::path> files;
+  std::error_code missing;
+  for (const auto& entry : fs::recursive_directory_iterator(checkpoint, missing)) {
+    if (entry.is_regular_file()) files.push_back(entry.path());
+  }
+  std::ranges::sort(files);
+  return files;
+}
+
+void damage(const fs::path& checkpoint, const op::Corrupt& corrupt, const State& saved, int bit) {
+  const std::vector<fs::path> files = files_of(checkpoint);
+  const auto [file, at] = corrupt.in_index
+                              ? spot_in_index(files)
+                              : spot_in_data(files, saved, corrupt.how == How::flip_bit);
+  if (corrupt.how == How::remove) {
+    fs::remove(file);
+  } else if (corrupt.how == How::truncate) {
+    fs::resize_file(file, std::max<size_t>(at, fs::file_size(file) / 2));
+  } else {
+    std::fstream stream(file, std::ios::in | std::ios::out | std::ios::binary);
+    const int byte = stream.seekg(static_cast<std::streamoff>(at)).get();
+    stream.seekp(static_cast<std::streamoff>(at)).put(static_cast<char>(byte ^ (1 << (bit % 8))));
+    if (!stream.flush()) throw std::runtime_error("cannot change " + file.string());
+  }
+}
+
+}  // namespace harness
