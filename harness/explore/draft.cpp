@@ -33,9 +33,9 @@ std::optional<TomlValue> complete_draft(TomlValue document, const std::string& n
     for (size_t i = 0; i < scenario.steps.size(); ++i) {
       const auto refusal = refusal_in(world.advance());
       if (!refusal) continue;
-      scenario.steps[i].expect.error = Name{refusal->kind_name()};
+      scenario.steps[i].expect.error = {refusal->kind};
       steps->items[i].items.push_back(
-          parse_toml("expect.error = '" + refusal->kind_name() + "'").items[0]);
+          parse_toml("expect.error = '" + harness::name(refusal->kind) + "'").items[0]);
     }
     outline(scenario, settings);
   } catch (const ScenarioError&) {

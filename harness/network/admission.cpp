@@ -130,7 +130,7 @@ Address Door::address() const {
 
 std::optional<Arrival> Door::answer(Visitor& visitor) const {
   const int socket = visitor.socket.get();
-  Arrival arrival{.host = peer_address(socket).host};
+  Arrival arrival{.socket = Descriptor(), .host = peer_address(socket).host};
   if (!starts_with_secret(visitor.line, token_) ||
       !(std::istringstream(visitor.line.substr(token_.size())) >> arrival.rank >> arrival.ranks >>
         arrival.local_rank)) {

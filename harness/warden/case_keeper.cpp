@@ -117,7 +117,9 @@ bool CaseKeeper::restore_destination(const Step& step) {
   for (Belief& belief : beliefs_) {
     const std::string& name = belief.effect.state;
     const RankEffect& own = belief.effect.ranks[number_];
-    if (belief.outcome.status != Status::ok || belief.outcome.raised.empty() || !own.gets_result ||
+    const bool is_destination = std::ranges::any_of(
+        own.calls, [&](const Invocation& each) { return each.call.into == name; });
+    if (belief.outcome.status != Status::ok || belief.outcome.raised.empty() || !is_destination ||
         belief.world.find(number_, name) == nullptr) {
       continue;
     }
