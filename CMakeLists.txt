@@ -19,6 +19,8 @@ list(APPEND CMAKE_MODULE_PATH "${PROJECT_SOURCE_DIR}/cmake")
 find_package(Threads REQUIRED)
 find_package(LibTorch 2.10 REQUIRED)
 find_package(Deflate REQUIRED)
+find_package(Zstd REQUIRED)
+find_package(nlohmann_json REQUIRED)
 
 if(SHARDPROOF_BUILD_TESTS)
   enable_testing()

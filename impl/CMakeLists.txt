@@ -1,16 +1,23 @@
 # Planning and file formats. Free of LibTorch.
 add_library(shardproof_core STATIC
   format/commit.cpp
+  format/compression.cpp
+  format/discovery.cpp
   format/file_system.cpp
   format/folder.cpp
+  format/index_merge.cpp
   format/index_reader.cpp
   format/index_writer.cpp
+  format/json_walk.cpp
   format/opaque.cpp
   format/pickle_reader.cpp
   format/pickle_value.cpp
   format/pickle_writer.cpp
+  format/record_reader.cpp
+  format/safetensors.cpp
   format/save_plan.cpp
   format/saved_state.cpp
+  format/tensor_reader.cpp
   format/torch_pickle.cpp
   format/zip_reader.cpp
   format/zip_writer.cpp
@@ -29,7 +36,8 @@ add_library(shardproof_core STATIC
   state/spread.cpp)
 target_include_directories(shardproof_core PUBLIC include PRIVATE .)
 target_compile_features(shardproof_core PUBLIC cxx_std_20)
-target_link_libraries(shardproof_core PRIVATE Deflate::deflate)
+target_link_libraries(shardproof_core
+  PRIVATE Deflate::deflate Zstd::zstd $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>)
 
 # Each of these takes many seconds to compile, so the list is kept short.
 set(with_libtorch
@@ -49,7 +57,6 @@ set(without_libtorch
   ops/background_write.cpp
   ops/census.cpp
   ops/local_fill.cpp
-  ops/record_reader.cpp
   ops/record_writer.cpp
   ops/save_job.cpp)
 
@@ -67,5 +74,6 @@ add_subdirectory(device)
 add_subdirectory(transport)
 
 if(SHARDPROOF_BUILD_TESTS)
+  add_subdirectory(fuzz)
   add_subdirectory(tests)
 endif()

@@ -134,12 +134,10 @@ void Transaction::commit(const Index& index) const {
 
 void Transaction::check_data_files(const Index& index) const {
   std::vector<int64_t> sizes(index.files.size());
-  const auto note = [&](const Location& location) {
-    sizes[location.file] = std::max(sizes[location.file], location.offset + location.length);
-  };
   for (const Item& item : index.items) {
-    if (!item.dtype) note(item.location);
-    for (const Chunk& chunk : item.chunks) note(chunk.location);
+    for_each_record(item, [&](const Box&, const Location& location) {
+      sizes[location.file] = std::max(sizes[location.file], location.offset + location.length);
+    });
   }
   for (size_t i = 0; i < sizes.size(); ++i) {
     if (sizes[i] == 0) continue;

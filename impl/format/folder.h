@@ -20,9 +20,6 @@ class Folder {
   const std::filesystem::path& path() const { return path_; }
   std::filesystem::path operator/(std::string_view name) const { return path_ / name; }
 
-  // Throws Error: `not_found`, or `unsupported` for a kind of checkpoint that has no single index.
-  std::string read_index() const;
-
   // Removes a file that no index refers to, if it can.
   void discard(std::string_view name) const;
 
@@ -30,6 +27,9 @@ class Folder {
   FileSystem& files_;
   std::filesystem::path path_;
 };
+
+// Throws Error (corrupt) unless the name, which comes from an index, stays inside a folder.
+void check_file_name(std::string_view name);
 
 // In the pattern, '#' stands for one or more decimal digits.
 bool matches(std::string_view name, std::string_view pattern);

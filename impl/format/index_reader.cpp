@@ -1,9 +1,10 @@
 #include <algorithm>
-#include <filesystem>
+#include <limits>
 #include <unordered_map>
 #include <utility>
 
 #include "format/crc32.h"
+#include "format/folder.h"
 #include "format/index.h"
 #include "format/little_endian.h"
 #include "format/pickle_reader.h"
@@ -57,6 +58,9 @@ class IndexReader {
         read_location(address, info);
       });
     }
+    for (Item& item : index_.items) {
+      std::erase_if(item.spares, [](const Chunk& chunk) { return chunk.location.file < 0; });
+    }
     if (exact) {
       index_.exact = {read_value(pickle_, exact->at("tree")).tree, read_ties(exact->at("ties"))};
     } else if (const PyValue* paths = root.find("planner_data");
@@ -103,60 +107,84 @@ class IndexReader {
     Item& item = index_.items.emplace_back();
     item.key = key;
     if (value.name() == "BytesStorageMetadata") return;
+    noting_defect(item, [&] { read_tensor(item, value); });
+  }
 
+  template <class Action>
+  static void noting_defect(Item& item, const Action& action) {
+    if (item.defect) return;
+    try {
+      action();
+    } catch (const Error& error) {
+      item.defect.emplace(error.kind(), "'" + item.key + "' in the index: " + error.what());
+    }
+  }
+
+  void read_tensor(Item& item, const PyValue& value) {
     const PyValue::Items properties = value.at("properties").state().items();
-    if (properties.empty()) throw_corrupt("'" + item.key + "' has no dtype");
+    if (properties.empty()) throw_corrupt("it has no dtype");
     item.dtype = read_dtype(*properties[0]);
     item.shape = read_shape(value.at("size"));
     if (!checked_bytes(item.shape, item.dtype->size)) {
-      throw_corrupt("'" + item.key + "' has the impossible shape " + to_text(item.shape));
+      throw_corrupt("it has the impossible shape " + to_text(item.shape));
     }
     for (const PyValue* chunk : value.at("chunks").items()) {
       Box box{read_shape(chunk->at("offsets")), read_shape(chunk->at("sizes"))};
-      if (std::ranges::count(box.size, 0) > 0) continue;
-      if (!fits(box, item.shape)) {
-        throw_corrupt("'" + item.key + "' has a chunk of shape " + to_text(box.size) + " at " +
+      const bool is_empty = checked_bytes(box.size, 1) == 0;
+      if (!is_empty && !fits(box, item.shape)) {
+        throw_corrupt("it has a chunk of shape " + to_text(box.size) + " at " +
                       to_text(box.offset) + ", outside its shape " + to_text(item.shape));
       }
-      item.chunks.push_back({std::move(box)});
+      (is_empty ? item.spares : item.chunks).push_back({std::move(box)});
     }
     std::ranges::sort(item.chunks, {}, offset_of);
+    std::ranges::sort(item.spares, {}, offset_of);
   }
 
   int file_number(std::string_view name) {
-    const auto [entry, added] = files_.emplace(charged(name), static_cast<int>(files_.size()));
-    if (added) {
-      const std::filesystem::path path(name);
-      if (path.is_absolute() || name.find('\0') != std::string_view::npos ||
-          std::find(path.begin(), path.end(), "..") != path.end()) {
-        throw_corrupt("it names the file " + std::string(name) + ", outside the checkpoint");
-      }
-      index_.files.emplace_back(name);
-    }
-    return entry->second;
+    if (const auto found = files_.find(charged(name)); found != files_.end()) return found->second;
+    check_file_name(name);
+    index_.files.emplace_back(name);
+    return files_.emplace(name, static_cast<int>(files_.size())).first->second;
+  }
+
+  static Encoding read_encoding(const PyValue& info) {
+    const PyValue* transforms = info.find("transform_descriptors");
+    if (!transforms || transforms->items().empty()) return Encoding::zip;
+    const std::string_view last = transforms->items().back()->text();
+    if (transforms->items().size() == 1 && last == "stream.zstd/1") return Encoding::zstd;
+    throw Error(
+        ErrorKind::unsupported,
+        "it was saved through " +
+            std::string(transforms->items().size() > 1 ? "several transforms, lastly " : "") +
+            std::string(last) + ", and only stream.zstd/1 alone can be undone");
+  }
+
+  static Chunk* chunk_at(std::vector<Chunk>& chunks, const Shape& offset) {
+    const auto chunk = std::ranges::lower_bound(chunks, offset, {}, offset_of);
+    return chunk != chunks.end() && chunk->box.offset == offset ? &*chunk : nullptr;
   }
 
   void read_location(const PyValue& address, const PyValue& info) {
     Item* item = find_item(address.at("fqn").text());
     if (!item) return;
-    Location location{file_number(info.at("relative_path").text()), info.at("offset").integer(),
-                      info.at("length").integer()};
-    const PyValue* transforms = info.find("transform_descriptors");
-    if (transforms && !transforms->items().empty()) location.encoding = Encoding::transformed;
-    if (!item->dtype) {
-      item->location = location;
-      return;
-    }
-
-    const Shape offset = read_shape(address.at("offset"));
-    const auto chunk = std::ranges::lower_bound(item->chunks, offset, {}, offset_of);
-    if (chunk == item->chunks.end() || chunk->box.offset != offset) return;  // An empty one.
-    // Nothing announces safetensors, but no zip is as short as its payload.
-    if (location.encoding == Encoding::zip && location.offset == 0 &&
-        location.length == volume(chunk->box.size) * item->dtype->size) {
-      location.encoding = Encoding::safetensors;
-    }
-    chunk->location = location;
+    noting_defect(*item, [&] {
+      const Location location{file_number(info.at("relative_path").text()),
+                              info.at("offset").integer(), info.at("length").integer(),
+                              read_encoding(info)};
+      if (location.offset < 0 || location.length < 0 ||
+          location.offset > std::numeric_limits<int64_t>::max() - location.length) {
+        throw_corrupt("it has a record at an impossible offset or of an impossible length");
+      }
+      if (!item->dtype) {
+        item->location = location;
+        return;
+      }
+      const Shape offset = read_shape(address.at("offset"));
+      Chunk* chunk = chunk_at(item->chunks, offset);
+      if (!chunk) chunk = chunk_at(item->spares, offset);
+      if (chunk) chunk->location = location;
+    });
   }
 
   // A custom planner may have put anything here. What is not a path is left out.

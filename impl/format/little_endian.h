@@ -6,16 +6,12 @@
 #include <string>
 #include <string_view>
 
-#include "shardproof/error.h"
+#include "format/errors.h"
 
 namespace shardproof::detail {
 
 static_assert(std::endian::native == std::endian::little,
               "tensors are written and read as they lie in memory");
-
-[[noreturn]] inline void throw_corrupt(const std::string& reason) {
-  throw Error(ErrorKind::corrupt, reason);
-}
 
 inline void put_number(std::string& out, uint64_t value, int width) {
   out.append(reinterpret_cast<const char*>(&value), width);

@@ -5,7 +5,7 @@
 #include <unordered_set>
 #include <utility>
 
-#include "format/little_endian.h"
+#include "format/errors.h"
 #include "layout/dtype.h"
 #include "state/outline.h"
 

@@ -40,6 +40,7 @@ class PyValue {
 
   bool boolean() const;
   int64_t integer() const;
+  std::string_view digits() const;  // Of a big integer: little-endian, in two's complement.
   double real() const;
   std::string_view text() const;
   std::string_view bytes() const;

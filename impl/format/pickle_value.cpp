@@ -1,6 +1,7 @@
 // The accessors of PyValue.
-#include "format/little_endian.h"
+#include "format/errors.h"
 #include "format/pickle_reader.h"
+#include "layout/box.h"
 
 namespace shardproof::detail {
 
@@ -16,6 +17,11 @@ bool PyValue::boolean() const {
 int64_t PyValue::integer() const {
   expect(Type::integer, "an integer");
   return integer_;
+}
+
+std::string_view PyValue::digits() const {
+  expect(Type::big_integer, "a large integer");
+  return {chars_, size_};
 }
 
 double PyValue::real() const {
@@ -89,7 +95,6 @@ const PyValue& PyValue::at(std::string_view key) const {
 }
 
 Shape PyValue::shape() const {
-  constexpr size_t kMaxDimensions = 64;
   const bool wrapped = is_object("torch", "Size") && arguments().size() == 1;
   const Items lengths = wrapped ? arguments()[0]->items() : items();
   if (lengths.size() > kMaxDimensions) throw_corrupt("a shape has more than 64 dimensions");

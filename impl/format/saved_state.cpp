@@ -6,7 +6,8 @@
 #include <span>
 #include <utility>
 
-#include "format/little_endian.h"
+#include "format/compression.h"
+#include "format/errors.h"
 #include "layout/cover.h"
 
 namespace shardproof::detail {
@@ -101,6 +102,7 @@ class Builder {
     } else {
       saved_.manifest.tree = PathNester(index_.items).run();
     }
+    if (!saved_.manifest.tree.get_if<Outline::Dict>()) throw_corrupt("the index's tree is no dict");
     replace_item_numbers(saved_.manifest.tree);
     if (std::ranges::count(used_, false) > 0) throw_corrupt("the index's tree leaves out an item");
     return std::move(saved_);
@@ -117,7 +119,13 @@ class Builder {
     }
     used_[*number] = true;
     const int item = static_cast<int>(*number);
-    node = index_.items[item].dtype ? tensor_item(item) : object_item(item);
+    try {
+      if (const std::optional<Error>& defect = index_.items[item].defect) throw Error(*defect);
+      node = index_.items[item].dtype ? tensor_item(item) : object_item(item);
+    } catch (const Error& error) {
+      node = TensorRef{~static_cast<int>(saved_.unreadable.size())};
+      saved_.unreadable.push_back(error);
+    }
   }
 
   Outline tensor_item(int number) {
@@ -126,7 +134,7 @@ class Builder {
     std::vector<StoredShard> shards;
     for (const Chunk& chunk : item.chunks) {
       spec.shards.push_back({chunk.box.size, {{chunk.box, Shape(item.shape.size(), 0)}}});
-      shards.push_back({&item, &chunk.location, 0});
+      shards.push_back({&chunk.location, 0});
     }
     return TensorRef{add({number, 0}, std::move(spec), std::move(shards))};
   }
@@ -139,7 +147,7 @@ class Builder {
     for (const StoredTensor& tensor : value->tensors) {
       const int ordinal = static_cast<int>(ids.size());
       ids.push_back(add({number, ordinal}, TensorSpec::plain(tensor.dtype, tensor.size),
-                        {{&item, &item.location, ordinal}}));
+                        {{&item.location, ordinal}}));
     }
     for_each_tensor(value->tree, [&](TensorRef& ref) { ref.id = ids[ref.id]; });
     return std::move(value->tree);
@@ -158,6 +166,7 @@ class Builder {
       first = id;
     }
     tensors.push_back(std::move(spec));
+    saved_.items.push_back(&index_.items[address.item]);
     saved_.shards.push_back(std::move(shards));
     return id;
   }
@@ -177,44 +186,35 @@ SavedState saved_state(const Index& index,
   return Builder(index, read_object).run();
 }
 
-bool check_location(const Item& item, const Location& location, int64_t payload_bytes,
-                    Findings& findings) {
-  const auto refuse = [&](ErrorKind kind, const char* reason) {
-    findings.add(kind, [&] { return "a record of '" + item.key + "' " + reason; });
-    return false;
-  };
-  if (location.file < 0) return refuse(ErrorKind::corrupt, "is missing from the index");
-  switch (location.encoding) {
-    case Encoding::transformed:
-      return refuse(ErrorKind::unsupported, "is compressed (zstd), which cannot be read yet");
-    case Encoding::safetensors:
-      return refuse(ErrorKind::unsupported, "is in safetensors format, which cannot be read yet");
-    case Encoding::zip:
-      break;
+void check_chunks(const Item& item) {
+  std::vector<const Box*> boxes;
+  boxes.reserve(item.chunks.size());
+  for (const Chunk& chunk : item.chunks) {
+    const auto& [box, location] = chunk;
+    const auto refuse = [&](const char* reason) {
+      throw_corrupt("the record of '" + item.key + "' " + to_text(chunk.box) + reason);
+    };
+    if (location.file < 0) refuse(" is missing from the index");
+    const int64_t ratio = location.encoding == Encoding::zstd ? kMaxZstdRatio : kMaxDeflateRatio;
+    if (volume(box.size) * item.dtype->size / ratio > location.length) {
+      refuse(" is too short to hold it");
+    }
+    boxes.push_back(&box);
   }
-  if (location.offset < 0 || location.length < payload_bytes) {
-    return refuse(ErrorKind::corrupt, "has an impossible offset or length in the index");
-  }
-  return true;
+  if (tiles(boxes, whole(item.shape))) return;
+  throw_corrupt("the " + std::to_string(boxes.size()) + " saved chunks of '" + item.key +
+                "' do not tile its shape " + to_text(item.shape));
 }
 
 bool check_stored(const SavedState& saved, int tensor, Findings& findings) {
-  const TensorSpec& spec = saved.manifest.tensors[tensor];
-  if (!spec.sharded) return true;  // Inside an object, whose record has been read.
-  std::vector<const Box*> boxes;
-  for (size_t i = 0; i < spec.shards.size(); ++i) {
-    const StoredShard& stored = saved.shards[tensor][i];
-    const int64_t bytes = volume(spec.shards[i].size) * spec.dtype->size;
-    if (!check_location(*stored.item, *stored.location, bytes, findings)) return false;
-    boxes.push_back(&spec.shards[i].pieces[0].box);
+  const Item& item = *saved.items[tensor];
+  try {
+    if (item.dtype) check_chunks(item);  // Otherwise its record has been read.
+    return true;
+  } catch (const Error& error) {
+    findings.add(error.kind(), [&] { return error.what(); });
+    return false;
   }
-  if (tiles(boxes, whole(spec.shape))) return true;
-  findings.add(ErrorKind::corrupt, [&] {
-    return "the " + std::to_string(boxes.size()) + " saved chunks of " +
-           quoted_path_of(saved.manifest.tree, tensor) + " do not tile its shape " +
-           to_text(spec.shape);
-  });
-  return false;
 }
 
 }  // namespace shardproof::detail

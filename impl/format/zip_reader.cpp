@@ -1,9 +1,9 @@
 #include "format/zip_reader.h"
 
 #include <algorithm>
-#include <cstring>
 #include <utility>
 
+#include "format/compression.h"
 #include "format/crc32.h"
 #include "format/little_endian.h"
 #include "format/zip_layout.h"
@@ -58,37 +58,9 @@ std::string_view zip64_extra(std::string_view extras) {
 
 }  // namespace
 
-void ByteRange::require(int64_t offset, int64_t bytes) const {
-  if (offset < 0 || bytes < 0 || offset > size_ || bytes > size_ - offset) {
-    throw_corrupt("the record's zip structure points outside the record");
-  }
-}
-
-void ByteRange::read(int64_t offset, void* out, int64_t bytes) const {
-  require(offset, bytes);
-  if (file_) {
-    file_->read(start_ + offset, out, bytes);
-  } else if (bytes > 0) {
-    std::memcpy(out, memory_ + offset, bytes);
-  }
-}
-
-std::string ByteRange::read(int64_t offset, int64_t bytes) const {
-  require(offset, bytes);
-  std::string result(bytes, '\0');
-  read(offset, result.data(), bytes);
-  return result;
-}
-
-EntryReader::EntryReader(ByteRange archive, std::string name, int64_t start, int64_t size,
-                         uint32_t crc)
-    : archive_(archive), name_(std::move(name)), start_(start), size_(size), expected_(crc) {
-  archive_.require(start, size);
-}
-
 void EntryReader::read(int64_t offset, void* out, int64_t bytes) {
   if (expected_ != 0) check_up_to(offset);
-  archive_.read(start_ + offset, out, bytes);
+  contents_.read(offset, out, bytes);
   if (expected_ == 0 || offset + bytes <= checked_) return;
   crc_ = crc32(std::string_view(static_cast<char*>(out), bytes).substr(checked_ - offset), crc_);
   checked_ = offset + bytes;
@@ -96,7 +68,7 @@ void EntryReader::read(int64_t offset, void* out, int64_t bytes) {
 
 void EntryReader::finish() {
   if (expected_ == 0) return;
-  check_up_to(size_);
+  check_up_to(size());
   if (crc_ != expected_) {
     throw_corrupt(name_ + " has CRC32 " + std::to_string(crc_) + ", but was written with " +
                   std::to_string(expected_));
@@ -106,13 +78,13 @@ void EntryReader::finish() {
 void EntryReader::check_up_to(int64_t offset) {
   for (std::string skipped; checked_ < offset; checked_ += std::ssize(skipped)) {
     skipped.resize(std::min(offset - checked_, kSkipBytes));
-    archive_.read(start_ + checked_, skipped.data(), std::ssize(skipped));
+    contents_.read(checked_, skipped.data(), std::ssize(skipped));
     crc_ = crc32(skipped, crc_);
   }
 }
 
-ZipReader::ZipReader(ByteRange archive) : archive_(archive) {
-  const std::string directory = read_directory(archive);
+ZipReader::ZipReader(ByteRange archive) : archive_(std::move(archive)) {
+  const std::string directory = read_directory(archive_);
   for (ByteCursor in(directory); !in.rest().empty();) {
     Entry entry{};
     expect_signature(in, zip::kCentralHeader, "directory");
@@ -120,7 +92,7 @@ ZipReader::ZipReader(ByteRange archive) : archive_(archive) {
     entry.method = static_cast<int>(in.number(2));
     in.take(4);  // Time and date.
     entry.crc = static_cast<uint32_t>(in.number(4));
-    int64_t stored_size = signed_number(in, 4);
+    entry.stored_size = signed_number(in, 4);
     entry.size = signed_number(in, 4);
     const uint64_t name_bytes = in.number(2);
     const uint64_t extra_bytes = in.number(2);
@@ -130,12 +102,11 @@ ZipReader::ZipReader(ByteRange archive) : archive_(archive) {
     const std::string_view name = in.take(name_bytes);
     entry.name = name.substr(name.find('/') + 1);
     ByteCursor wide(zip64_extra(in.take(extra_bytes)));
-    for (int64_t* field : {&entry.size, &stored_size, &entry.header}) {
+    for (int64_t* field : {&entry.size, &entry.stored_size, &entry.header}) {
       if (*field == zip::kSeeZip64) *field = signed_number(wide, 8);
     }
     in.take(comment_bytes);
-    const bool deflated = entry.method == kDeflated && stored_size != entry.size;
-    if (!deflated && (entry.method != 0 || stored_size != entry.size)) {
+    if (entry.method != kDeflated && (entry.method != 0 || entry.stored_size != entry.size)) {
       throw_corrupt("the record's zip directory is damaged");
     }
     entries_.push_back(std::move(entry));
@@ -149,10 +120,18 @@ const ZipReader::Entry* ZipReader::find(std::string_view name) const {
   return found != entries_.end() && found->name == name ? &*found : nullptr;
 }
 
+std::vector<std::string> ZipReader::names() const {
+  std::vector<Entry> entries = entries_;
+  std::ranges::sort(entries, {}, &Entry::header);
+  std::vector<std::string> names;
+  names.reserve(entries.size());
+  for (Entry& entry : entries) names.push_back(std::move(entry.name));
+  return names;
+}
+
 EntryReader ZipReader::open(std::string_view name) const {
   const Entry* entry = find(name);
   if (!entry) throw_corrupt("the record has no entry " + std::string(name));
-  if (entry->method == kDeflated) throw Error(ErrorKind::unsupported, "the record is deflated");
 
   char header[zip::kLocalHeaderBytes];
   archive_.read(entry->header, header, sizeof header);
@@ -161,13 +140,18 @@ EntryReader ZipReader::open(std::string_view name) const {
   in.take(22);
   const int64_t name_bytes = signed_number(in, 2);
   const int64_t extra_bytes = signed_number(in, 2);
-  return {archive_, entry->name, entry->header + zip::kLocalHeaderBytes + name_bytes + extra_bytes,
-          entry->size, entry->crc};
+  const ByteRange stored = archive_.part(
+      entry->header + zip::kLocalHeaderBytes + name_bytes + extra_bytes, entry->stored_size);
+  return {entry->method == kDeflated ? inflated(stored, entry->size) : stored, entry->name,
+          entry->crc};
 }
 
 std::string ZipReader::read(std::string_view name, int64_t limit) const {
+  if (const Entry* entry = find(name); entry && entry->size > limit) {
+    throw_corrupt("the record's " + entry->name + " has " + std::to_string(entry->size) +
+                  " bytes, over the limit of " + std::to_string(limit));
+  }
   EntryReader entry = open(name);
-  if (entry.size() > limit) throw_corrupt("the record's " + std::string(name) + " is too large");
   std::string contents(entry.size(), '\0');
   entry.read(0, contents.data(), entry.size());
   entry.finish();

@@ -1,42 +1,29 @@
-// Reads an uncompressed zip archive that lies somewhere in a file. Damage is thrown as
-// Error (corrupt).
+// Reads a zip archive that lies somewhere in a file. Damage is thrown as Error (corrupt).
 #pragma once
 
 #include <cstdint>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
-#include "format/file_system.h"
+#include "format/byte_range.h"
 
 namespace shardproof::detail {
-
-// The bytes of one archive: a range of a file, or of memory. Either must outlive it.
-class ByteRange {
- public:
-  ByteRange(const InputFile& file, int64_t start, int64_t size)
-      : file_(&file), start_(start), size_(size) {}
-  explicit ByteRange(std::string_view bytes) : memory_(bytes.data()), size_(std::ssize(bytes)) {}
-
-  int64_t size() const { return size_; }
-  void require(int64_t offset, int64_t bytes) const;
-  void read(int64_t offset, void* out, int64_t bytes) const;
-  std::string read(int64_t offset, int64_t bytes) const;
-
- private:
-  const InputFile* file_ = nullptr;
-  const char* memory_ = nullptr;
-  int64_t start_ = 0;
-  int64_t size_;
-};
 
 // Reads parts of one entry, and checks the checksum of the whole. Each byte is read once if the
 // parts come in rising order.
 class EntryReader {
  public:
-  EntryReader(ByteRange archive, std::string name, int64_t start, int64_t size, uint32_t crc);
+  // A `crc` of 0 means that there is none.
+  EntryReader(ByteRange contents, std::string name, uint32_t crc)
+      : contents_(std::move(contents)), name_(std::move(name)), expected_(crc) {}
 
-  int64_t size() const { return size_; }
+  int64_t size() const { return contents_.size(); }
+  bool has_checksum() const { return expected_ != 0; }
+
+  // Whether the bytes before `end` that no `read` asks for can stay unread.
+  bool can_skip(int64_t end) const { return !has_checksum() || end <= checked_; }
 
   // What it reads is unchecked until `finish` has returned.
   void read(int64_t offset, void* out, int64_t bytes);
@@ -49,11 +36,9 @@ class EntryReader {
  private:
   void check_up_to(int64_t offset);
 
-  ByteRange archive_;
+  ByteRange contents_;
   std::string name_;
-  int64_t start_;
-  int64_t size_;
-  uint32_t expected_;  // 0: none.
+  uint32_t expected_;
   uint32_t crc_ = 0;
   int64_t checked_ = 0;
 };
@@ -65,7 +50,10 @@ class ZipReader {
 
   bool contains(std::string_view name) const { return find(name) != nullptr; }
 
-  // Throws Error (unsupported) if the entry is deflated.
+  // In the order of their bytes.
+  std::vector<std::string> names() const;
+
+  // A deflated entry is inflated in memory.
   EntryReader open(std::string_view name) const;
 
   // A whole entry of at most `limit` bytes, checked.
@@ -76,6 +64,7 @@ class ZipReader {
     std::string name;
     int64_t header;
     int64_t size;
+    int64_t stored_size;
     uint32_t crc;
     int method;
   };

@@ -10,6 +10,9 @@
 
 namespace shardproof::detail {
 
+// The most that a stored tensor may have.
+inline constexpr size_t kMaxDimensions = 64;
+
 // The number of elements; 1 for a shape without dimensions.
 int64_t volume(const Shape& size);
 

@@ -30,6 +30,15 @@ void copy_runs(std::byte* to, const std::byte* from, std::span<const Loop> loops
   }
 }
 
+// Calls `change` with the address of each element.
+template <class Change>
+void for_each_element(std::byte* data, const View& view, size_t dim, const Change& change) {
+  if (dim == view.size.size()) return change(data);
+  for (int64_t i = 0; i < view.size[dim]; ++i) {
+    for_each_element(data + i * view.stride[dim] * view.dtype->size, view, dim + 1, change);
+  }
+}
+
 }  // namespace
 
 int64_t View::extent() const {
@@ -131,6 +140,30 @@ void copy_on_host(const View& to, const View& from) {
     default:
       return copy_runs<0>(to.data, from.data, loops, run);
   }
+}
+
+void copy_resolved_on_host(const View& to, const View& from) {
+  View stored = from;
+  stored.conj = stored.neg = false;
+  copy_on_host(to, stored);
+  const int size = to.dtype->size;
+  const bool is_complex = to.dtype->name.find("complex") != std::string_view::npos;
+  const bool is_float = to.dtype->name.find("float") != std::string_view::npos;
+  if (!from.neg && !(from.conj && is_complex)) return;
+  for_each_element(to.data, to, 0, [&](std::byte* element) {
+    constexpr std::byte kSign{0x80};
+    if (is_complex) {
+      if (from.neg) element[size / 2 - 1] ^= kSign;
+      if (from.neg != from.conj) element[size - 1] ^= kSign;
+    } else if (is_float) {
+      element[size - 1] ^= kSign;
+    } else {
+      uint64_t integer = 0;
+      std::memcpy(&integer, element, size);
+      integer = -integer;
+      std::memcpy(element, &integer, size);
+    }
+  });
 }
 
 }  // namespace shardproof::detail

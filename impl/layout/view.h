@@ -55,4 +55,7 @@ View row_major_view(void* data, Shape size, Dtype dtype, DeviceId device = {});
 // Copies the stored bytes between host views of one size and dtype that share no memory.
 void copy_on_host(const View& to, const View& from);
 
+// The same, but resolves `conj` and `neg` of the source.
+void copy_resolved_on_host(const View& to, const View& from);
+
 }  // namespace shardproof::detail

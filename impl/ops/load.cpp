@@ -4,12 +4,14 @@
 #include <unordered_set>
 #include <utility>
 
+#include "format/discovery.h"
+#include "format/record_reader.h"
 #include "ops/checkpoint.h"
-#include "ops/record_reader.h"
 #include "state/aten_bridge.h"
 #include "state/fill_plan.h"
 #include "state/flat_keys.h"
 #include "state/inventory.h"
+#include "state/memory.h"
 #include "transport/party.h"
 
 namespace shardproof {
@@ -40,14 +42,13 @@ class Load {
       : party_(group.transport(), {destination ? "load_into" : "load", "load"}),
         destination_(destination),
         folder_(folder),
-        options_(options),
-        reader_(folder, index_) {}
+        options_(options) {}
 
   State run() {
     const std::vector<std::string> indexes =
-        party_.share([&] { return party_.me() == kLeader ? folder_.read_index() : ""; });
+        party_.share([&] { return party_.me() == kLeader ? encode(read_raw_index(folder_)) : ""; });
     const std::vector<std::string> unclaimed =
-        party_.collect(kLeader, [&] { return plan(indexes[kLeader]); });
+        party_.collect(kLeader, [&] { return plan(decode_raw_index(indexes[kLeader])); });
     party_.agree([&] {
       if (party_.me() == kLeader) find_unclaimed_by_all(unclaimed, findings_);
       findings_.raise_through(ErrorKind::dtype_mismatch);
@@ -63,12 +64,10 @@ class Load {
 
  private:
   // Returns the saved keys that this rank has no use for.
-  std::string plan(const std::string& index) {
-    try {
-      index_ = decode_index(index);
-    } catch (const Error& error) {
-      throw Error(error.kind(), (folder_ / kIndexName).string() + ": " + error.what());
-    }
+  std::string plan(const RawIndex& raw) {
+    const Folder folder = folder_of(raw, folder_);
+    index_ = decode_index(raw, folder, party_.me());
+    reader_.emplace(folder, index_, copy_values);
     Match found = destination_ ? match_template() : match_everything();
     std::erase_if(found.tensors, [&](const Pairing& pairing) {
       return !check_stored(saved_, pairing.source->id, findings_) || !check_cast(pairing);
@@ -83,16 +82,20 @@ class Load {
     saved_ = saved_state(index_, [&](const Item& item) -> std::optional<StoredValue> {
       if (wanted.empty()) add_possible_keys(target_.manifest().tree, {}, {}, wanted);
       if (!wanted.contains(item.key)) return std::nullopt;
-      return reader_.read_object(item);
+      return reader_->read_object(item);
     });
-    const MatchRules rules{options_.strict, options_.cast, !index_.exact};
+    const MatchRules rules{options_.strict, options_.cast, !index_.exact, &saved_.unreadable};
     Match found = match(saved_.manifest, target_.manifest(), rules, findings_);
     target_.claim(found.tensors, to_id(options_.device), findings_);
     return found;
   }
 
   Match match_everything() {
-    saved_ = saved_state(index_, [&](const Item& item) { return reader_.read_object(item); });
+    saved_ = saved_state(index_, [&](const Item& item) { return reader_->read_object(item); });
+    for (const Error& error : saved_.unreadable) {
+      findings_.add(error.kind(), [&] { return error.what(); });
+    }
+    findings_.raise();
     Manifest whole_state{saved_.manifest.tree};
     for (const TensorSpec& spec : saved_.manifest.tensors) {
       whole_state.tensors.push_back(
@@ -124,19 +127,23 @@ class Load {
       dtype = target_.manifest().tensors[comparison.target].dtype;
     }
     if (!compared_.owner) compared_ = allocate_buffer(2 * kComparedBytes);
-    std::byte* first = compared_.data;
-    std::byte* second = first + kComparedBytes;
+    const Region* regions[] = {&comparison.first, &comparison.second};
+    TensorReader readers[] = {reader_->open_shard(saved_, regions[0]->tensor, regions[0]->shard),
+                              reader_->open_shard(saved_, regions[1]->tensor, regions[1]->shard)};
+    const auto fetch = [&](int side, const Box& slab) {
+      TensorReader::Part part{
+          slab, row_major_view(compared_.data + side * kComparedBytes, slab.size, dtype)};
+      for (size_t d = 0; d < slab.size.size(); ++d) {
+        part.box.offset[d] += regions[side]->box.offset[d];
+      }
+      readers[side].read({&part, 1});
+      return part.to.data;
+    };
     for (const Box& slab : slabs(whole(comparison.first.box.size), kComparedBytes / dtype->size)) {
-      const auto request = [&](Region region, std::byte* out) {
-        for (size_t d = 0; d < slab.size.size(); ++d) region.box.offset[d] += slab.offset[d];
-        region.box.size = slab.size;
-        return RecordReader::Request{std::move(region), row_major_view(out, slab.size, dtype)};
-      };
-      const std::vector requests = {request(comparison.first, first),
-                                    request(comparison.second, second)};
-      reader_.read(saved_, requests, false);
-      if (std::memcmp(first, second, requests[0].to.bytes()) == 0) continue;
-      reader_.read(saved_, requests, true);  // Throws if damage is the cause.
+      if (std::memcmp(fetch(0, slab), fetch(1, slab), volume(slab.size) * dtype->size) == 0) {
+        continue;
+      }
+      for (TensorReader& reader : readers) reader.finish();  // Throws if damage is the cause.
       throw Error(ErrorKind::replica_mismatch,
                   tie_conflict(saved_.manifest, comparison, party_.ranks()[party_.me()]));
     }
@@ -148,7 +155,7 @@ class Load {
     for (Copy& copy : plan_.copies) {
       requests.push_back({std::move(copy.from), view_of(target_.views(), copy.to)});
     }
-    reader_.read(saved_, std::move(requests));
+    reader_->read(saved_, std::move(requests));
     for (const Region& region : plan_.zeros) zero_values(view_of(target_.views(), region));
   }
 
@@ -157,7 +164,7 @@ class Load {
   const Folder& folder_;
   const LoadOptions& options_;
   Index index_;
-  RecordReader reader_;
+  std::optional<RecordReader> reader_;
   SavedState saved_;
   Inventory target_;
   Findings findings_;

@@ -29,7 +29,15 @@ class Matcher {
   }
 
  private:
+  // If it is, adds why.
+  bool is_unreadable(const Outline& from) {
+    const Error* error = rules_.unreadable ? error_at(from, *rules_.unreadable) : nullptr;
+    if (error) findings_.add(error->kind(), [&] { return error->what(); });
+    return error != nullptr;
+  }
+
   void match_nodes(const Outline& from, Outline& to, const Trail& trail) {
+    if (is_unreadable(from)) return;
     const auto* from_dict = from.get_if<Outline::Dict>();
     auto* to_dict = to.get_if<Outline::Dict>();
     if (from_dict && to_dict) return match_dicts(*from_dict, *to_dict, trail);
@@ -112,12 +120,24 @@ class Matcher {
     std::unordered_map<std::string, Leaf> leaves;
     for_each_flat_leaf(source_.tree, [&](const std::string& key, const Outline& node,
                                          const Trail&) { leaves.emplace(key, Leaf{&node}); });
+    const auto is_inside_unreadable = [&](std::string key) {
+      for (size_t dot = key.rfind('.'); dot != std::string::npos; dot = key.rfind('.')) {
+        key.resize(dot);
+        const auto found = leaves.find(key);
+        if (found != leaves.end() && is_unreadable(*found->second.node)) {
+          return found->second.claimed = true;
+        }
+      }
+      return false;
+    };
     for_each_flat_leaf(target_.tree,
                        [&](const std::string& key, Outline& node, const Trail& trail) {
                          if (const auto found = leaves.find(key); found != leaves.end()) {
                            found->second.claimed = true;
-                           match_leaves(*found->second.node, node, trail);
-                         } else if (!is_empty_sequence(node) || !leaves.contains(key + ".0")) {
+                           if (!is_unreadable(*found->second.node))
+                             match_leaves(*found->second.node, node, trail);
+                         } else if (!is_inside_unreadable(key) &&
+                                    (!is_empty_sequence(node) || !leaves.contains(key + ".0"))) {
                            missing(trail);
                          }
                        });

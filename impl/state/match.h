@@ -9,11 +9,22 @@
 
 namespace shardproof::detail {
 
+// Why parts of a source could not be read. In its tree, the n-th is a TensorRef with the id ~n.
+using Unreadable = std::vector<Error>;
+
+// The node's error, or null.
+inline const Error* error_at(const Outline& node, const Unreadable& unreadable) {
+  const auto* ref = node.get_if<TensorRef>();
+  return ref && ref->id < 0 ? &unreadable[~ref->id] : nullptr;
+}
+
 struct MatchRules {
   bool strict = true;  // False: what only one side has is no error.
   bool cast = false;   // True: dtypes may differ.
-  bool flat_keys =
-      false;  // True: leaves match by their dotted names, and empty dicts do not count.
+  // True: leaves match by their dotted names, and empty dicts do not count.
+  bool flat_keys = false;
+  // Such a part matches whatever the template has at or below it, and its error is then a finding.
+  const Unreadable* unreadable = nullptr;
 };
 
 // A source leaf, and the template's tensor of the same shape that it fills.

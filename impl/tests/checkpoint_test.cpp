@@ -1,44 +1,25 @@
 #include "ops/checkpoint.h"
 
-#include <atomic>
+#include <map>
 #include <set>
 
-#include "tests/ranks.h"
+#include "tests/sample_state.h"
+#include "tests/simulated_disk.h"
 
 namespace shardproof {
 namespace {
 
 namespace fs = std::filesystem;
 
-// data/format-1 holds this with a `first` of 0.
-State sample_state(const Group& group, int first) {
-  const ShardedTensor w = cut(counting({5, 3}, first), 0, group);
-  const at::Tensor plain = counting({2}, first, at::kBFloat16);
-  return Dict{{"w", w},
-              {"tied", w},
-              {"plain", plain},
-              {"state", Dict{{25, counting({}, first)}, {"empty", Dict()}}},
-              {"pair", Tuple{plain, Bytes{"\xff"}}},
-              {"entered", Tuple{cut(counting({3}, first), 0, group), None{}}},
-              {"none", blank({0, 3})},
-              {"lr", 0.25 + first}};
-}
-
-void expect_sample(const State& whole, int first) {
-  EXPECT_TRUE(same(whole.at("w"), counting({5, 3}, first)));
-  EXPECT_TRUE(tied(whole.at("w"), whole.at("tied")));
-  EXPECT_TRUE(same(whole.at("plain"), counting({2}, first, at::kBFloat16)));
-  EXPECT_TRUE(tied(whole.at("plain"), whole.at("pair").at(0)));
-  EXPECT_EQ(whole.at("pair").as<Tuple>()[1].as<Bytes>().data, "\xff");
-  EXPECT_TRUE(same(whole.at("state").at(25), counting({}, first)));
-  EXPECT_TRUE(whole.at("state").at("empty").as<Dict>().empty());
-  EXPECT_TRUE(same(whole.at("entered").as<Tuple>()[0], counting({3}, first)));
-  EXPECT_TRUE(same(whole.at("none"), blank({0, 3})));
-  EXPECT_EQ(whole.at("lr").as<double>(), 0.25 + first);
-}
-
 std::set<fs::path> files_in(const fs::path& folder) {
   return {fs::directory_iterator(folder), fs::directory_iterator()};
+}
+
+// Of this rank, by the first four characters of the file's name.
+thread_local std::map<std::string, int64_t> bytes_read;
+
+void count_read(const SimulatedDisk::Call& call) {
+  bytes_read[fs::path(call.path).filename().string().substr(0, 4)] += call.bytes;
 }
 
 class Checkpoint : public testing::Test {
@@ -148,83 +129,69 @@ TEST_F(Checkpoint, DamageOnOneRankIsCorruptOnAll) {
   load_both("the file is missing");
 }
 
-// The native file system, on which the n-th change fails.
-class FailingFileSystem final : public detail::FileSystem {
- public:
-  explicit FailingFileSystem(int nth) : left_(nth) {}
-
-  bool has_failed() const { return left_ <= 0; }
-
-  std::unique_ptr<detail::InputFile> open(const FilePath& path) override {
-    return native_.open(path);
-  }
-  std::unique_ptr<detail::OutputFile> create(const FilePath& path) override {
-    return std::make_unique<File>(*this, change().create(path));
-  }
-  void rename(const FilePath& from, const FilePath& to) override { change().rename(from, to); }
-  void remove(const FilePath& path) override { native_.remove(path); }
-  std::vector<std::string> list(const FilePath& folder) override { return native_.list(folder); }
-  void create_folder(const FilePath& folder) override { change().create_folder(folder); }
-  void sync_folder(const FilePath& folder) override { change().sync_folder(folder); }
-
- private:
-  struct File final : detail::OutputFile {
-    File(FailingFileSystem& files, std::unique_ptr<OutputFile> file)
-        : files(files), file(std::move(file)) {}
-    void append(std::string_view bytes) override {
-      files.change();
-      file->append(bytes);
-    }
-    void sync_and_close() override {
-      files.change();
-      file->sync_and_close();
-    }
-
-    FailingFileSystem& files;
-    std::unique_ptr<OutputFile> file;
+TEST_F(Checkpoint, RanksReadOnlyTheRecordsThatTheyNeed) {
+  SimulatedDisk disk;
+  const auto state_of = [](const at::Tensor& whole, const Group& group) {
+    const std::string own = "stage" + std::to_string(group.rank());
+    return Dict{{"w", cut(whole, 0, group)}, {own, Dict{{"w", whole}, {"n", 1}}}};
   };
-
-  FileSystem& change() {
-    if (--left_ == 0) throw Error(ErrorKind::io, "the disk is full");
-    return native_;
-  }
-
-  FileSystem& native_ = detail::native_file_system();
-  std::atomic<int> left_;
-};
-
-TEST_F(Checkpoint, AFailureAtAnyStepLeavesTheOldOneOrTheNewOne) {
-  std::vector<int> survivors;
-  for (int nth = 1;; ++nth) {
-    FailingFileSystem files(nth);
-    on_ranks({0, 1}, [&](Group& group) {
-      save(sample_state(group, 1), folder, group);
-      const std::string outcome =
-          outcome_of([&] { detail::save_to(sample_state(group, 2), {files, folder}, group, {}); });
-      EXPECT_EQ(outcome.starts_with("io: save on rank"), files.has_failed()) << outcome;
-      const State loaded = load(folder, group);
-      const int first = static_cast<int>(loaded.at("lr").as<double>());
-      expect_sample(loaded, first);
-      if (group.rank() == 0) survivors.push_back(first);
-    });
-    if (!files.has_failed()) break;
-  }
-  // Only the last sync comes after the rename.
-  ASSERT_GT(survivors.size(), 10U);
-  EXPECT_EQ(std::ranges::count(survivors, 2), 2);
-  EXPECT_TRUE(std::ranges::is_sorted(survivors));
+  constexpr int64_t kRowBytes = 400'000;
+  on_ranks({0, 1}, [&](Group& group) {
+    detail::save_to(state_of(counting({2, kRowBytes / 4}), group), {disk, "/run"}, group, {});
+  });
+  disk.before = count_read;
+  on_ranks({0, 1}, [&](Group& group) {
+    State target = state_of(blank({2, kRowBytes / 4}), group);
+    detail::load_from(&target, {disk, "/run"}, group, {});
+    EXPECT_EQ(bytes_read.contains(".met"), group.rank() == 0);
+    const int64_t own = bytes_read["__" + std::to_string(group.rank()) + "_"];
+    EXPECT_NEAR(own, 3 * kRowBytes, 2000);
+    // The first rank writes all the values that are not tensors.
+    const int64_t other = bytes_read["__" + std::to_string(1 - group.rank()) + "_"];
+    EXPECT_LE(other, group.rank() * 500);
+  });
 }
 
-TEST_F(Checkpoint, RemovesSupersededFilesAndNoOthers) {
-  fs::create_directories(folder);
-  for (const char* name : {"__7_0.distcp", ".metadata.tmp", "notes.txt", "__7_mine.distcp"}) {
-    write_file(folder / name, "x");
-  }
+TEST_F(Checkpoint, AnUnreadableItemCountsOnlyIfItIsWantedAndAfterTheKeys) {
+  SimulatedDisk::Image image =
+      SimulatedDisk::image_of(SHARDPROOF_TESTS_DIR "/data/torch-2.3.1/objects/checkpoint", "/run");
+  const auto spoil = [](std::string& bytes, std::string_view word) {
+    bytes.at(bytes.find(word)) = 'X';
+  };
+  spoil(image.at("/run/.metadata"), "float32");
+  spoil(image.at("/run/__0_0.distcp"), "int key");
+  SimulatedDisk disk(image);
   on_ranks({0}, [&](Group& group) {
-    for (int first : {1, 2}) save(sample_state(group, first), folder, group);
+    const auto loading = [&](State target, bool strict = false) {
+      return [&, target, strict]() mutable {
+        detail::load_from(&target, {disk, "/run"}, group, {.strict = strict});
+      };
+    };
+    const std::pair<Key, State> tensor("mixed", List{blank({2})});
+    const std::pair<Key, State> object("nested", Dict{{7, ""}});
+    EXPECT_EQ(outcome_of(loading(Dict{{"float", 0}})), "no error");
+    EXPECT_TRUE(fails(ErrorKind::unsupported, "'mixed.0' in the index", loading(Dict{tensor})));
+    EXPECT_TRUE(fails(ErrorKind::corrupt, "'nested' in /run/__0_0", loading(Dict{object})));
+    EXPECT_TRUE(fails(ErrorKind::missing_key, "'absent'",
+                      loading(Dict{tensor, object, {"absent", 0}}, true)));
+    EXPECT_TRUE(fails(ErrorKind::unsupported, "Xloat32",
+                      [&] { detail::load_from(nullptr, {disk, "/run"}, group, {}); }));
   });
-  EXPECT_EQ(files_in(folder).size(), 4U);
-  EXPECT_TRUE(fs::exists(folder / "notes.txt") && fs::exists(folder / "__7_mine.distcp"));
+}
+
+TEST_F(Checkpoint, WithAnIndexForEachRankARankGetsItsOwnCopy) {
+  SimulatedDisk::Image image = SimulatedDisk::image_of(
+      SHARDPROOF_TESTS_DIR "/data/torch-2.14.1/per_rank_metadata/checkpoint", "/run");
+  SimulatedDisk disk(image);
+  disk.before = count_read;
+  on_ranks({0, 1, 2}, [&](Group& group) {
+    State target = Dict{{"step", 0}, {"d", blank({2, 2}, at::kLong)}};
+    detail::load_from(&target, {disk, "/run"}, group, {.strict = false});
+    bytes_read.erase("__0.");
+    bytes_read.erase("__1.");
+    ASSERT_EQ(bytes_read.size(), 1U);
+    EXPECT_EQ(bytes_read.begin()->first, group.rank() == 1 ? "__1_" : "__0_");
+  });
 }
 
 }  // namespace

@@ -77,7 +77,9 @@ TEST(Index, ANewerVersionSaysSo) {
 TEST(Index, RefusesFilesOutsideTheFolder) {
   Index index = sample(false);
   index.files[0] = "sub/../../other";
-  EXPECT_TRUE(fails(ErrorKind::corrupt, "outside", [&] { decode_index(encode(index)); }));
+  const Index read = decode_index(encode(index));
+  EXPECT_TRUE(read.files.empty());
+  EXPECT_TRUE(fails(ErrorKind::corrupt, "outside", [&] { throw Error(*read.items[0].defect); }));
 }
 
 TEST(Index, ChunksMustTileAndBeReadable) {
@@ -90,8 +92,8 @@ TEST(Index, ChunksMustTileAndBeReadable) {
   EXPECT_EQ(outcome_of(check), "no error");
   index.items[0].chunks.pop_back();
   EXPECT_TRUE(fails(ErrorKind::corrupt, "do not tile", check));
-  index.items[0].chunks[0].location.encoding = Encoding::transformed;
-  EXPECT_TRUE(fails(ErrorKind::unsupported, "zstd", check));
+  index.items[0].chunks[0].location.file = -1;
+  EXPECT_TRUE(fails(ErrorKind::corrupt, "'a.1' [0:3] is missing from the index", check));
 }
 
 }  // namespace

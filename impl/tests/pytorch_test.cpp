@@ -1,13 +1,19 @@
 // Checkpoints that PyTorch wrote, and PyTorch reading ours.
+#include <openssl/sha.h>
+
 #include <nlohmann/json.hpp>
 
 #include <cstdio>
 #include <cstdlib>
+#include <cstring>
+#include <set>
 
 #include "format/torch_pickle.h"
 #include "format/zip_writer.h"
+#include "ops/checkpoint.h"
 #include "state/aten_bridge.h"
 #include "tests/ranks.h"
+#include "tests/simulated_disk.h"
 
 namespace shardproof {
 namespace {
@@ -34,9 +40,13 @@ std::string run(const std::vector<std::string>& command) {
 }
 
 std::string sha256(const at::Tensor& tensor) {
-  const ScratchFolder scratch;
-  write_file(scratch / "bytes", {static_cast<const char*>(tensor.data_ptr()), tensor.nbytes()});
-  return run({SHARDPROOF_CMAKE, "-E", "sha256sum", scratch / "bytes"}).substr(0, 64);
+  unsigned char digest[SHA256_DIGEST_LENGTH];
+  SHA256(static_cast<const unsigned char*>(tensor.data_ptr()), tensor.nbytes(), digest);
+  std::string hex;
+  for (const unsigned char byte : digest) {
+    hex += {"0123456789abcdef"[byte >> 4], "0123456789abcdef"[byte & 15]};
+  }
+  return hex;
 }
 
 json to_json(const State& node) {
@@ -45,6 +55,7 @@ json to_json(const State& node) {
   if (const auto* real = node.get_if<double>()) return *real;
   if (const auto* text = node.get_if<std::string>()) return *text;
   if (node.get_if<None>()) return nullptr;
+  if (const auto* opaque = node.get_if<Opaque>()) return opaque->type;
   json result = node.get_if<Dict>() ? json::object() : json::array();
   detail::for_each_child(node, [&](const Key& key, const State& child) {
     (result.is_object() ? result[detail::to_text(key)] : result.emplace_back()) = to_json(child);
@@ -53,7 +64,7 @@ json to_json(const State& node) {
 }
 
 void expect_items(const State& state, const json& items) {
-  ASSERT_FALSE(items.empty());
+  EXPECT_EQ(state.as<Dict>().empty(), items.empty());
   for (const auto& [key, item] : items.items()) {
     SCOPED_TRACE(key);
     const State* node = &state;
@@ -65,8 +76,12 @@ void expect_items(const State& state, const json& items) {
       EXPECT_EQ(detail::to_dtype(tensor.scalar_type())->name, item["dtype"].get<std::string>());
       EXPECT_EQ(tensor.sizes().vec(), item["shape"].get<Shape>());
       EXPECT_EQ(sha256(tensor), item["sha256"].get<std::string>());
+    } else if (const auto* opaque = node->get_if<Opaque>()) {
+      EXPECT_EQ(opaque->type, item["type"].get<std::string>());
     } else if (item.contains("json")) {
-      EXPECT_EQ(to_json(*node).dump(), item["json"].dump());
+      json expected = item["json"];
+      if (key == "ints") expected.back() = "builtins.int";  // Beyond 64 bits, so opaque.
+      EXPECT_EQ(to_json(*node).dump(), expected.dump());
     }
   }
 }
@@ -74,8 +89,13 @@ void expect_items(const State& state, const json& items) {
 // The same keys with other values, and every tensor cut along its last dimension.
 void turn_into_template(State& node, const Group& group) {
   if (const auto* tensor = node.get_if<Tensor>()) {
-    const at::Tensor other = blank(tensor->data.sizes().vec()).to(tensor->data.scalar_type());
-    node = other.dim() > 0 ? State(cut(other, -1, group)) : State(other);
+    const Shape shape = tensor->data.sizes().vec();
+    const std::vector<Placement> cuts = {placement::Shard{-1}};
+    const at::Tensor other =
+        at::empty(shape.empty() ? shape : mesh_layout(shape, cuts, line(group)).local_shape,
+                  tensor->data.options());
+    if (other.numel() > 0) std::memset(other.data_ptr(), 1, other.nbytes());
+    node = shape.empty() ? State(other) : ShardedTensor::on_mesh(other, shape, cuts, line(group));
   } else if (detail::is_value(detail::convert<detail::Outline>(
                  node, [](const auto&) { return detail::TensorRef{}; }))) {
     node = "stale";
@@ -85,20 +105,42 @@ void turn_into_template(State& node, const Group& group) {
   }
 }
 
-class WrittenByPyTorch : public testing::TestWithParam<std::string> {};
-INSTANTIATE_TEST_SUITE_P(Fixtures, WrittenByPyTorch,
-                         testing::Values("torch-2.14.1/train_fsdp2", "torch-2.14.1/views",
-                                         "torch-2.3.1/train_ddp"));
+// An older LibTorch lacks some.
+bool has_all_dtypes(const json& items) {
+  return std::ranges::all_of(items, [](const json& item) {
+    const std::string dtype = item.value("dtype", "uint8");
+    return outcome_of([&] { detail::to_scalar_type(detail::dtype_named(dtype)); }) == "no error";
+  });
+}
 
-TEST_P(WrittenByPyTorch, LoadsOnTwoRanksWithAndWithoutATemplate) {
-  const fs::path fixture = kTests / "data" / GetParam();
-  const json items = json::parse(read_file(fixture / "expected.json"))["items"];
-  on_ranks({0, 1}, [&](Group& group) {
-    State state = load(fixture / "checkpoint", group);
-    expect_items(state, items);
-    turn_into_template(state, group);
-    load_into(state, fixture / "checkpoint", group);
-    expect_items(gather(state, group), items);
+TEST(WrittenByPyTorch, EverySampleLoadsWholeAndReshardedAndCanBeSavedAgain) {
+  std::vector<std::pair<fs::path, json>> samples;
+  for (const fs::path& file : fs::recursive_directory_iterator(kTests / "data")) {
+    if (file.filename() != "expected.json") continue;
+    samples.emplace_back(file.parent_path() / "checkpoint", json::parse(read_file(file))["items"]);
+  }
+  ASSERT_GE(samples.size(), 78U);
+  SimulatedDisk disk;
+  on_ranks({0, 1, 2}, [&](Group& group) {
+    for (const auto& [folder, items] : samples) {
+      if (!has_all_dtypes(items)) continue;
+      SCOPED_TRACE(folder);
+      State state = load(folder, group);
+      expect_items(state, items);
+      turn_into_template(state, group);
+      load_into(state, folder, group);
+      expect_items(gather(state, group), items);
+      detail::save_to(state, {disk, "/again"}, group, {});
+      expect_items(detail::load_from(nullptr, {disk, "/again"}, group, {}), items);
+    }
+  });
+}
+
+TEST(WrittenByPyTorch, OpaqueValuesSurviveABroadcast) {
+  on_ranks({0, 1}, [](Group& group) {
+    const State loaded = load(kTests / "data/torch-2.14.1/objects_python/checkpoint", group);
+    const State received = broadcast(group.rank() == 0 ? loaded : State(), 0, group);
+    EXPECT_EQ(received.at("ndarray").as<Opaque>(), loaded.at("ndarray").as<Opaque>());
   });
 }
 
@@ -128,10 +170,20 @@ TEST(ForeignKeys, EqualCopiesMayFillATiedTemplate) {
   });
 }
 
-class ReadByPyTorch : public testing::Test {
+struct Release {
+  const char* variable;  // Names its interpreter.
+  const char* samples;
+  KeyRule key_rule;
+};
+
+void PrintTo(const Release& release, std::ostream* out) {  // NOLINT(readability-identifier-naming)
+  *out << release.samples;
+}
+
+class ReadByPyTorch : public testing::TestWithParam<Release> {
  protected:
   void SetUp() override {
-    if (!python_) GTEST_SKIP() << "SHARDPROOF_TEST_PYTHON does not name a Python with PyTorch";
+    if (!python_) GTEST_SKIP() << GetParam().variable << " does not name a Python with PyTorch";
   }
 
   void check(std::vector<std::string> arguments) const {
@@ -142,11 +194,15 @@ class ReadByPyTorch : public testing::Test {
   ScratchFolder scratch;
 
  private:
-  const char* python_ = std::getenv("SHARDPROOF_TEST_PYTHON");
+  const char* python_ = std::getenv(GetParam().variable);
 };
+INSTANTIATE_TEST_SUITE_P(
+    Releases, ReadByPyTorch,
+    testing::Values(Release{"SHARDPROOF_TEST_PYTHON", "torch-2.14.1", KeyRule::current},
+                    Release{"SHARDPROOF_TEST_OLD_PYTHON", "torch-2.3.1", KeyRule::torch_2_3}));
 
 // read_with_pytorch.py builds the same.
-State interchange_state(const Group& group, std::vector<std::string>& dtype_names) {
+State interchange_state(const Group& group) {
   Dict dtypes;
   for (int i = 0; i < static_cast<int>(at::ScalarType::Undefined); ++i) {
     const auto type = static_cast<at::ScalarType>(i);
@@ -155,7 +211,7 @@ State interchange_state(const Group& group, std::vector<std::string>& dtype_name
     at::Tensor bytes = counting({3, 2 * dtype->size}, 1, at::kByte);
     if (type == at::kBool) bytes = bytes.remainder(2);
     const at::Tensor local = data_of(cut(bytes, 0, group)).view(type);
-    dtypes.emplace_back(dtype_names.emplace_back(dtype->name),
+    dtypes.emplace_back(std::string(dtype->name),
                         ShardedTensor::on_mesh(local, {3, 2}, {placement::Shard{0}}, line(group)));
   }
   const ShardedTensor w = cut(counting({4, 5}), 1, group);
@@ -169,18 +225,37 @@ State interchange_state(const Group& group, std::vector<std::string>& dtype_name
               {"values", List{None{}, true, int64_t{1} << 40, -300, "héllo", Bytes{"\x01\xff"}}}};
 }
 
-TEST_F(ReadByPyTorch, LoadsWhatTwoRanksSave) {
-  std::vector<std::string> arguments = {"checkpoints", scratch / "current", scratch / "old"};
-  on_ranks({0, 1}, [&](Group& group) {
-    std::vector<std::string> unused;
-    const State state = interchange_state(group, group.rank() == 0 ? arguments : unused);
-    save(state, scratch / "current", group);
-    save(state, scratch / "old", group, {.key_rule = KeyRule::torch_2_3});
-  });
+TEST_P(ReadByPyTorch, LoadsWhatTwoRanksSave) {
+  for (const KeyRule rule : std::set{GetParam().key_rule, KeyRule::torch_2_3}) {
+    on_ranks({0, 1}, [&](Group& group) {
+      State state = interchange_state(group);
+      if (GetParam().key_rule == KeyRule::torch_2_3) {
+        // It cannot read an index that names a dtype that it has no sample of.
+        const fs::path sample = kTests / "data" / GetParam().samples / "dtypes/expected.json";
+        const std::string known = read_file(sample);
+        std::erase_if(state.at("dtypes").as<Dict>(), [&](const auto& entry) {
+          return known.find('"' + detail::to_text(entry.first) + '"') == std::string::npos;
+        });
+      }
+      save(state, scratch / "saved", group, {.key_rule = rule});
+    });
+    check({"checkpoint", scratch / "saved", rule == KeyRule::current ? "groups.0.lr" : "groups"});
+  }
+}
+
+TEST_P(ReadByPyTorch, GetsItsOwnObjectsBack) {
+  std::vector<std::string> arguments = {"copies"};
+  for (const char* name : {"objects", "objects_python", "train_single"}) {
+    const fs::path original = kTests / "data" / GetParam().samples / name / "checkpoint";
+    on_ranks({0}, [&](Group& group) {
+      save(load(original, group), scratch / name, group, {.key_rule = GetParam().key_rule});
+    });
+    arguments.insert(arguments.end(), {original.parent_path() / "expected.json", scratch / name});
+  }
   check(arguments);
 }
 
-TEST_F(ReadByPyTorch, LoadsZip64Records) {
+TEST_P(ReadByPyTorch, LoadsZip64Records) {
   detail::PickleWriter pickle;
   write_value(pickle, detail::TensorRef{0}, {{detail::byte_dtype(), "0", {3}, {1}}});
   const auto file = detail::native_file_system().create(scratch / "record");

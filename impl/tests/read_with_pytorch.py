@@ -1,11 +1,15 @@
 """Checks that PyTorch reads what pytorch_test.cpp has written.
 
-Usage: read_with_pytorch.py checkpoints CURRENT_RULE_FOLDER OLD_RULE_FOLDER DTYPE...
+Usage: read_with_pytorch.py checkpoint FOLDER KEY_OF_THE_GROUPS
+       read_with_pytorch.py copies EXPECTED.json FOLDER [EXPECTED.json FOLDER ...]
        read_with_pytorch.py record FILE
 """
 
+import io
+import json
 import sys
 import zipfile
+from pathlib import Path
 from typing import Any
 
 import torch
@@ -53,13 +57,29 @@ def comparable(node: Any) -> Any:
     return type(node), node
 
 
-def check_checkpoint(folder: str, dtype_names: list[str], groups_key: str) -> None:
-    assert groups_key in dcp.FileSystemReader(folder).read_metadata().state_dict_metadata
+def check_checkpoint(folder: str, groups_key: str) -> None:
+    reader = dcp.FileSystemReader(folder)
+    keys = reader.read_metadata().state_dict_metadata
+    assert groups_key in keys
+    dtype_names = [key.split(".")[1] for key in keys if key.startswith("dtypes.")]
+    assert len(dtype_names) >= 17, dtype_names
     expected = expected_state(dtype_names)
     state = template(expected)
-    dcp.load(state, checkpoint_id=folder)
+    dcp.load_state_dict(state, reader, no_dist=True)
     for key, value in expected.items():
         assert comparable(state[key]) == comparable(value), (folder, key, state[key])
+
+
+def check_copy(expected_file: str, folder: str) -> None:
+    items = json.loads(Path(expected_file).read_text(encoding="utf-8"))["items"]
+    objects = {key: item["repr"] for key, item in items.items() if item["kind"] == "object"}
+    state = dict.fromkeys(objects, "stale")
+    dcp.load_state_dict(state, dcp.FileSystemReader(folder), no_dist=True)
+    for key, value in state.items():
+        shown = f"BytesIO({value.getvalue()!r})" if isinstance(value, io.BytesIO) else repr(value)
+        # A state has plain dicts and tuples in place of these.
+        if not any(name in objects[key] for name in ("Counter", "OrderedDict", "torch.Size")):
+            assert shown.startswith(objects[key].rstrip(".")), (key, shown, objects[key])
 
 
 def check_record(path: str) -> None:
@@ -71,10 +91,11 @@ def check_record(path: str) -> None:
 def main(what: str, *arguments: str) -> None:
     if what == "record":
         check_record(*arguments)
+    elif what == "checkpoint":
+        check_checkpoint(*arguments)
     else:
-        current, old, *dtype_names = arguments
-        check_checkpoint(current, dtype_names, "groups.0.lr")
-        check_checkpoint(old, dtype_names, "groups")
+        for i in range(0, len(arguments), 2):
+            check_copy(*arguments[i : i + 2])
     print("as expected")
 
 

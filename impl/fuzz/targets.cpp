@@ -1,0 +1,112 @@
+#include "fuzz/targets.h"
+
+#include <algorithm>
+#include <stdexcept>
+
+#include "format/crc32.h"
+#include "format/discovery.h"
+#include "format/little_endian.h"
+#include "format/record_reader.h"
+#include "tests/simulated_disk.h"
+
+namespace shardproof::fuzz {
+namespace {
+
+using namespace detail;
+
+bool succeeds(const std::function<void()>& action) {
+  try {
+    action();
+    return true;
+  } catch (const Error&) {
+    return false;
+  }
+}
+
+StoredValue unpickled(std::string_view bytes) {
+  Pickle pickle(bytes);
+  return read_value(pickle, pickle.root(), [](std::string_view) { return "storage"; });
+}
+
+void round_trip(std::string_view input) {
+  const StoredValue value = unpickled(input);
+  if (!value.tensors.empty()) return;  // Writing one drops its flags, which can make it another.
+  PickleWriter out;
+  write_value(out, value.tree, {});
+  const std::string written = out.finish();
+  if (encode(Manifest{unpickled(written).tree}) != encode(Manifest{value.tree})) {
+    throw std::logic_error("a value changed when it was written and read again");
+  }
+}
+
+void read_as_index(const std::string& input) {
+  const Index index = decode_index(input);
+  const SavedState saved = saved_state(index, [](const Item&) { return std::nullopt; });
+  if (!saved.unreadable.empty()) throw Error(saved.unreadable[0]);
+  for (const Item* item : saved.items) check_chunks(*item);
+}
+
+// Reads the first and the last corner of every shard, and verifies every record.
+void read_everything(const Folder& folder, const Index& index) {
+  constexpr int64_t kCornerElements = 4096;
+  RecordReader reader(folder, index);
+  const SavedState saved =
+      saved_state(index, [&](const Item& item) { return reader.read_object(item); });
+  if (!saved.unreadable.empty()) throw Error(saved.unreadable[0]);
+  std::string memory(kCornerElements * 16, '\0');
+  for (int id = 0; id < std::ssize(saved.items); ++id) {
+    if (saved.items[id]->dtype) check_chunks(*saved.items[id]);
+    const TensorSpec& spec = saved.manifest.tensors[id];
+    for (int shard = 0; shard < std::ssize(spec.shards); ++shard) {
+      if (volume(spec.shards[shard].size) == 0) continue;
+      Box first = whole(spec.shards[shard].size);
+      while (volume(first.size) > kCornerElements) *std::ranges::max_element(first.size) /= 2;
+      Box last = first;
+      for (size_t d = 0; d < last.size.size(); ++d) {
+        last.offset[d] = spec.shards[shard].size[d] - last.size[d];
+      }
+      const View to = row_major_view(memory.data(), first.size, spec.dtype);
+      reader.read(saved, {{{id, shard, first}, to}, {{id, shard, last}, to}});
+    }
+  }
+  for (const Item& item : index.items) {
+    for_each_record(item, [&](const Box& box, const Location& location) {
+      reader.verify(item, box, location, [](int64_t) {});
+    });
+  }
+}
+
+}  // namespace
+
+bool pickle(std::string_view input) {
+  // A checksum that the fuzzer cannot guess would keep it out of the exact tree.
+  std::string trailed = std::string(input) + std::string(kTrailerMagic);
+  put_number(trailed, crc32(input), 4);
+  const bool is_value = succeeds([&] { round_trip(input); });
+  const bool is_index = succeeds([&] { read_as_index(trailed); });
+  return is_value || is_index;
+}
+
+bool zip(std::string_view input) {
+  SimulatedDisk disk({{"/in/record", std::string(input)}});
+  const Encoding encoding = input.starts_with("\x28\xb5\x2f\xfd") ? Encoding::zstd : Encoding::zip;
+  const Index index{{"record"},
+                    {{.key = "value", .location = {0, 0, std::ssize(input), encoding}}}};
+  return succeeds([&] { read_everything({disk, "/in"}, index); });
+}
+
+bool safetensors(std::string_view input) {
+  constexpr std::string_view kSeparator = "\n----\n";
+  SimulatedDisk::Image image;
+  for (const char* name : {"a.safetensors", "b.safetensors", "model.safetensors.index.json"}) {
+    const size_t end = input.find(kSeparator);
+    image[std::string("/in/") + name] = input.substr(0, end);
+    if (end == std::string_view::npos) break;
+    input.remove_prefix(end + kSeparator.size());
+  }
+  SimulatedDisk disk(image);
+  const Folder folder(disk, "/in");
+  return succeeds([&] { read_everything(folder, decode_index(read_raw_index(folder), folder)); });
+}
+
+}  // namespace shardproof::fuzz
