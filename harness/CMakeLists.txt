@@ -16,7 +16,7 @@ add_library(shardproof_protocol STATIC
 target_include_directories(shardproof_protocol PUBLIC "${CMAKE_CURRENT_SOURCE_DIR}")
 target_link_libraries(shardproof_protocol PUBLIC nlohmann_json::nlohmann_json PRIVATE fmt::fmt)
 
-# All of the binary but its command line. It sees neither impl/ nor LibTorch.
+# All of the binary but its command line and the checkpoint tools. It sees neither impl/ nor LibTorch.
 add_library(shardproof_harness STATIC
   checker/byte_check.cpp
   checker/checker.cpp
@@ -98,8 +98,11 @@ target_precompile_headers(shardproof_harness PRIVATE
   <algorithm> <chrono> <filesystem> <functional> <map> <memory> <optional> <set> <string>
   <unordered_map> <variant> <vector> <fmt/format.h>)
 
-add_executable(shardproof cli/explore.cpp cli/list.cpp cli/main.cpp cli/run.cpp cli/session.cpp)
-target_link_libraries(shardproof PRIVATE shardproof_harness CLI11::CLI11)
+add_subdirectory(checkpoint_tools)
+
+add_executable(shardproof
+  cli/checkpoint_commands.cpp cli/explore.cpp cli/list.cpp cli/main.cpp cli/run.cpp cli/session.cpp)
+target_link_libraries(shardproof PRIVATE shardproof_checkpoint_tools shardproof_harness CLI11::CLI11)
 
 add_subdirectory(ranks/cpp)
 

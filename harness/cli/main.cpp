@@ -4,6 +4,7 @@
 #include <csignal>
 #include <iostream>
 
+#include "cli/checkpoint_commands.h"
 #include "cli/commands.h"
 #include "network/admission.h"
 #include "process/child.h"
@@ -96,7 +97,7 @@ std::string hint_for_extras(const CLI::App& app) {
   if (extras.empty()) return "see --help";
   std::vector<std::string> choices;
   for (const CLI::Option* option : command.get_options()) choices.push_back(option->get_name());
-  if (&command == &app) choices = {"run", "list", "explore"};
+  if (&command == &app) choices = {"run", "list", "explore", "inspect", "verify", "diff"};
   return suggest(extras[0], choices);
 }
 
@@ -124,6 +125,8 @@ int dispatch(int argc, char** argv) {
   add_explore_options(explore, arguments);
   add_value_options(explore, arguments);
   add_run_options(explore, arguments);
+  std::function<int()> checkpoint_command;
+  add_checkpoint_commands(app, checkpoint_command);
   try {
     app.parse(argc, argv);
   } catch (const CLI::Success& request) {
@@ -136,6 +139,7 @@ int dispatch(int argc, char** argv) {
   if (run.parsed()) return run_command(arguments);
   if (explore.parsed()) return explore_command(arguments);
   if (list.parsed()) return list_command(arguments);
+  if (checkpoint_command) return checkpoint_command();
   std::cerr << app.help();
   return kBadUsage;
 }

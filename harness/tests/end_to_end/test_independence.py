@@ -1,5 +1,6 @@
 """The judge shares no code with what it judges."""
 
+import os
 import re
 import subprocess
 import unittest
@@ -20,24 +21,35 @@ def is_file_of(name, *folders):
     return ".." in name or any((ROOT / folder / name).is_file() for folder in folders)
 
 
+def output(*command):
+    return subprocess.check_output(command, encoding="utf-8")
+
+
 class Independence(unittest.TestCase):
-    def test_only_the_rank_library_includes_the_reference(self):
+    def test_only_the_rank_library_and_the_checkpoint_tools_include_the_reference(self):
         found = {
             path.relative_to(ROOT / "harness").parent.parts[:2]
             for path, name in includes(ROOT / "harness")
             if is_file_of(name, "impl", "impl/include") or re.match("(ATen|c10|torch)/", name)
         }
-        self.assertEqual(found, {("ranks", "cpp")})
+        self.assertEqual(found, {("ranks", "cpp"), ("checkpoint_tools",)})
+
+    def test_only_the_command_line_uses_the_checkpoint_tools(self):
+        found = {
+            (path.parent.name, name)
+            for path, name in includes(ROOT / "harness")
+            if name.startswith("checkpoint_tools/") and path.parent.name != "checkpoint_tools"
+        }
+        self.assertEqual(found, {("cli", "checkpoint_tools/tools.h")})
 
     def test_the_reference_includes_nothing_of_the_harness(self):
         found = [path for path, name in includes(ROOT / "impl") if is_file_of(name, "harness")]
         self.assertEqual(found, [])
 
-    def test_the_binary_links_neither_the_reference_nor_libtorch(self):
-        def output(*command):
-            return subprocess.check_output([*command, BINARY], encoding="utf-8")
+    def test_the_binary_does_not_link_libtorch(self):
+        self.assertNotRegex(output("ldd", BINARY), r"libtorch|libc10")
 
-        self.assertNotRegex(output("ldd"), r"libtorch|libc10")
-        symbols = output("nm", "--demangle")
+    def test_the_judge_calls_nothing_of_the_reference(self):
+        symbols = output("nm", "--demangle", os.environ["SHARDPROOF_JUDGE"])
         self.assertIn("harness::World::advance", symbols)
         self.assertNotIn("shardproof::", symbols)

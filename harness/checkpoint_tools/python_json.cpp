@@ -1,0 +1,135 @@
+#include "checkpoint_tools/python_json.h"
+
+#include <fmt/format.h>
+#include <openssl/bn.h>
+#include <openssl/crypto.h>
+
+#include <bit>
+#include <cmath>
+#include <memory>
+#include <new>
+
+#include "state/outline.h"
+
+namespace harness {
+namespace {
+
+using shardproof::detail::Pickle;
+using shardproof::detail::PyValue;
+using Type = PyValue::Type;
+
+// Python parses no integer of more than 4300 decimal digits.
+constexpr size_t kMaxIntegerBytes = 1785;
+
+// Takes one character off the front. Surrogates count as characters, as they do in pickles.
+uint32_t take_code_point(std::string_view& text) {
+  constexpr uint32_t kLeast[] = {0, 0, 0x80, 0x800, 0x10000};
+  const auto lead = static_cast<unsigned char>(text[0]);
+  const size_t size = std::countl_one(lead);
+  uint32_t code = lead & (0x7f >> size);
+  bool valid = size >= 2 && size <= 4 && size <= text.size();
+  for (size_t i = 1; valid && i < size; ++i) {
+    valid = (text[i] & 0xc0) == 0x80;
+    code = code << 6 | (text[i] & 0x3f);
+  }
+  valid = valid && code >= kLeast[size] && code <= 0x10ffff;
+  text.remove_prefix(valid ? size : 1);
+  if (valid) return code;
+  return lead < 0x80 ? lead : 0xdc00 + lead;
+}
+
+std::string decimal(std::string digits) {
+  const bool is_negative = (digits.back() & 0x80) != 0;
+  if (is_negative) {
+    for (char& digit : digits) digit = static_cast<char>(~digit);
+  }
+  const std::unique_ptr<BIGNUM, decltype(&BN_free)> number(
+      BN_lebin2bn(reinterpret_cast<const unsigned char*>(digits.data()),
+                  static_cast<int>(digits.size()), nullptr),
+      BN_free);
+  if (!number || !BN_add_word(number.get(), is_negative)) throw std::bad_alloc();
+  const auto release = [](char* text) { OPENSSL_free(text); };
+  const std::unique_ptr<char, decltype(release)> text(BN_bn2dec(number.get()));
+  if (!text) throw std::bad_alloc();
+  return (is_negative ? "-" : "") + std::string(text.get());
+}
+
+class JsonWriter {
+ public:
+  explicit JsonWriter(Pickle& pickle) : pickle_(pickle) {}
+
+  // Returns whether JSON can hold the value.
+  bool write(const PyValue& value, int depth) {
+    if (depth > shardproof::detail::kMaxDepth) return false;
+    switch (value.type()) {
+      case Type::none:
+        return put("null");
+      case Type::boolean:
+        return put(value.boolean() ? "true" : "false");
+      case Type::integer:
+        return put(std::to_string(value.integer()));
+      case Type::big_integer:
+        return value.digits().size() <= kMaxIntegerBytes &&
+               put(decimal(std::string(value.digits())));
+      case Type::real: {
+        const std::string number = fmt::format("{}", value.real());
+        const bool looks_whole = number.find_first_of(".e") == std::string::npos;
+        return std::isfinite(value.real()) && put(looks_whole ? number + ".0" : number);
+      }
+      case Type::text:
+        return put(json_string(value.text()));
+      case Type::tuple:
+      case Type::list:
+        return put("[") && write_items(value.items(), false, depth) && put("]");
+      case Type::dict:
+        return put("{") && write_items(value.entries(), true, depth) && put("}");
+      default:
+        return false;
+    }
+  }
+
+  std::string text;
+
+ private:
+  bool put(std::string_view more) {
+    pickle_.charge(std::ssize(more));
+    text += more;
+    return true;
+  }
+
+  bool write_items(PyValue::Items items, bool are_entries, int depth) {
+    for (size_t i = 0; i < items.size(); ++i) {
+      if (are_entries && i % 2 == 0 && items[i]->type() != Type::text) return false;
+      if (i > 0) put(are_entries && i % 2 == 1 ? ": " : ", ");
+      if (!write(*items[i], depth + 1)) return false;
+    }
+    return true;
+  }
+
+  Pickle& pickle_;
+};
+
+}  // namespace
+
+std::string json_string(std::string_view utf8) {
+  std::string json = "\"";
+  while (!utf8.empty()) {
+    const std::string_view before = utf8;
+    const uint32_t code = take_code_point(utf8);
+    if (code < 0x20 || (code >= 0x7f && code < 0xa0) || (code >= 0xd800 && code < 0xe000)) {
+      json += fmt::format("\\u{:04x}", code);
+      continue;
+    }
+    if (code == '"' || code == '\\') json += '\\';
+    json += before.substr(0, before.size() - utf8.size());
+  }
+  return json + '"';
+}
+
+std::optional<std::string> json_value(Pickle& pickle) {
+  JsonWriter writer(pickle);
+  if (!writer.write(pickle.root(), 0)) return std::nullopt;
+  return std::move(writer.text);
+}
+
+}  // namespace harness

@@ -1,0 +1,20 @@
+// Writes Python's strings and values as JSON, so that Python reads back the same. JSON libraries
+// refuse lone surrogates and round integers beyond 64 bits.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "format/pickle_reader.h"
+
+namespace harness {
+
+// A surrogate is escaped, and so is a byte that is not UTF-8, as Python's `surrogateescape` does.
+std::string json_string(std::string_view utf8);
+
+// Nothing, unless the value is made of None, bools, integers, finite floats, strings, lists, tuples
+// and dicts with string keys.
+std::optional<std::string> json_value(shardproof::detail::Pickle& pickle);
+
+}  // namespace harness

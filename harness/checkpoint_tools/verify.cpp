@@ -1,0 +1,92 @@
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <tuple>
+
+#include "checkpoint_tools/opened.h"
+#include "checkpoint_tools/progress.h"
+#include "checkpoint_tools/tools.h"
+#include "values/text.h"
+
+namespace harness {
+namespace {
+
+struct Record {
+  const stored::Item* item;
+  shardproof::Box box;
+  stored::Location location;
+
+  // Tied tensors have the same.
+  auto identity() const {
+    const bool is_zip = location.encoding != stored::Encoding::raw &&
+                        (!item->dtype || location.length != bytes_of(item->dtype, box.size));
+    return std::tuple(location.file, location.offset, location.length, item->dtype,
+                      std::cref(box.size).get(), is_zip ? nullptr : item);
+  }
+};
+
+// Each once, in the order of their bytes.
+std::vector<Record> records_of(const stored::Index& index, Problems& problems) {
+  std::vector<Record> records;
+  for (const stored::Item& item : index.items) {
+    if (problems.check([&] { Opened::check_indexed(item); })) continue;
+    stored::for_each_record(item, [&](const shardproof::Box& box, const stored::Location& at) {
+      records.push_back({&item, box, at});
+    });
+  }
+  std::ranges::stable_sort(records, {}, &Record::identity);
+  const auto repeats = std::ranges::unique(records, {}, &Record::identity);
+  records.erase(repeats.begin(), repeats.end());
+  return records;
+}
+
+void check_tree(const stored::Index& index) {
+  const stored::SavedState saved =
+      stored::saved_state(index, [](const stored::Item&) { return std::nullopt; });
+  if (!saved.unreadable.empty()) throw shardproof::Error(saved.unreadable[0]);
+}
+
+}  // namespace
+
+bool verify_checkpoint(const std::filesystem::path& path, std::ostream& out) {
+  Problems problems(out);
+  std::unique_ptr<Opened> checkpoint;
+  if (problems.check([&] { checkpoint = open_checkpoint(path); })) return false;
+  const stored::Index& index = checkpoint->index;
+  const std::vector<Record> records = records_of(index, problems);
+  if (problems.count() == 0) problems.check([&] { check_tree(index); });
+
+  double bytes = 0;
+  for (const Record& record : records) bytes += static_cast<double>(record.location.length);
+  size_t unchecked = 0;
+  {
+    Progress progress("verified", bytes);
+    for (const Record& record : records) {
+      int64_t left = record.location.length;  // As stored, so perhaps less than is read.
+      const auto on_read = [&](int64_t count) {
+        progress.advance(std::min(count, left));
+        left -= std::min(count, left);
+      };
+      problems.check([&] {
+        unchecked += !checkpoint->reader.verify(*record.item, record.box, record.location, on_read);
+      });
+      on_read(left);
+    }
+  }
+
+  const std::string totals = fmt::format("{} in {} of {}", plural(index.items.size(), "item"),
+                                         plural(records.size(), "record"), show_bytes(bytes));
+  if (problems.count() > 0) {
+    out << plural(problems.count(), "problem") << ": " << totals << '\n';
+    return false;
+  }
+  if (unchecked == 0) {
+    out << "intact: " << totals << '\n';
+  } else {
+    out << "well formed: " << totals << "; a changed value would go unseen in the "
+        << plural(unchecked, "record") << " without a checksum\n";
+  }
+  return true;
+}
+
+}  // namespace harness
