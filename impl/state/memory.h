@@ -26,8 +26,8 @@ Buffer allocate_buffer(int64_t bytes, DeviceId device = {});
 void copy_values(const View& to, const View& from);
 
 // Queues a copy of the stored bytes on the device's current stream, and returns. The views have one
-// dtype. One is on a device; the other too, or else is a plain run of pinned memory, which is in use
-// until the stream gets there (device/streams.h).
+// dtype. One is on a device; the other too, or else is a plain run of pinned memory, which is in
+// use until the stream gets there (device/streams.h).
 void start_copy(const View& to, const View& from);
 
 // `to += from`, in their dtype, which must have a `summed_as`.

@@ -1,4 +1,4 @@
-set(without_libtorch deadline.cpp exchange.cpp party.cpp staging.cpp)
+set(without_libtorch deadline.cpp exchange.cpp lifelines.cpp party.cpp staging.cpp)
 target_sources(shardproof_library PRIVATE connect.cpp group.cpp ${without_libtorch})
 set_source_files_properties(${without_libtorch} TARGET_DIRECTORY shardproof_library
                             PROPERTIES SKIP_PRECOMPILE_HEADERS ON)

@@ -14,6 +14,7 @@
 #include "shardproof/group.h"
 #include "transport/backend_error.h"
 #include "transport/deadline.h"
+#include "transport/lifelines.h"
 
 namespace shardproof {
 namespace {
@@ -38,7 +39,7 @@ auto create_device(const std::string& interface) {
     if (sched_getscheduler(0) == SCHED_OTHER) sched_setscheduler(0, SCHED_BATCH, &no_priority);
 #endif
     return interface.empty() ? c10d::ProcessGroupGloo::createDefaultDevice()
- : c10d::ProcessGroupGloo::createDeviceForInterface(interface);
+                             : c10d::ProcessGroupGloo::createDeviceForInterface(interface);
   };
   return std::async(std::launch::async, create).get();
 }
@@ -92,31 +93,42 @@ Group Group::gloo(const c10::intrusive_ptr<c10d::Store>& store, int rank, GroupO
     backend = c10::make_intrusive<c10d::ProcessGroupGloo>(
         store, position, static_cast<int>(options.ranks.size()), settings);
   } catch (const std::exception& exception) {
-    throw detail::backend_error("connecting rank " + std::to_string(rank) + " on " + (interface.empty() ? "Gloo's default interface" : interface),
+    throw detail::backend_error("connecting rank " + std::to_string(rank) + " on " +
+                                    (interface.empty() ? "Gloo's default interface" : interface),
                                 exception);
   }
   return Group(backend, std::move(options));
 }
 
-Group Group::nccl(const std::filesystem::path& meeting_file, int rank, GroupOptions options) {
+Group Group::nccl(const std::filesystem::path& meeting_file, int rank, GroupOptions options,
+                  const std::string& interface) {
   const auto store = meet_through("Group::nccl", meeting_file, rank, options);
-  return nccl(store, rank, std::move(options));
+  return nccl(store, rank, std::move(options), interface);
 }
 
-Group Group::nccl(const c10::intrusive_ptr<c10d::Store>& store, int rank, GroupOptions options) {
+Group Group::nccl(const c10::intrusive_ptr<c10d::Store>& store, int rank, GroupOptions options,
+                  const std::string& interface) {
   const int position = position_of("Group::nccl", rank, options.ranks);
+  const int size = static_cast<int>(options.ranks.size());
   options.device = gpu_for_nccl(options.device);
+  const auto lifelines = std::make_shared<detail::Lifelines>(interface);
   const auto backend = std::make_shared<c10::intrusive_ptr<c10d::Backend>>();
   try {
     const bool connected = detail::finishes_within(options.timeout, [=] {
-      *backend = accelerator()->connect(store, position, static_cast<int>(options.ranks.size()),
-                                        options.device.index(), options.timeout);
+      const auto key_of = [](int each) { return "shardproof/lifeline/" + std::to_string(each); };
+      store->set(key_of(position), lifelines->own_address());
+      std::vector<std::string> addresses(size);
+      for (int each = 0; each < size; ++each) addresses[each] = store->get_to_str(key_of(each));
+      lifelines->meet(addresses);
+      *backend =
+          accelerator()->connect(store, position, size, options.device.index(), options.timeout);
     });
     if (!connected) throw std::runtime_error("not every rank came before the timeout");
   } catch (const std::exception& exception) {
-    throw detail::backend_error("connecting rank " + std::to_string(rank) + " over NCCL", exception);
+    throw detail::backend_error("connecting rank " + std::to_string(rank) + " over NCCL",
+                                exception);
   }
-  return Group(*backend, std::move(options));
+  return {*backend, std::move(options), lifelines};
 }
 
 }  // namespace shardproof

@@ -12,6 +12,8 @@ using namespace std::chrono_literals;
 // Longer timeouts would overflow a clock's nanoseconds.
 constexpr std::chrono::milliseconds kForever = std::chrono::years(100);
 
+constexpr std::chrono::milliseconds kBetweenLooks = 200ms;
+
 }  // namespace
 
 bool finishes_within(std::chrono::milliseconds timeout, std::function<void()> work) {
@@ -27,38 +29,42 @@ bool finishes_within(std::chrono::milliseconds timeout, std::function<void()> wo
   return true;
 }
 
-Alarm::Alarm(std::function<void()> action)
-    : action_(std::move(action)), thread_([this] { watch(); }) {}
+Alarm::Alarm(std::function<void()> action, std::function<bool(int)> is_gone)
+    : action_(std::move(action)), is_gone_(std::move(is_gone)), thread_([this] { watch(); }) {}
 
 Alarm::~Alarm() {
   {
     const std::scoped_lock lock(mutex_);
     stopping_ = true;
   }
-  changed_.notify_one();
+  stop_.notify_one();
   thread_.join();
 }
 
-void Alarm::set(std::chrono::milliseconds from_now) {
+void Alarm::set(std::chrono::milliseconds timeout, std::vector<int> peers) {
   const std::scoped_lock lock(mutex_);
-  deadline_ = Clock::now() + std::min(from_now, kForever);
-  if (deadline_ < next_look_) changed_.notify_one();
+  wait_ = {Clock::now() + std::min(timeout, kForever), std::move(peers)};
 }
 
 void Alarm::clear() {
   const std::scoped_lock lock(mutex_);
-  deadline_ = Clock::time_point::max();
+  wait_ = {};
 }
 
+// A peer that has left in good order may have a last message on its way, so a wait is given up only
+// at the look after the one that found the peer gone.
 void Alarm::watch() {
   std::unique_lock lock(mutex_);
-  while (!stopping_ && Clock::now() < deadline_) {
-    next_look_ = std::min(deadline_, Clock::now() + 1min);
-    changed_.wait_until(lock, next_look_);
+  while (!stop_.wait_for(lock, kBetweenLooks, [&] { return stopping_; })) {
+    if (wait_.gone || Clock::now() >= wait_.deadline) {
+      lost_peer_ = wait_.gone;
+      has_rung_ = true;
+      return action_();
+    }
+    if (wait_.looks++ == 0) continue;
+    const auto gone = std::ranges::find_if(wait_.peers, is_gone_);
+    if (gone != wait_.peers.end()) wait_.gone = *gone;
   }
-  if (stopping_) return;
-  has_rung_ = true;
-  action_();
 }
 
 void poll_until(const std::function<bool()>& is_done) {

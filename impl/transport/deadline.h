@@ -6,7 +6,9 @@
 #include <condition_variable>
 #include <functional>
 #include <mutex>
+#include <optional>
 #include <thread>
+#include <vector>
 
 namespace shardproof::detail {
 
@@ -14,31 +16,43 @@ namespace shardproof::detail {
 // returns false and leaves it running, so it must own all that it uses.
 bool finishes_within(std::chrono::milliseconds timeout, std::function<void()> work);
 
-// Runs an action on another thread, once, if a deadline passes.
+// Runs an action on another thread, once, if a wait for some peers lasts too long or is hopeless.
 class Alarm {
  public:
-  explicit Alarm(std::function<void()> action);
+  // `is_gone` is asked, on that thread, about peers that have kept a wait going for a while.
+  Alarm(std::function<void()> action, std::function<bool(int peer)> is_gone);
   Alarm(const Alarm&) = delete;
   ~Alarm();
 
-  // Each replaces the deadline. If the action is running, they wait for it.
-  void set(std::chrono::milliseconds from_now);
+  // Each ends the wait before it. If the action is running, they block until it is over.
+  void set(std::chrono::milliseconds timeout, std::vector<int> peers);
   void clear();
 
   // True from just before the action starts.
   bool has_rung() const { return has_rung_; }
 
+  // Once it has rung: who was gone, unless it rang for the timeout.
+  std::optional<int> lost_peer() const { return lost_peer_; }
+
  private:
   using Clock = std::chrono::steady_clock;
+
+  struct Wait {
+    Clock::time_point deadline = Clock::time_point::max();
+    std::vector<int> peers;
+    int looks = 0;
+    std::optional<int> gone;  // At the last look.
+  };
 
   void watch();
 
   std::function<void()> action_;
+  std::function<bool(int)> is_gone_;
   std::mutex mutex_;
-  std::condition_variable changed_;
-  Clock::time_point deadline_ = Clock::time_point::max();
-  Clock::time_point next_look_;  // The thread need not be woken for a deadline after this.
+  std::condition_variable stop_;
+  Wait wait_;
   bool stopping_ = false;
+  std::optional<int> lost_peer_;
   std::atomic<bool> has_rung_ = false;
   std::thread thread_;
 };

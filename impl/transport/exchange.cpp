@@ -69,7 +69,8 @@ void Exchange::allocate_slots(size_t count, int64_t out_bytes, int64_t in_bytes)
     }
     return Buffer{rest.owner, std::exchange(rest.data, rest.data + kLargestBatch), rest.device};
   };
-  for (size_t slot = 0; slot < count; ++slot) slots_[slot] = {allocate(out_bytes), allocate(in_bytes)};
+  for (size_t slot = 0; slot < count; ++slot)
+    slots_[slot] = {allocate(out_bytes), allocate(in_bytes)};
 }
 
 template <class Work>

@@ -18,6 +18,7 @@
 #include "transport/backend_error.h"
 #include "transport/deadline.h"
 #include "transport/exchange.h"
+#include "transport/lifelines.h"
 #include "transport/transport.h"
 
 namespace shardproof {
@@ -35,12 +36,14 @@ void wait_for(c10d::Work& work, milliseconds timeout) {
 
 class BackendTransport final : public Transport {
  public:
-  BackendTransport(c10::intrusive_ptr<c10d::Backend> backend, at::Device buffers)
-      : backend_(std::move(backend)) {
+  BackendTransport(c10::intrusive_ptr<c10d::Backend> backend, at::Device buffers,
+                   std::shared_ptr<detail::Lifelines> lifelines)
+      : backend_(std::move(backend)), lifelines_(std::move(lifelines)) {
     device = detail::allocate_buffer(1, detail::to_id(buffers)).device;
     if (device.is_host() || backend_->getSize() == 1) return;
     staging = detail::allocate_buffer(detail::Exchange::most_staging_bytes(), device);
-    alarm_.emplace([this] { abort(); });
+    alarm_.emplace([this] { abort(); },
+                   [this](int peer) { return lifelines_ && lifelines_->is_gone(peer); });
   }
 
   // NCCL's own destructor aborts, which may lose a last message that is still on its way.
@@ -61,8 +64,9 @@ class BackendTransport final : public Transport {
   void post(const std::vector<Transfer>& batch) override {
     if (failure_) throw Error(*failure_);
     const c10::DeviceGuard guard(detail::to_device(device));
-    if (alarm_) alarm_->set(timeout);
     Flight& flight = flights_.emplace_back();
+    for (const Transfer& transfer : batch) flight.peers.push_back(transfer.peer);
+    if (alarm_) set_alarm();
     const bool coalesce = backend_->supportsCoalescing();
     bool is_open = false;
     int peer = position;
@@ -113,6 +117,7 @@ class BackendTransport final : public Transport {
   };
   struct Flight {
     std::vector<at::Tensor> tensors;
+    std::vector<int> peers;
     std::vector<Posted> works;
   };
 
@@ -127,14 +132,23 @@ class BackendTransport final : public Transport {
     }
   }
 
+  void set_alarm() {
+    std::vector<int> peers;
+    for (const Flight& flight : flights_) {
+      peers.insert(peers.end(), flight.peers.begin(), flight.peers.end());
+    }
+    alarm_->set(timeout, std::move(peers));
+  }
+
   // NCCL's own wait looks only once a millisecond, and takes an aborted transfer for a good one.
   void watch(c10d::Work& work) {
-    alarm_->set(timeout);
+    set_alarm();
     detail::poll_until([&] { return alarm_->has_rung() || work.isCompleted(); });
     if (alarm_->has_rung()) throw std::runtime_error("it was aborted");
   }
 
   void abort() {
+    if (lifelines_) lifelines_->cut();
     attempt([&] {
       const c10::DeviceGuard guard(detail::to_device(device));
       backend_->abort();
@@ -143,12 +157,16 @@ class BackendTransport final : public Transport {
 
   [[noreturn]] void fail(const std::string& activity, const std::exception& exception) {
     if (alarm_) alarm_->clear();
-    if (alarm_ && alarm_->has_rung()) {
-      failure_ = Error(ErrorKind::timeout, "timed out while " + activity + ": no answer in " +
-                                               std::to_string(timeout.count()) + " ms");
-    } else {
+    if (!alarm_ || !alarm_->has_rung()) {
       failure_ = detail::backend_error(activity, exception);
       abort();
+    } else if (const std::optional<int> lost = alarm_->lost_peer()) {
+      failure_ =
+          Error(ErrorKind::peer_lost, "lost a peer while " + activity + ": rank " +
+                                          std::to_string(ranks[*lost]) + " has ended or given up");
+    } else {
+      failure_ = Error(ErrorKind::timeout, "timed out while " + activity + ": no answer in " +
+                                               std::to_string(timeout.count()) + " ms");
     }
     if (backend_->getBackendName() == "gloo") close_gloo_connections();
     for (const Flight& flight : flights_) {
@@ -170,6 +188,7 @@ class BackendTransport final : public Transport {
   }
 
   c10::intrusive_ptr<c10d::Backend> backend_;
+  std::shared_ptr<detail::Lifelines> lifelines_;  // May be null.
   std::deque<Flight> flights_;
   std::optional<Error> failure_;
 
@@ -197,7 +216,11 @@ class PendingWork final : public Pending {
 
 }  // namespace
 
-Group::Group(const c10::intrusive_ptr<c10d::Backend>& backend, GroupOptions options) {
+Group::Group(const c10::intrusive_ptr<c10d::Backend>& backend, GroupOptions options)
+    : Group(backend, std::move(options), nullptr) {}
+
+Group::Group(const c10::intrusive_ptr<c10d::Backend>& backend, GroupOptions options,
+             std::shared_ptr<detail::Lifelines> lifelines) {
   if (backend->getBackendName() == "nccl" && options.device.is_cpu()) {
     throw Error(ErrorKind::unsupported, "Group: NCCL needs options.device to be this rank's GPU");
   }
@@ -216,7 +239,7 @@ Group::Group(const c10::intrusive_ptr<c10d::Backend>& backend, GroupOptions opti
                                             std::to_string(backend->getSize()) +
                                             " ranks, and needs as many distinct global ones");
   }
-  transport_ = std::make_shared<BackendTransport>(backend, options.device);
+  transport_ = std::make_shared<BackendTransport>(backend, options.device, std::move(lifelines));
   transport_->ranks = std::move(ranks);
   transport_->position = backend->getRank();
   transport_->timeout = options.timeout;

@@ -35,7 +35,8 @@ class Transport {
   std::vector<int> ranks;  // Global.
   int position = 0;        // This rank's, in `ranks`.
   detail::DeviceId device;
-  detail::Buffer staging;  // On a GPU: what exchanges stage in, so that they allocate nothing there.
+  detail::Buffer
+      staging;  // On a GPU: what exchanges stage in, so that they allocate nothing there.
   std::chrono::milliseconds timeout{};
 };
 

@@ -20,6 +20,9 @@ namespace shardproof {
 
 class Pending;
 class Transport;
+namespace detail {
+class Lifelines;
+}
 
 struct GroupOptions {
   // The global rank of each of the backend's ranks. Operations take, and messages show, global
@@ -54,11 +57,16 @@ class Group {
                     const std::string& interface = "lo");
 
   // Connects the `options.ranks` over NCCL, on the GPU `options.device` or, if that names none, the
-  // thread's current one. NCCL's own variables, such as NCCL_SOCKET_IFNAME, apply. Throws Error
-  // (unsupported) without CUDA or a GPU. It sets an environment variable for a moment, so no other
-  // thread may be reading the environment.
-  static Group nccl(const std::filesystem::path& meeting_file, int rank, GroupOptions options);
-  static Group nccl(const c10::intrusive_ptr<c10d::Store>& store, int rank, GroupOptions options);
+  // thread's current one. Throws Error (unsupported) without CUDA or a GPU. It sets an environment
+  // variable for a moment, so no other thread may be reading the environment.
+  //
+  // NCCL picks its own network (NCCL_SOCKET_IFNAME). Over `interface` the ranks only learn that a
+  // peer has died; where it does not join them, a death shows as a timeout. Empty: the first one
+  // that is not loopback.
+  static Group nccl(const std::filesystem::path& meeting_file, int rank, GroupOptions options,
+                    const std::string& interface = "lo");
+  static Group nccl(const c10::intrusive_ptr<c10d::Store>& store, int rank, GroupOptions options,
+                    const std::string& interface = "lo");
 
   int rank() const;  // Global.
   const std::vector<int>& ranks() const;
@@ -68,6 +76,9 @@ class Group {
   Transport& transport() const { return *transport_; }  // For the library's own use.
 
  private:
+  Group(const c10::intrusive_ptr<c10d::Backend>& backend, GroupOptions options,
+        std::shared_ptr<detail::Lifelines> lifelines);
+
   std::shared_ptr<Transport> transport_;
 };
 
