@@ -19,6 +19,7 @@ endforeach()
 set_property(TEST end_to_end/test_independence APPEND PROPERTY ENVIRONMENT
              "SHARDPROOF_JUDGE=$<TARGET_FILE:shardproof_harness>")
 
+add_subdirectory(doubles)
 add_subdirectory(python)
 
 include(ShardproofScenarios)

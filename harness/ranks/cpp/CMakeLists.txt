@@ -1,6 +1,8 @@
 add_library(shardproof_rank STATIC
   building.cpp
   calling.cpp
+  gpu_watch.cpp
+  gpus.cpp
   holdings.cpp
   main.cpp
   raw_memory.cpp

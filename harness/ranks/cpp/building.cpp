@@ -5,6 +5,7 @@
 #include <nlohmann/json.hpp>
 
 #include "protocol/encoding.h"
+#include "ranks/cpp/gpus.h"
 #include "ranks/cpp/raw_memory.h"
 
 namespace harness {
@@ -43,7 +44,7 @@ State build_tensor(const Json& json, const std::vector<at::Tensor>& buffers) {
   }
   if (kind == "plain") return shardproof::Tensor(locals.at(0).second);
   if (kind == "shards") {
-    return ShardedTensor::from_shards(locals, shape, dtype, json.at("device").get<std::string>());
+    return ShardedTensor::from_shards(locals, shape, dtype, device_named(json.at("device")));
   }
   const shardproof::MeshPosition position{json.at("mesh").get<Shape>(),
                                           json.at("coordinate").get<Shape>()};
@@ -100,7 +101,7 @@ Held build_state(const Json& message, Channel& channel) {
   Held held;
   std::vector<at::Tensor> buffers;
   for (const Json& buffer : message.at("buffers")) {
-    const at::Device device(buffer.at("device").get<std::string>());
+    const at::Device device = device_named(buffer.at("device"));
     const auto bytes = buffer.at("bytes").get<int64_t>();
     buffers.push_back(device.is_meta() ? at::empty({bytes}, at::device(device).dtype(at::kByte))
                                        : read_bytes(channel, {bytes}).to(device));

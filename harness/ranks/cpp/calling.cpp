@@ -4,6 +4,8 @@
 
 #include <variant>
 
+#include "ranks/cpp/gpus.h"
+
 namespace harness {
 namespace {
 
@@ -13,9 +15,9 @@ shardproof::MapLocation map_location_of(const Call& call) {
   shardproof::MapLocation map;
   for (const auto& [from, to] : call.map_location) {
     if (from == "*") {
-      map.otherwise = at::Device(to);
+      map.otherwise = device_named(to);
     } else {
-      map.devices.emplace_back(from, to);
+      map.devices.emplace_back(senders_device_named(from), device_named(to));
     }
   }
   return map;
@@ -28,7 +30,8 @@ std::optional<State> dispatch(shardproof::Subject& subject, const Call& call,
   const State& from = call.from ? holdings.at(*call.from) : nothing;
   Held* into = call.into ? holdings.find(*call.into) : nullptr;
   const std::string& function = call.function;
-  const shardproof::LoadOptions load_options{.strict = call.strict, .cast = call.cast};
+  const shardproof::LoadOptions load_options{
+      .strict = call.strict, .cast = call.cast, .device = context.device};
 
   if (function == "gather") return subject.gather(from, {call.to, call.cpu_offload}, context);
   if (function == "local") return subject.local(from, context);
@@ -46,10 +49,10 @@ std::optional<State> dispatch(shardproof::Subject& subject, const Call& call,
   } else if (function == "recv") {
     const State* like = call.like ? &holdings.at(*call.like) : nullptr;
     if (into == nullptr) return subject.recv(*call.peer, {like, map_location_of(call)}, context);
-    subject.recv_into(into->state, *call.peer, {}, context);
+    subject.recv_into(into->state, *call.peer, {context.device}, context);
   } else if (function == "broadcast") {
     if (into == nullptr) return subject.broadcast(from, *call.peer, map_location_of(call), context);
-    subject.broadcast_into(from, into->state, *call.peer, {}, context);
+    subject.broadcast_into(from, into->state, *call.peer, {context.device}, context);
   } else if (function == "load") {
     if (into == nullptr) return subject.load(*call.checkpoint, load_options, context);
     subject.load_into(into->state, *call.checkpoint, load_options, context);

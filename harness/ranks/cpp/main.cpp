@@ -10,6 +10,8 @@
 #include "protocol/encoding.h"
 #include "ranks/cpp/building.h"
 #include "ranks/cpp/calling.h"
+#include "ranks/cpp/gpu_watch.h"
+#include "ranks/cpp/gpus.h"
 #include "ranks/cpp/raw_memory.h"
 #include "ranks/cpp/reporting.h"
 #include "ranks/cpp/stacks.h"
@@ -59,28 +61,33 @@ class Rank {
   }
 
   Json hello(const Json& message) {
-    if (message.at("backend") != "gloo" || message.at("device") != "cpu") {
-      throw NotImplemented("C++ ranks run on the CPU over Gloo only");
-    }
+    uses_nccl_ = message.at("backend") == "nccl";
+    interface_ = message.value("interface", "lo");
     rank_ = message.at("rank");
     meeting_folder_ = message.at("meeting_folder").get<std::string>();
     write_stacks_on_signal(message.at("stack_signal"), message.at("stack_file"));
     subject_ = shardproof::make_subject();
-    return {{"protocol", kProtocolVersion},
-            {"versions", {{"torch", TORCH_VERSION}, {"backend", "gloo of torch " TORCH_VERSION}}},
-            {"functions", Json::array({"gather", "local", "send", "recv", "broadcast",
-                                       "consolidate", "save", "save_async", "load"})},
-            {"stacks", true},
-            {"devices", Json::array({"cpu", "meta"})}};
+    Json answer;
+    set_up_gpus(message, answer);
+    device_ = device_named(message.at("device"));
+    answer["protocol"] = kProtocolVersion;
+    answer["versions"] = {{"torch", TORCH_VERSION},
+                          {"backend", uses_nccl_ ? shardproof::accelerator()->backend_version()
+                                                 : "gloo of torch " TORCH_VERSION}};
+    answer["functions"] = Json::array({"gather", "local", "send", "recv", "broadcast",
+                                       "consolidate", "save", "save_async", "load"});
+    answer["stacks"] = true;
+    return answer;
   }
 
   void join(const std::vector<int>& members) {
     // Every rank sees the same groups in the same order, so all number them alike.
     const auto [entry, is_new] = groups_.try_emplace(members);
     if (is_new && std::ranges::count(members, rank_) > 0) {
-      entry->second =
-          shardproof::Group::gloo(meeting_folder_ / ("group-" + std::to_string(groups_.size())),
-                                  rank_, {.ranks = members, .timeout = kTimeToConnect});
+      const auto file = meeting_folder_ / ("group-" + std::to_string(groups_.size()));
+      const shardproof::GroupOptions options{.ranks = members, .timeout = kTimeToConnect};
+      entry->second = uses_nccl_ ? shardproof::Group::nccl(file, rank_, options, interface_)
+                                 : shardproof::Group::gloo(file, rank_, options, interface_);
     }
     group_ = entry->second;
   }
@@ -127,18 +134,27 @@ class Rank {
     if (const Held* into = call.into ? holdings_.find(*call.into) : nullptr) {
       collect_local_tensors(into->state, templates_);
     }
-    if (message.value("gated", false)) {
+    const bool gated = message.value("gated", false);
+    gpu_watch_.start(message);
+    if (gated) {
+      gpu_watch_.drain();
       channel_.send(Json::object());
       channel_.receive();
     }
     const auto start = Clock::now();
-    const auto thrown = make_call(*subject_, call, {*group_, options, timeout}, holdings_);
-    if (!thrown) return {{"seconds", std::chrono::duration<double>(Clock::now() - start).count()}};
-    return {{"raised",
-             {{"type", thrown->type},
-              {"message", thrown->message},
-              {"kind", thrown->kind},
-              {"category", thrown->category}}}};
+    const auto thrown = make_call(*subject_, call, {*group_, options, timeout, device_}, holdings_);
+    Json answer = Json::object();
+    if (thrown) {
+      answer["raised"] = {{"type", thrown->type},
+                          {"message", thrown->message},
+                          {"kind", thrown->kind},
+                          {"category", thrown->category}};
+    } else {
+      if (gated) gpu_watch_.drain();
+      answer["seconds"] = std::chrono::duration<double>(Clock::now() - start).count();
+    }
+    gpu_watch_.finish(answer);
+    return answer;
   }
 
   void report(const Json& message) {
@@ -158,12 +174,16 @@ class Rank {
 
   Channel channel_{inherited_socket()};
   int rank_ = 0;
+  bool uses_nccl_ = false;
+  std::string interface_;
+  at::Device device_ = at::kCPU;
   std::filesystem::path meeting_folder_;
   std::unique_ptr<shardproof::Subject> subject_;
   std::map<std::vector<int>, std::optional<shardproof::Group>> groups_;
   std::optional<shardproof::Group> group_;
   Holdings holdings_;
   Reporter reporter_;
+  GpuWatch gpu_watch_;
 
   // Kept until the report, so that a tensor that replaces one cannot be given its address.
   std::vector<at::Tensor> templates_;

@@ -6,6 +6,7 @@
 
 #include "protocol/constants.h"
 #include "protocol/encoding.h"
+#include "ranks/cpp/gpus.h"
 #include "ranks/cpp/raw_memory.h"
 
 namespace harness {
@@ -20,7 +21,7 @@ Json describe_tensor(const Shape& shape, at::ScalarType dtype, at::Device device
   Json json;
   json["shape"] = shape;
   json["dtype"] = name_of(dtype);
-  json["device"] = device.str();
+  json["device"] = name_of(device);
   json["locals"] = Json::array();
   if (delivery != nullptr && delivery->is_pending()) json["pending"] = true;
   return json;

@@ -25,7 +25,7 @@ add_python_test(python/old/protocol SHARDPROOF_TEST_OLD_PYTHON test_protocol.Pyt
 file(GLOB folders LIST_DIRECTORIES true "${PROJECT_SOURCE_DIR}/scenarios/*")
 foreach(folder IN LISTS folders)
   cmake_path(GET folder FILENAME topic)
-  if(IS_DIRECTORY "${folder}" AND NOT topic STREQUAL "bench")
+  if(IS_DIRECTORY "${folder}" AND NOT topic MATCHES "^(bench|gpu)$")
     add_python_test("pytorch/${topic}" SHARDPROOF_TEST_PYTHON test_scenarios
                     "SHARDPROOF_TOPIC=${topic}")
   endif()

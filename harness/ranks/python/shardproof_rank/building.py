@@ -46,6 +46,8 @@ def _make_dtensor(json: Json, local: torch.Tensor, team: Team) -> Any:
         wanted != own and placement["kind"] != "replicate" for placement, wanted, own in places
     ):
         raise Skip("a DTensor cannot be built around another rank's shard")
+    if not local.is_meta and local.device.type != team.mesh.device_type:
+        raise Skip(f"a DTensor on {local.device.type} needs --device {local.device.type}")
     return dtensor_name("DTensor").from_local(
         local,
         team.mesh,
@@ -69,10 +71,14 @@ def _flat_shards(json: Json, team: Team) -> list[Json]:
 def _make_sharded_tensor(json: Json, views: list[torch.Tensor], team: Team) -> Any:
     from torch.distributed._shard import sharded_tensor as api
 
+    def place_of(rank: int) -> str:
+        device = json["device"]
+        return f"rank:{rank}/{team.gpus.name_on(rank) if device == 'cuda' else device}"
+
     is_flat = json["kind"] == "flat"
     listed = _flat_shards(json, team) if is_flat else json["shards"]
     everyones = [
-        api.ShardMetadata(shard["offset"], shard["size"], f"rank:{shard['rank']}/{json['device']}")
+        api.ShardMetadata(shard["offset"], shard["size"], place_of(shard["rank"]))
         for shard in listed
     ]
     own = [shard for shard in everyones if shard.placement.rank() == dist.get_rank()]
@@ -113,16 +119,16 @@ def _make_tensor(json: Json, buffers: list[torch.Tensor], team: Team) -> Any:
     return _make_sharded_tensor(json, views, team)
 
 
-def _read_buffer(json: Json, channel: Channel) -> torch.Tensor:
+def _read_buffer(json: Json, channel: Channel, team: Team) -> torch.Tensor:
     if json["device"] == "meta":
         return torch.empty(json["bytes"], dtype=torch.uint8, device="meta")
     buffer = torch.empty(json["bytes"], dtype=torch.uint8, device="cpu")
     channel.read_into(raw_memory.memory_of(buffer))
-    return buffer.to(json["device"])
+    return buffer.to(team.gpus.device(json["device"]))
 
 
 def build_state(request: Json, channel: Channel, team: Team) -> Held:
-    buffers = [_read_buffer(json, channel) for json in request["buffers"]]
+    buffers = [_read_buffer(json, channel, team) for json in request["buffers"]]
     tensors = [_make_tensor(json, buffers, team) for json in request["tensors"]]
     watched = [buffer for buffer, json in zip(buffers, request["buffers"]) if json["watched"]]
     return Held(trees.decode(request["tree"], tensors), watched)

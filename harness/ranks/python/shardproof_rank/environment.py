@@ -7,14 +7,9 @@ import re
 import sys
 from types import ModuleType
 
-from .answers import Fault, Skip
+from .answers import Fault
 
 OLDEST_TORCH = (2, 3)
-
-
-def check_platform(backend: str, device: str) -> None:
-    if (backend, device) != ("gloo", "cpu"):
-        raise Skip("Python ranks run on the CPU over Gloo only")
 
 
 def _import(name: str, title: str) -> ModuleType:

@@ -11,6 +11,8 @@ import torch.distributed as dist
 from torch.distributed.device_mesh import DeviceMesh
 
 from .answers import Skip
+from .channel import Json
+from .gpus import Gpus
 
 _TIME_TO_CONNECT = timedelta(seconds=110)
 
@@ -22,18 +24,21 @@ class Team:
     members: list[int]
     group: dist.ProcessGroup
     mesh: DeviceMesh
+    gpus: Gpus
 
 
 class Groups:
     """Every rank must make the same calls in the same order, whether it is a member or not."""
 
-    def __init__(self, rank: int, ranks: int, meeting_folder: str, backend: str, device: str):
-        os.environ.setdefault("GLOO_SOCKET_IFNAME", "lo")
-        self._rank = rank
-        self._ranks = ranks
-        self._backend = backend
-        self._device = device
-        self._store = dist.FileStore(os.path.join(meeting_folder, "store"), ranks)
+    def __init__(self, hello: Json, gpus: Gpus):
+        if interface := hello.get("interface", "lo"):
+            os.environ["GLOO_SOCKET_IFNAME"] = interface
+        self._rank = hello["rank"]
+        self._ranks = hello["ranks"]
+        self._backend = hello["backend"]
+        self._device = hello["device"]
+        self._gpus = gpus
+        self._store = dist.FileStore(os.path.join(hello["meeting_folder"], "store"), self._ranks)
         self._store.set_timeout(_TIME_TO_CONNECT)
         self._meetings = 0
         self._teams: dict[object, Team] = {}
@@ -56,7 +61,8 @@ class Groups:
             self._meet()
             group = dist.new_group(members, timeout=timedelta(seconds=max(seconds, 1)))
             mesh = DeviceMesh(self._device, torch.tensor(members).reshape(mesh_shape))
-            self._teams[key] = Team(members, group, mesh)
+            self._gpus.make_own_current()  # In older releases a mesh picks a GPU for itself.
+            self._teams[key] = Team(members, group, mesh, self._gpus)
         return self._teams[key]
 
     def _meet(self) -> dist.Store:
@@ -68,12 +74,15 @@ class Groups:
         return store
 
     def _connect(self) -> None:
+        # Told its GPU, NCCL connects now, and not within some step's deadline.
+        eager = {"device_id": self._gpus.device("cuda")} if self._backend == "nccl" else {}
         dist.init_process_group(
             self._backend,
             store=self._meet(),
             rank=self._rank,
             world_size=self._ranks,
             timeout=_TIME_TO_CONNECT,
+            **eager,
         )
 
 

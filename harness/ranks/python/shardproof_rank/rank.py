@@ -12,6 +12,8 @@ from .blame import describe_raised
 from .building import build_state, overwrite_state
 from .calling import bind, keep_result
 from .channel import Channel, Json
+from .gpu_watch import GpuWatch
+from .gpus import Gpus, nccl_version
 from .groups import Groups, Team, set_timeout
 from .holdings import Holdings
 from .pending import Deliveries
@@ -25,11 +27,14 @@ class Rank:
     def __init__(self, subject: str, hello: Json, channel: Channel) -> None:
         self._channel = channel
         self._backend = hello["backend"]
-        self._groups = Groups(
-            hello["rank"], hello["ranks"], hello["meeting_folder"], self._backend, hello["device"]
-        )
+        self._gpus = Gpus(hello)
+        self._gpu_watch = GpuWatch(self._gpus)
+        self._groups = Groups(hello, self._gpus)
         self._deliveries = Deliveries()
         self._is_built_in = subject == BUILT_IN
+        # A user's module may keep groups, and much else, from one case to the next. NCCL's cannot
+        # be destroyed while a failed call has left work in flight.
+        self._renews_groups = self._is_built_in and self._backend == "gloo"
         self._subject = load_subject(subject)
         self._team: Team | None = None
         self._holdings = Holdings()
@@ -52,18 +57,18 @@ class Rank:
         return {}, b""
 
     def _hello(self) -> Json:
+        gloo = f"gloo of torch {torch.__version__}"
         return {
             "protocol": PROTOCOL_VERSION,
             "versions": {
                 "torch": str(torch.__version__),
                 "python": platform.python_version(),
-                "backend": f"{self._backend} of torch {torch.__version__}",
+                "backend": nccl_version() if self._backend == "nccl" else gloo,
             },
             "functions": functions_of(self._subject),
             "stacks": True,
-            "devices": ["cpu", "meta"],
-            # A user's module may keep groups, and much else, from one case to the next.
-            "fresh_groups": self._is_built_in,
+            "fresh_groups": self._renews_groups,
+            **self._gpus.describe(),
         }
 
     def _joined(self) -> Team:
@@ -75,7 +80,7 @@ class Rank:
         verb, name = request["verb"], request.get("state", "")
         if verb == "group":
             self._team = None
-            if self._is_built_in:
+            if self._renews_groups:
                 self._groups.renew()
             self._team = self._groups.join(request["members"], request["mesh"], request["timeout"])
         elif verb == "build":
@@ -100,17 +105,24 @@ class Rank:
         if call.get("into") in self._holdings:
             locals_ = self._holdings[call["into"]].local_tensors()
             self._template_memory += [local.untyped_storage() for local in locals_]
+        for device in call.get("map_location", {}).values():
+            self._gpus.device(device)
+        self._gpu_watch.start(call)
         if call.get("gated"):
+            self._gpu_watch.drain()
             self._channel.send({})
             self._channel.receive()
         start = time.perf_counter()
         try:
             result = function()
         except BaseException as error:
-            return {"raised": describe_raised(error, name, self._is_built_in)}
+            raised = describe_raised(error, name, self._is_built_in)
+            return {"raised": raised, **self._gpu_watch.finish()}
+        if call.get("gated"):
+            self._gpu_watch.drain()
         seconds = time.perf_counter() - start
         keep_result(call, result, self._holdings)
-        return {"seconds": seconds}
+        return {"seconds": seconds, **self._gpu_watch.finish()}
 
     def _make_report(self, request: Json) -> tuple[Json, bytes]:
         names = [name for name in request["states"] if name in self._holdings]

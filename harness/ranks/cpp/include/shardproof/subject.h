@@ -21,6 +21,7 @@ struct Context {
   const Group& group;    // Of the case's members. Its backend is ready for use.
   const State& options;  // The step's `options.NAME`, NAME being the program's: a dict.
   std::chrono::milliseconds timeout;  // Give up on a peer after this long.
+  at::Device device;  // The run's: the CPU, or the rank's GPU, which is the current one.
 };
 
 // Each function has the contract of its namesake in transfer.h or checkpoint.h. One that is not

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from datetime import timedelta
 from typing import Any, Iterator
 
@@ -12,13 +13,22 @@ from .. import trees
 from ..answers import Skip
 from .features import find, supported
 
-_CPU = torch.device("cpu")
+
+def _run_device() -> torch.device:
+    return torch.device(os.environ["SHARDPROOF_DEVICE"])
+
+
+def _uses_nccl(group: Any) -> bool:
+    return bool(dist.get_backend(group) == "nccl")
 
 
 def _transport(group: Any, template: Any = None) -> Any:
     transport = find("checkpoint._pg_transport", "PGTransport")
+    device = _run_device() if _uses_nccl(group) else torch.device("cpu")
     # The group's own timeout, which is the step's, ends a wait long before this one.
-    return transport(group, timedelta(days=1), _CPU, None if template is None else lambda: template)
+    return transport(
+        group, timedelta(days=1), device, None if template is None else lambda: template
+    )
 
 
 def send(state: Any, dst: int, *, group: Any) -> None:
@@ -56,7 +66,7 @@ def _broadcast_into_dict(state: Any, template: Any, group: Any) -> Any:
     flat = _flatten(template)
     paths = list(flat)
     broadcast_state_dict = find("_state_dict_utils", "_broadcast_state_dict")
-    broadcast_state_dict(_flatten(state or {}), flat, _CPU, pg=group)
+    broadcast_state_dict(_flatten(state or {}), flat, _run_device(), pg=group)
     for path in paths:
         template = trees.put(template, path, flat[path])
     return template
@@ -94,7 +104,7 @@ def broadcast(
         objects = [state]
         dist.broadcast_object_list(objects, src=src, group=group)
         return objects[0]
-    if map_location != _CPU.type:
+    if map_location not in (("cuda",) if _uses_nccl(group) else ("cpu", "cuda")):
         raise Skip("PyTorch's _broadcast_object can map only to the device that it sends through")
     broadcast_object = find("optim.zero_redundancy_optimizer", "_broadcast_object")
-    return broadcast_object(state, src, group, _CPU)
+    return broadcast_object(state, src, group, torch.device(map_location))

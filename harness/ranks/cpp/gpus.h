@@ -1,0 +1,31 @@
+// The rank's GPUs, under the protocol's names. "cuda" means the library's Accelerator, whichever
+// that is, so a stand-in runs all of this code.
+#pragma once
+
+#include <c10/core/Device.h>
+
+#include <set>
+#include <string>
+
+#include "protocol/channel.h"
+
+namespace harness {
+
+// Picks the rank's own GPU, if it has any, and adds `devices`, `own_gpu` and `gpu` to the answer.
+// With the device "cuda" it meets the other ranks, prepares NCCL for those that share a GPU, and
+// throws NotImplemented if any of them has none that it can use.
+void set_up_gpus(const Json& hello, Json& answer);
+
+// "cuda" is the rank's own GPU. The first mention of any GPU makes that one current, on a stream
+// other than the default, so that code which ignores the caller's stream is caught.
+at::Device device_named(const std::string& name);
+
+// For a key of `map_location`: another rank's device, or a whole kind.
+at::Device senders_device_named(const std::string& name);
+
+std::string name_of(at::Device device);
+
+// The rank's own, and any other that a request has named. Empty until one has.
+const std::set<int>& gpus_in_use();
+
+}  // namespace harness

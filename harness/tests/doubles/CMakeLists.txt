@@ -1,0 +1,46 @@
+set(with_libtorch device.cpp planted.cpp stand_in.cpp strict_backend.cpp subject.cpp)
+add_executable(doubles memory.cpp streams.cpp ${with_libtorch})
+target_link_libraries(doubles PRIVATE shardproof::rank shardproof_protocol)
+target_precompile_headers(doubles PRIVATE <torch/csrc/distributed/c10d/Backend.hpp>)
+set_source_files_properties(memory.cpp streams.cpp PROPERTIES SKIP_PRECOMPILE_HEADERS ON)
+target_compile_options(doubles PRIVATE -O0)  # Compiling takes far longer than running.
+
+# The harness holds the reference to more than other subjects, such as the kind of each error. It
+# takes the program beside itself for the reference, so a copy of it goes beside the doubles.
+set(bin "${CMAKE_CURRENT_BINARY_DIR}/bin")
+set_target_properties(doubles PROPERTIES OUTPUT_NAME shardproof-reference
+                                         RUNTIME_OUTPUT_DIRECTORY "${bin}")
+add_custom_command(OUTPUT "${bin}/shardproof" DEPENDS shardproof
+                   COMMAND "${CMAKE_COMMAND}" -E copy $<TARGET_FILE:shardproof> "${bin}/shardproof")
+add_custom_target(shardproof_on_doubles ALL DEPENDS doubles "${bin}/shardproof")
+file(CREATE_LINK "${PROJECT_BINARY_DIR}/share" "${CMAKE_CURRENT_BINARY_DIR}/share" SYMBOLIC)
+
+file(GLOB topics CONFIGURE_DEPENDS RELATIVE "${PROJECT_SOURCE_DIR}/scenarios"
+     "${PROJECT_SOURCE_DIR}/scenarios/*/")
+list(REMOVE_ITEM topics bench)
+set(nccl_topics ${topics})
+set(gloo_topics ${topics})
+list(REMOVE_ITEM gloo_topics faults)  # Slow, and under Gloo they take the same path as on the CPU.
+foreach(backend nccl gloo)
+  foreach(topic IN LISTS ${backend}_topics)
+    add_test(NAME "doubles/${backend}/${topic}"
+             COMMAND "${bin}/shardproof" run "${PROJECT_SOURCE_DIR}/scenarios/${topic}"
+                     --device cuda --backend ${backend} --no-skips)
+    set_tests_properties("doubles/${backend}/${topic}" PROPERTIES LABELS doubles)
+  endforeach()
+endforeach()
+
+foreach(name PlantedBugs Ranks)
+  add_test(NAME "doubles/${name}"
+           COMMAND sh -c "exec \"\${SHARDPROOF_TEST_PYTHON:-python3}\" -B -m unittest -v test_doubles.${name}"
+           WORKING_DIRECTORY "${CMAKE_CURRENT_SOURCE_DIR}")
+  set_tests_properties("doubles/${name}" PROPERTIES LABELS doubles ENVIRONMENT
+    "PYTHONPATH=../end_to_end:../python;SHARDPROOF_BINARY=${bin}/shardproof;SHARDPROOF_PLANTED=$<TARGET_FILE:doubles>")
+endforeach()
+
+add_test(NAME doubles/python_gpus
+         COMMAND sh -c "[ \"$SHARDPROOF_TEST_PYTHON\" ] || exit 77
+                        exec \"$SHARDPROOF_TEST_PYTHON\" -B -m unittest -v test_python_gpus"
+         WORKING_DIRECTORY "${CMAKE_CURRENT_SOURCE_DIR}")
+set_tests_properties(doubles/python_gpus PROPERTIES
+  LABELS doubles SKIP_RETURN_CODE 77 ENVIRONMENT "PYTHONPATH=../../ranks/python")

@@ -1,0 +1,149 @@
+#include "tests/doubles/planted.h"
+
+#include <ATen/ops/empty.h>
+#include <ATen/ops/from_blob.h>
+#include <c10/core/Event.h>
+#include <c10/core/StreamGuard.h>
+
+#include <iostream>
+#include <torch/csrc/distributed/c10d/Backend.hpp>
+
+#include "shardproof/accelerator.h"
+#include "tests/doubles/device.h"
+
+namespace doubles {
+namespace {
+
+using shardproof::Context;
+using shardproof::State;
+
+std::vector<at::Tensor> tensors_of(const State& state) {
+  std::vector<at::Tensor> tensors;
+  for (const auto& entry : state.as<shardproof::Dict>()) {
+    tensors.push_back(entry.second.as<shardproof::Tensor>().data);
+  }
+  return tensors;
+}
+
+auto start(const Context& context, bool outgoing, const at::Tensor& tensor, int peer, int tag = 0) {
+  std::vector<at::Tensor> tensors = {tensor};
+  c10d::Backend& backend = context.group.backend();
+  return outgoing ? backend.send(tensors, peer, tag) : backend.recv(tensors, peer, tag);
+}
+
+class Planted final : public shardproof::ReferenceSubject {
+ public:
+  explicit Planted(std::string bug) : bug_(std::move(bug)) {}
+
+  void send(const State& state, int dst, const Context& context) override {
+    greet(dst, context);
+    int tag = 0;
+    for (at::Tensor tensor : tensors_of(state)) {
+      if (is("reads_device_memory")) std::cout << *tensor.const_data_ptr<float>();
+      tensor = through_the_host(tensor);
+      if (is("sends_host_tensor")) tensor = tensor.cpu();
+      if (is("sends_strided_tensor")) tensor = tensor.t();
+      if (is("sends_int16")) tensor = tensor.view(at::kShort);
+      if (is("sends_less")) tensor = tensor.narrow(0, 0, 1);
+      const auto work = start(context, true, tensor, dst, tag++);
+      if (is("frees_while_sending")) tensor.reset();
+      work->wait(context.timeout);
+    }
+  }
+
+  void recv_into(State& destination, int src, const shardproof::FillOptions& /*options*/,
+                 const Context& context) override {
+    greet(src, context);
+    const std::vector<at::Tensor> tensors = tensors_of(destination);
+    const int count = static_cast<int>(tensors.size());
+    for (int i = 0; i < count; ++i) {
+      const int tag = is("relies_on_tags") ? count - 1 - i : i;
+      const at::Tensor& arrived = kept_.emplace_back(tensors[tag].clone());
+      const auto work = start(context, false, arrived, src, tag);
+      if (!is("does_not_wait")) work->wait();
+      copy_on_a_side_stream(tensors[tag], arrived);
+      if (is("does_not_wait")) streams_.synchronizeStream(streams_.getStream(arrived.device()));
+      work->wait(context.timeout);
+    }
+  }
+
+  State gather(const State& state, const shardproof::GatherOptions& options,
+               const Context& context) override {
+    const at::Device own = streams_.getDevice();
+    if (is("waits_for_the_whole_gpu")) streams_.synchronizeDevice(own.index());
+    if (is("uses_gpu_zero")) kept_.push_back(at::empty({1}, at::Device(kStandIn, 0)));
+    return ReferenceSubject::gather(state, options, context);
+  }
+
+  State consolidate(const State& state, int to, const Context& context) override {
+    State merged = ReferenceSubject::consolidate(state, to, context);
+    if (is("consolidates_on_the_gpu")) visit_the_gpu(merged);
+    return merged;
+  }
+
+ private:
+  bool is(std::string_view bug) const { return bug_ == bug; }
+
+  // A byte each way, which also gets the first contact over with.
+  void greet(int peer, const Context& context) const {
+    const at::Tensor byte = at::empty({1}, at::device(kStandIn).dtype(at::kByte));
+    const bool sends_first = context.group.rank() < peer || is("both_send_first");
+    for (const bool outgoing : {sends_first, !sends_first}) {
+      start(context, outgoing, byte, peer)->wait(context.timeout);
+    }
+  }
+
+  at::Tensor through_the_host(const at::Tensor& tensor) const {
+    const c10::Stream stream = streams_.getStream(tensor.device());
+    auto memory = shardproof::accelerator()->allocate_pinned(static_cast<int64_t>(tensor.nbytes()));
+    at::Tensor staged = at::from_blob(memory.get(), tensor.sizes(), tensor.scalar_type());
+    if (is("stages_in_pageable_memory")) staged = staged.clone();
+    staged.copy_(tensor, /*non_blocking=*/true);
+    if (!is("reads_download_early")) stream.synchronize();
+    const at::Tensor values = staged.clone();
+    stream.synchronize();
+
+    staged.copy_(values);
+    at::Tensor copy = at::empty(tensor.sizes(), tensor.options());
+    copy.copy_(staged, /*non_blocking=*/true);
+    if (is("reuses_upload_buffer")) staged.zero_();
+    if (!is("frees_upload_buffer")) stream.synchronize();
+    return copy;
+  }
+
+  void copy_on_a_side_stream(const at::Tensor& to, const at::Tensor& from) const {
+    const c10::Stream callers = streams_.getStream(to.device());
+    const c10::StreamGuard side(streams_.getStreamFromGlobalPool(to.device()));
+    c10::Event event(kStandIn);
+    event.record(callers);
+    event.block(side.current_stream());
+    to.copy_(from);
+    event.record(side.current_stream());
+    if (is("leaves_result_on_side_stream")) {
+      streams_.recordDataPtrOnStream(to.storage().data_ptr(), side.current_stream());
+      streams_.recordDataPtrOnStream(from.storage().data_ptr(), side.current_stream());
+    } else {
+      event.block(callers);
+    }
+  }
+
+  static void visit_the_gpu(State& state) {
+    if (auto* tensor = state.get_if<shardproof::Tensor>()) {
+      tensor->data = tensor->data.to(kStandIn).cpu();
+    } else if (auto* dict = state.get_if<shardproof::Dict>()) {
+      for (auto& entry : *dict) visit_the_gpu(entry.second);
+    }
+  }
+
+  std::string bug_;
+  c10::impl::VirtualGuardImpl streams_{kStandIn};
+  std::vector<at::Tensor> kept_;
+};
+
+}  // namespace
+
+std::unique_ptr<shardproof::Subject> make_planted_subject(const std::string& bug) {
+  return std::make_unique<Planted>(bug);
+}
+
+}  // namespace doubles

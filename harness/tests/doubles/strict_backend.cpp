@@ -1,0 +1,197 @@
+#include "tests/doubles/strict_backend.h"
+
+#include <ATen/ops/zeros.h>
+
+#include <atomic>
+#include <future>
+#include <numeric>
+#include <set>
+#include <torch/csrc/distributed/c10d/Backend.hpp>
+
+#include "shardproof/group.h"
+#include "tests/doubles/device.h"
+#include "tests/doubles/memory.h"
+#include "tests/doubles/violation.h"
+
+namespace doubles {
+namespace {
+
+using namespace std::chrono_literals;
+
+constexpr int kOnlyTag = 0;
+constexpr int kUnansweredTag = 1;
+constexpr std::chrono::milliseconds kPatience = 24h;
+
+struct Transfer {
+  int peer;
+  bool outgoing;
+  at::Tensor bytes;  // Behind the device tensor.
+  const void* address;
+};
+
+// What the backend shares with its batches.
+struct Wire {
+  shardproof::Group gloo;
+  std::atomic<bool> aborted = false;
+};
+
+// Each payload follows a message with its size.
+void carry(c10d::Backend& gloo, const std::vector<Transfer>& batch) {
+  std::vector<c10::intrusive_ptr<c10d::Work>> works;
+  const auto start = [&](const Transfer& transfer, const at::Tensor& tensor) {
+    std::vector<at::Tensor> tensors = {tensor};
+    return transfer.outgoing ? gloo.send(tensors, transfer.peer, kOnlyTag)
+                             : gloo.recv(tensors, transfer.peer, kOnlyTag);
+  };
+  for (const bool outgoing : {true, false}) {
+    for (const Transfer& transfer : batch) {
+      if (transfer.outgoing != outgoing) continue;
+      const auto own_size = static_cast<int64_t>(transfer.bytes.nbytes());
+      const at::Tensor size = at::zeros({1}, at::kLong).fill_(own_size);
+      if (outgoing) {
+        works.push_back(start(transfer, size));
+      } else {
+        start(transfer, size)->wait(kPatience);
+      }
+      if (size.item<int64_t>() != own_size) {
+        violation(
+            c10::str("a send of ", size.item<int64_t>(), " bytes met a receive of ", own_size));
+      }
+      if (own_size > 0) works.push_back(start(transfer, transfer.bytes));
+    }
+  }
+  for (const auto& work : works) work->wait(kPatience);
+}
+
+class Batch final : public c10d::Work {
+ public:
+  Batch(std::shared_ptr<Wire> wire, int gpu, std::vector<Transfer> transfers)
+      : wire_(std::move(wire)), gpu_(gpu), transfers_(std::move(transfers)) {}
+
+  // On the backend's stream.
+  bool step() {
+    if (!transfers_.empty() && !wire_->aborted) {
+      carried_ = std::async(std::launch::async, carry, std::ref(wire_->gloo.backend()),
+                            std::exchange(transfers_, {}));
+    }
+    if (carried_.valid()) {
+      if (carried_.wait_for(1ms) != std::future_status::ready) return false;
+      try {
+        carried_.get();
+      } catch (const std::exception&) {
+        lost_peer_ = !wire_->aborted;
+      }
+    }
+    return !lost_peer_ || wire_->aborted;
+  }
+
+  bool isCompleted() override { return query(end) || lost_peer_ || has_run(end.stream, end.count); }
+
+  bool wait(std::chrono::milliseconds timeout) override {
+    block_on(current_stream(gpu_), end);
+    const auto deadline = std::chrono::steady_clock::now() + timeout;
+    while (timeout != ::kNoTimeout && !isCompleted()) {
+      TORCH_CHECK_WITH(DistBackendError, std::chrono::steady_clock::now() < deadline,
+                       "the transfer timed out");
+    }
+    TORCH_CHECK_WITH(DistBackendError, !lost_peer_, "a remote process exited");
+    return true;
+  }
+
+  Mark end;
+
+ private:
+  std::shared_ptr<Wire> wire_;
+  int gpu_;
+  std::vector<Transfer> transfers_;
+  std::future<void> carried_;
+  std::atomic<bool> lost_peer_ = false;
+};
+
+class StrictBackend final : public c10d::Backend {
+ public:
+  StrictBackend(shardproof::Group gloo, int gpu)
+      : Backend(gloo.rank(), static_cast<int>(gloo.ranks().size())),
+        wire_(std::make_shared<Wire>(std::move(gloo))),
+        gpu_(gpu) {}
+
+  const std::string getBackendName() const override { return "nccl"; }
+  bool supportsCoalescing() const override { return true; }
+  void startCoalescing() override { coalescing_ = true; }
+
+  c10::intrusive_ptr<c10d::Work> send(std::vector<at::Tensor>& tensors, int peer, int) override {
+    return add(tensors.at(0), peer, true);
+  }
+  c10::intrusive_ptr<c10d::Work> recv(std::vector<at::Tensor>& tensors, int peer, int) override {
+    return add(tensors.at(0), peer, false);
+  }
+
+  c10::intrusive_ptr<c10d::Work> endCoalescing() override {
+    coalescing_ = false;
+    const std::vector<Transfer> transfers = std::exchange(open_, {});
+    if (transfers.empty()) return nullptr;
+    auto batch = c10::make_intrusive<Batch>(wire_, gpu_, transfers);
+    block_on(stream_, mark_of(current_stream(gpu_)));
+    batch->end = enqueue(stream_, [batch] { return batch->step(); });
+    bool first_contact = false;
+    for (const Transfer& transfer : transfers) {
+      note_use(transfer.address, batch->end);
+      first_contact |= contacted_.emplace(transfer.peer, transfer.outgoing).second;
+    }
+    if (first_contact) synchronize(batch->end);
+    return batch;
+  }
+
+  // A receive that times out makes Gloo close every connection, which ends the running batch.
+  void abort() override {
+    wire_->aborted = true;
+    for (int peer = 0; peer < getSize(); ++peer) {
+      std::vector<at::Tensor> byte = {at::zeros({1}, at::kByte)};
+      try {
+        if (peer != getRank()) wire_->gloo.backend().recv(byte, peer, kUnansweredTag)->wait(1ms);
+      } catch (const std::exception&) {
+        continue;
+      }
+    }
+    synchronize(mark_of(stream_));
+  }
+
+ private:
+  c10::intrusive_ptr<c10d::Work> add(const at::Tensor& tensor, int peer, bool outgoing) {
+    TORCH_CHECK_WITH(DistBackendError, !wire_->aborted, "the communicator was aborted");
+    if (tensor.device() != c10::Device(kStandIn, static_cast<c10::DeviceIndex>(gpu_))) {
+      violation("NCCL takes only tensors on the group's GPU, not on " + tensor.device().str());
+    }
+    if (!tensor.is_contiguous()) violation("NCCL takes only contiguous tensors");
+    static const std::set lacking = {at::kShort, at::kUInt16, at::kUInt32, at::kUInt64};
+    if (lacking.contains(tensor.scalar_type()) || tensor.is_complex()) {
+      violation(c10::str("NCCL has no dtype ", tensor.scalar_type()));
+    }
+    open_.push_back({peer, outgoing, tensor.numel() == 0 ? tensor : host_alias(tensor),
+                     tensor.const_data_ptr()});
+    if (coalescing_ && current_gpu() != gpu_) {
+      violation("NCCL makes a context on the thread's current GPU, which is not the group's");
+    }
+    return coalescing_ ? nullptr : endCoalescing();
+  }
+
+  std::shared_ptr<Wire> wire_;
+  int gpu_;
+  StreamId stream_ = new_stream();
+  bool coalescing_ = false;
+  std::vector<Transfer> open_;
+  std::set<std::pair<int, bool>> contacted_;
+};
+
+}  // namespace
+
+c10::intrusive_ptr<c10d::Backend> connect_strictly(const c10::intrusive_ptr<c10d::Store>& store,
+                                                   int rank, int size, int gpu,
+                                                   std::chrono::milliseconds timeout) {
+  std::vector<int> ranks(size);
+  std::iota(ranks.begin(), ranks.end(), 0);
+  return c10::make_intrusive<StrictBackend>(
+      shardproof::Group::gloo(store, rank, {.ranks = ranks, .timeout = timeout}), gpu);
+}
+
+}  // namespace doubles

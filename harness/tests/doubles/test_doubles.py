@@ -1,0 +1,122 @@
+"""Each rule of the doubles catches the bug that breaks it, and ranks choose their GPUs well."""
+
+import os
+from unittest import mock
+
+from driver import PLANTED, SCENARIOS, CommandTest
+
+from fake_warden import FakeWarden
+
+ON_GPUS = ("--device", "cuda", "--backend", "nccl")
+
+SEND = """
+description = "Two tensors of one size."
+timeout = 4
+
+[state.source]
+a = { tensor = [4, 2] }
+b = { tensor = [4, 2] }
+
+[[step]]
+op = "blank"
+from = "source"
+into = "template"
+
+[[step]]
+op = "send"
+from = "source"
+src = 0
+dst = 1
+into = "template"
+"""
+
+GATHER = """
+[[step]]
+op = "gather"
+from = "model"
+into = "{into}"
+"""
+
+LOST_PEER = """
+description = "Rank 1 is lost before a gather."
+ranks = 3
+timeout = {timeout}
+
+[state.model]
+weight = {{ tensor = [6, 2], layout = "shard(0)" }}
+{steps}
+fault = {{ rank = 1, action = "{action}" }}
+{expect}
+"""
+
+
+class PlantedBugs(CommandTest):
+    def run_planted(self, bug, scenario):
+        path = self.write(scenario) if "\n" in scenario else SCENARIOS / f"gpu/{scenario}.toml"
+        return self.run_cases(path, *ON_GPUS, bug=bug)
+
+    def check(self, bug, verdict, pattern, scenario=SEND):
+        with self.subTest(bug):
+            run = self.run_planted(bug, scenario)
+            self.assertEqual((run.status, set(run.verdicts)), (1, {verdict}), run.output)
+            self.assertRegex(run.output, pattern)
+
+    def test_the_subject_passes_with_no_bug_planted(self):
+        for scenario in (SEND, "busy_side_stream", "zero_consolidate"):
+            run = self.run_planted("none", scenario)
+            self.assertEqual(set(run.verdicts), {"pass"}, run.output)
+
+    def test_rules_of_the_backend(self):
+        self.check("sends_host_tensor", "crash", "only tensors on the group's GPU, not on cpu")
+        self.check("sends_strided_tensor", "crash", "only contiguous tensors")
+        self.check("sends_int16", "crash", "no dtype Short")
+        self.check("sends_less", "crash", "a send of 8 bytes met a receive of 32")
+        self.check("relies_on_tags", "wrong", "another key's value")
+        self.check("both_send_first", "hang", "step 2: send")
+        self.check("does_not_wait", "wrong", "never written")
+        self.check("frees_while_sending", "crash", "freed while another stream uses it")
+
+    def test_rules_of_the_device(self):
+        self.check("reads_device_memory", "crash", "the host touched device memory")
+        self.check("stages_in_pageable_memory", "crash", "unless its host memory is pinned")
+        self.check("reads_download_early", "wrong", "poison")
+        self.check("reuses_upload_buffer", "wrong", "found 0")
+        self.check("frees_upload_buffer", "crash", "pinned memory was freed")
+        self.check("leaves_result_on_side_stream", "wrong", "never written")
+
+    def test_what_the_rank_watches(self):
+        self.check("uses_gpu_zero", "error", "rank 1 .*a context on cuda:0", "busy_side_stream")
+        self.check("waits_for_the_whole_gpu", "wrong", "busy", "busy_side_stream")
+        self.check("consolidates_on_the_gpu", "wrong", "rank 1 .*MiB", "zero_consolidate")
+
+
+class Ranks(CommandTest):
+    def run_with_gpus(self, count, *arguments):
+        with mock.patch.dict(os.environ, STAND_IN_GPUS=str(count)):
+            return self.run_cases(SCENARIOS / "gpu/mixed_devices.toml", *arguments)
+
+    def test_results_say_that_the_gpu_is_a_stand_in_and_whether_it_is_shared(self):
+        for count, shared in ((3, False), (2, True)):
+            run = self.run_with_gpus(count, *ON_GPUS)
+            self.assertEqual(run.verdicts, ["pass"], run.output)
+            self.assertIn("stand-in", run.output)
+            gpu = run.cases[0]["gpu"]
+            self.assertEqual((gpu["stand_in"], gpu["shared"]), (True, shared))
+
+    def test_a_run_on_the_cpu_uses_a_gpu_where_a_scenario_asks(self):
+        self.assertEqual(self.run_with_gpus(3).verdicts, ["pass"])
+
+    def test_without_a_gpu_a_case_is_skipped_with_the_reason(self):
+        for arguments, reason in ((ON_GPUS, "no GPU is visible"), ((), "no cuda")):
+            run = self.run_with_gpus(0, *arguments)
+            self.assertEqual((run.status, run.verdicts), (77, ["skip"]), run.output)
+            self.assertIn(reason, run.output)
+
+    def test_a_lost_peer_ends_the_call_in_time_at_first_contact_and_later(self):
+        faults = (("kill", 30, 'expect.error = "peer_lost"'), ("stop", 4, ""))
+        for names in (["first"], ["first", "second"]):
+            steps = "".join(GATHER.format(into=name) for name in names)
+            for action, timeout, expect in faults:
+                text = LOST_PEER.format(timeout=timeout, steps=steps, action=action, expect=expect)
+                run = self.run_cases(self.write(text), *ON_GPUS)
+                self.assertEqual(run.verdicts, ["pass"], run.output)
