@@ -6,6 +6,7 @@ root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
 cache=${SHARDPROOF_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/shardproof}
 [[ $cache == /* ]] || cache=$PWD/$cache
 pinned_torch=2.14.1
+last_cuda12_torch=2.10.0 # Later wheels on PyPI need CUDA 13.
 
 say() { printf 'shardproof: %s\n' "$*" >&2; }
 die() { say "$@"; exit 3; }
@@ -22,7 +23,23 @@ case $route in
   venv) ;;
   *) die "SHARDPROOF_ROUTE is '$route'; it must be conda or venv" ;;
 esac
-build=${SHARDPROOF_BUILD_DIR:-$root/build/$route}
+
+# Prints the kind of LibTorch that suits this machine's GPUs and their driver.
+detect_libtorch() {
+  local driver
+  driver=$(nvidia-smi --query-gpu=driver_version --format=csv,noheader 2>/dev/null) || driver=
+  driver=${driver%%.*}
+  [[ $driver =~ ^[0-9]+$ ]] || driver=0
+  if ((driver >= 580)); then echo cuda13; elif ((driver >= 525)); then echo cuda12; else echo cpu; fi
+}
+
+libtorch=${SHARDPROOF_LIBTORCH:-$(detect_libtorch)}
+case $libtorch in
+  cpu) build=$root/build/$route ;;
+  cuda12 | cuda13) build=$root/build/$route-$libtorch ;;
+  *) die "SHARDPROOF_LIBTORCH is '$libtorch'; it must be cpu, cuda12 or cuda13" ;;
+esac
+build=${SHARDPROOF_BUILD_DIR:-$build}
 
 install_conda() {
   "$conda_tool" create --yes --prefix "$1" --override-channels --channel conda-forge "${@:2}"
@@ -30,6 +47,11 @@ install_conda() {
 
 install_venv() {
   "${SHARDPROOF_VENV_PYTHON:-python3}" -m venv "$1" && "$1/bin/python" -m pip install "${@:2}"
+}
+
+# The first package is Python, from conda-forge. The others are wheels.
+install_wheels() {
+  install_conda "$1" "$2" pip && "$1/bin/python" -m pip install "${@:3}"
 }
 
 # environment NAME INSTALLER PACKAGE...: prints the folder that holds those packages. Its name
@@ -51,14 +73,18 @@ environment() {
   echo "$folder"
 }
 
-# pytorch_python VERSION: prints an interpreter that has that release of PyTorch.
+# pytorch_python VERSION: prints an interpreter that has that release of PyTorch, for CUDA if
+# LibTorch is. PyPI's wheels always are.
 pytorch_python() {
   local version=$1 python=3.12 numpy=numpy folder
   case $version in
     2.3.*) numpy='numpy<2' ;;
     2.1[3-9].*) python=3.13 ;; # Older releases turn DCP errors into hangs on 3.13.
   esac
-  if [[ $route == conda ]]; then
+  if [[ $route == conda && $libtorch != cpu ]]; then
+    folder=$(environment "pytorch-$version-cuda" install_wheels \
+      "python=$python" "torch==$version" "$numpy") || exit
+  elif [[ $route == conda ]]; then
     folder=$(environment "pytorch-$version" install_conda \
       "pytorch=$version=cpu*" "python=$python" "$numpy") || exit
   else
@@ -87,14 +113,21 @@ install_system_packages() {
 
 # Sets `tools` (a PATH with the compiler, CMake and Ninja first) and `prefix` (where LibTorch is).
 find_toolchain() {
-  local list python
-  if [[ $route == conda ]]; then
+  local list python wheel=$pinned_torch
+  if [[ $route == conda && $libtorch != cpu ]]; then
+    mapfile -t list < <(packages build | grep -v '^libtorch='; packages cuda)
+    # The override lets a machine without a driver install it.
+    prefix=$(CONDA_OVERRIDE_CUDA=${libtorch#cuda}.9 \
+      environment "build-$libtorch" install_conda "${list[@]/@CUDA@/$libtorch}") || exit
+    tools=$prefix/bin:$PATH
+  elif [[ $route == conda ]]; then
     mapfile -t list < <(packages build)
     prefix=$(environment build install_conda "${list[@]}") || exit
     tools=$prefix/bin:$PATH
   else
     [[ -e $build/.configured ]] || install_system_packages
-    python=$(pytorch_python "$pinned_torch") || exit
+    [[ $libtorch == cuda12 ]] && wheel=$last_cuda12_torch
+    python=$(pytorch_python "$wheel") || exit
     list=("${python%/bin/python}"/lib/python3*/site-packages/torch)
     prefix=${list[0]}
     tools=$PATH
@@ -110,13 +143,17 @@ with_tools() {
 # configure [OPTION...]: runs CMake, unless it has run for this checkout and LibTorch.
 # shellcheck disable=SC2120 # ci/lint passes options.
 configure() {
-  local options=(-DCMAKE_PREFIX_PATH="$prefix" "$@")
-  [[ $(cat "$build/.configured" 2>/dev/null) == "$root $prefix" ]] && return
+  local options=(-DCMAKE_PREFIX_PATH="$prefix" -DSHARDPROOF_CUDA=OFF) stamp="$root $prefix"
+  if [[ $libtorch != cpu ]]; then
+    options[1]=-DSHARDPROOF_CUDA=ON
+    stamp+=" $libtorch"
+  fi
+  [[ $(cat "$build/.configured" 2>/dev/null) == "$stamp" ]] && return
   [[ $route == conda ]] && options+=(-DCMAKE_CXX_COMPILER="$prefix/bin/g++")
   with_tools have ccache && options+=(-DCMAKE_CXX_COMPILER_LAUNCHER=ccache)
   say "configuring $build"
-  with_tools cmake --fresh --preset release -S "$root" -B "$build" "${options[@]}" >&2 &&
-    echo "$root $prefix" >"$build/.configured"
+  with_tools cmake --fresh --preset release -S "$root" -B "$build" "${options[@]}" "$@" >&2 &&
+    echo "$stamp" >"$build/.configured"
 }
 
 # build_targets TARGET...: brings them up to date, silently when they already are.

@@ -35,7 +35,7 @@ foreach(name PlantedBugs Ranks)
            COMMAND sh -c "exec \"\${SHARDPROOF_TEST_PYTHON:-python3}\" -B -m unittest -v test_doubles.${name}"
            WORKING_DIRECTORY "${CMAKE_CURRENT_SOURCE_DIR}")
   set_tests_properties("doubles/${name}" PROPERTIES LABELS doubles ENVIRONMENT
-    "PYTHONPATH=../end_to_end:../python;SHARDPROOF_BINARY=${bin}/shardproof;SHARDPROOF_PLANTED=$<TARGET_FILE:doubles>")
+    "PYTHONPATH=../end_to_end;SHARDPROOF_BINARY=${bin}/shardproof;SHARDPROOF_PLANTED=$<TARGET_FILE:doubles>")
 endforeach()
 
 add_test(NAME doubles/python_gpus

@@ -3,9 +3,7 @@
 import os
 from unittest import mock
 
-from driver import PLANTED, SCENARIOS, CommandTest
-
-from fake_warden import FakeWarden
+from driver import SCENARIOS, CommandTest
 
 ON_GPUS = ("--device", "cuda", "--backend", "nccl")
 
