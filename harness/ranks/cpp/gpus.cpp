@@ -90,6 +90,11 @@ void configure_nccl(const Json& hello, bool shared) {
 }  // namespace
 
 void set_up_gpus(const Json& hello, Json& answer) {
+  const std::string platform =
+      hello.at("device").get<std::string>() + " over " + hello.at("backend").get<std::string>();
+  if (platform != "cpu over gloo" && platform != "cuda over gloo" && platform != "cuda over nccl") {
+    throw NotImplemented("C++ ranks cannot run on " + platform);
+  }
   const int count = accelerator() == nullptr ? 0 : accelerator()->count();
   shardproof::Accelerator::Identity identity;
   if (count > 0) {

@@ -7,9 +7,14 @@ import re
 import sys
 from types import ModuleType
 
-from .answers import Fault
+from .answers import Fault, Skip
 
 OLDEST_TORCH = (2, 3)
+
+
+def check_platform(backend: str, device: str) -> None:
+    if (device, backend) not in (("cpu", "gloo"), ("cuda", "gloo"), ("cuda", "nccl")):
+        raise Skip(f"Python ranks cannot run on {device} over {backend}")
 
 
 def _import(name: str, title: str) -> ModuleType:

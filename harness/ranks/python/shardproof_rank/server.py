@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 def _start(subject: str, hello: Json, channel: Channel) -> Rank:
     stacks = os.open(hello["stack_file"], os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o666)
     faulthandler.register(hello["stack_signal"], stacks, all_threads=True)
+    environment.check_platform(hello["backend"], hello["device"])
     # Importing PyTorch makes many objects and no garbage.
     gc.disable()
     environment.check_packages()
