@@ -8,8 +8,8 @@ target_link_libraries(planted PRIVATE shardproof::rank)
 add_executable(print_layouts print_layouts.cpp)
 target_link_libraries(print_layouts PRIVATE shardproof_harness)
 
-foreach(name test_checkpoint_tools test_explore
-             test_independence test_input test_planted_bugs test_processes test_results)
+foreach(name test_bench test_checkpoint_tools test_explore test_faults test_independence test_input
+             test_launchers test_planted_bugs test_processes test_results)
   add_test(NAME "end_to_end/${name}"
            COMMAND sh -c "exec \"\${SHARDPROOF_TEST_PYTHON:-python3}\" -B -m unittest -v ${name}"
            WORKING_DIRECTORY "${CMAKE_CURRENT_SOURCE_DIR}/end_to_end")

@@ -210,7 +210,7 @@ Outcome CaseKeeper::take_step(const TakeStep& request) {
   const Step& step = case_.steps.at(world().steps_taken());
   advance(request);
   Saboteur& saboteur = rank_.saboteur();
-  saboteur.relent_at(seconds_from_now(std::min(kSecondsToRelent, case_.timeout / 4)));
+  saboteur.relent_after(std::min(kSecondsToRelent, case_.timeout / 4));
   Outcome outcome;
   try {
     outcome = run_step(step, request);
@@ -220,7 +220,7 @@ Outcome CaseKeeper::take_step(const TakeStep& request) {
     if (outcome.struck.empty()) throw;
     return outcome;
   }
-  saboteur.relent_at(std::nullopt);
+  saboteur.relent_after(std::nullopt);
   outcome.struck = saboteur.disarm();
   return outcome;
 }

@@ -46,35 +46,21 @@ struct Syscall {
 };
 
 constexpr Syscall kSyscalls[] = {
-    {SYS_write, Point::write, 0},
-    {SYS_writev, Point::write, 0},
-    {SYS_pwrite64, Point::write, 0},
-    {SYS_pwritev, Point::write, 0},
-    {SYS_pwritev2, Point::write, 0},
-    {SYS_sendfile, Point::write, 0},
-    {SYS_copy_file_range, Point::write, 2},
-    {SYS_splice, Point::write, 2},
-    {SYS_fallocate, Point::write, 0},
-    {SYS_ftruncate, Point::write, 0},
-    {SYS_fsync, Point::fsync, 0},
-    {SYS_fdatasync, Point::fsync, 0},
-    {SYS_syncfs, Point::fsync, 0},
-    {SYS_renameat, Point::rename, 2, 3},
-    {SYS_renameat2, Point::rename, 2, 3},
-    {SYS_openat, Point::create, 0, 1, 2},
-    {SYS_mkdirat, Point::create, 0, 1},
-    {SYS_linkat, Point::create, 2, 3},
-    {SYS_symlinkat, Point::create, 1, 2},
-    {SYS_unlinkat, Point::remove, 0, 1},
+    {SYS_write, Point::write, 0},           {SYS_writev, Point::write, 0},
+    {SYS_pwrite64, Point::write, 0},        {SYS_pwritev, Point::write, 0},
+    {SYS_pwritev2, Point::write, 0},        {SYS_sendfile, Point::write, 0},
+    {SYS_copy_file_range, Point::write, 2}, {SYS_splice, Point::write, 2},
+    {SYS_fallocate, Point::write, 0},       {SYS_ftruncate, Point::write, 0},
+    {SYS_fsync, Point::fsync, 0},           {SYS_fdatasync, Point::fsync, 0},
+    {SYS_syncfs, Point::fsync, 0},          {SYS_renameat, Point::rename, 2, 3},
+    {SYS_renameat2, Point::rename, 2, 3},   {SYS_openat, Point::create, 0, 1, 2},
+    {SYS_mkdirat, Point::create, 0, 1},     {SYS_linkat, Point::create, 2, 3},
+    {SYS_symlinkat, Point::create, 1, 2},   {SYS_unlinkat, Point::remove, 0, 1},
 #ifdef SYS_open
-    {SYS_rename, Point::rename, kNone, 1},
-    {SYS_open, Point::create, kNone, 0, 1},
-    {SYS_creat, Point::create, kNone, 0},
-    {SYS_mkdir, Point::create, kNone, 0},
-    {SYS_link, Point::create, kNone, 1},
-    {SYS_symlink, Point::create, kNone, 1},
-    {SYS_unlink, Point::remove, kNone, 0},
-    {SYS_rmdir, Point::remove, kNone, 0},
+    {SYS_rename, Point::rename, kNone, 1},  {SYS_open, Point::create, kNone, 0, 1},
+    {SYS_creat, Point::create, kNone, 0},   {SYS_mkdir, Point::create, kNone, 0},
+    {SYS_link, Point::create, kNone, 1},    {SYS_symlink, Point::create, kNone, 1},
+    {SYS_unlink, Point::remove, kNone, 0},  {SYS_rmdir, Point::remove, kNone, 0},
 #endif
 };
 
@@ -96,7 +82,8 @@ std::vector<sock_filter> filter_program() {
               notify,
               allow};
     }
-    program.push_back({BPF_JMP | BPF_JEQ | BPF_K, 0, static_cast<uint8_t>(body.size()), call.number});
+    program.push_back(
+        {BPF_JMP | BPF_JEQ | BPF_K, 0, static_cast<uint8_t>(body.size()), call.number});
     program.insert(program.end(), body.begin(), body.end());
   }
   program.push_back(allow);
@@ -113,8 +100,10 @@ struct Parcel {
 
 std::string read_text(pid_t thread, uint64_t address) {
   std::string text(PATH_MAX, '\0');
-  const Descriptor memory(::open(fmt::format("/proc/{}/mem", thread).c_str(), O_RDONLY | O_CLOEXEC));
-  if (::pread(memory.get(), text.data(), text.size() - 1, static_cast<off_t>(address)) < 0) return "";
+  const Descriptor memory(
+      ::open(fmt::format("/proc/{}/mem", thread).c_str(), O_RDONLY | O_CLOEXEC));
+  if (::pread(memory.get(), text.data(), text.size() - 1, static_cast<off_t>(address)) < 0)
+    return "";
   return text.substr(0, text.find('\0'));
 }
 
@@ -123,10 +112,10 @@ std::string path_of(const seccomp_notif& notice, const Syscall& call) {
   const int descriptor =
       call.descriptor == kNone ? AT_FDCWD : static_cast<int>(notice.data.args[call.descriptor]);
   std::error_code gone;
-  fs::path path = fs::read_symlink(descriptor == AT_FDCWD
-                                       ? fmt::format("/proc/{}/cwd", thread)
-                                       : fmt::format("/proc/{}/fd/{}", thread, descriptor),
-                                   gone);
+  fs::path path =
+      fs::read_symlink(descriptor == AT_FDCWD ? fmt::format("/proc/{}/cwd", thread)
+                                              : fmt::format("/proc/{}/fd/{}", thread, descriptor),
+                       gone);
   if (call.path == kNone) return path;
   path /= read_text(thread, notice.data.args[call.path]);
   return fs::weakly_canonical(path.parent_path(), gone) / path.filename();
@@ -186,7 +175,10 @@ std::optional<FileCall> FileCalls::next(int milliseconds) const {
   if (::ioctl(listener_.get(), SECCOMP_IOCTL_NOTIF_RECV, &notice) != 0) return std::nullopt;
   const Syscall& call =
       *std::ranges::find(kSyscalls, static_cast<uint32_t>(notice.data.nr), &Syscall::number);
-  return FileCall{notice.id, static_cast<pid_t>(notice.pid), call.point, path_of(notice, call)};
+  const std::string path = path_of(notice, call);
+  std::error_code unknown;
+  return FileCall{notice.id, static_cast<pid_t>(notice.pid), call.point, path,
+                  call.point == Point::create && fs::is_directory(path, unknown)};
 }
 
 void FileCalls::proceed(const FileCall& call) const {

@@ -15,7 +15,8 @@ struct FileCall {
   uint64_t id = 0;
   pid_t thread = 0;
   Fault::Point point = Fault::Point::write;
-  std::string path;  // With no symbolic link among its folders; for a rename, the new name.
+  std::string path;      // With no symbolic link among its folders; for a rename, the new name.
+  bool is_idle = false;  // It makes a folder that exists.
 };
 
 class FileCalls {

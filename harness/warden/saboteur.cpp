@@ -20,6 +20,7 @@ bool is_within(const std::string& path, const std::string& folder) {
 }
 
 bool counts(const Fault& fault, const FileCall& call) {
+  if (call.is_idle) return false;
   if (fault.at != Point::any) return fault.at == call.point;
   return call.point != Point::remove || !fault.fails_call();  // Removing needs no room.
 }
@@ -60,9 +61,10 @@ void Saboteur::release() {
   resume_held();
 }
 
-void Saboteur::relent_at(std::optional<Clock::time_point> time) {
+void Saboteur::relent_after(std::optional<double> seconds) {
   const std::scoped_lock lock(mutex_);
-  relent_at_ = time;
+  patience_ = seconds;
+  relent_at_.reset();
 }
 
 void Saboteur::serve() {
@@ -71,6 +73,7 @@ void Saboteur::serve() {
     const std::scoped_lock lock(mutex_);
     if (call) held_.push_back(*call);
     resume_held();
+    if (!held_.empty() && patience_ && !relent_at_) relent_at_ = seconds_from_now(*patience_);
     while (!delayed_.empty() && delayed_.front().second <= Clock::now()) {
       calls_->proceed(delayed_.front().first);
       delayed_.pop_front();

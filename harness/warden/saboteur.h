@@ -15,8 +15,8 @@ class Saboteur {
   // Without `calls`, only a fault at the start of a step can fire.
   Saboteur(Child& rank, const FileCalls* calls);
 
-  // Fires the fault now, or at the `nth` of its calls within `folder`. Once it has killed or stopped
-  // the rank, the rank's channel is closed.
+  // Fires the fault now, or at the `nth` of its calls within `folder`. Once it has killed or
+  // stopped the rank, the rank's channel is closed.
   void arm(const Fault& fault, int64_t nth, const std::string& folder);
 
   // Where the fault fired, as in "killed at write 2 (ckpt/data)", or "" if it has not.
@@ -27,9 +27,9 @@ class Saboteur {
   void hold(const std::string& checkpoint);
   void release();
 
-  // From that time, what is held goes on for as long as this is set: the rank may be waiting for it,
-  // or for a lock that it has, such as Python's.
-  void relent_at(std::optional<Clock::time_point> time);
+  // Once a call has been held for that long from now on, nothing is held until this is called
+  // again: the rank may be waiting for that thread, or for a lock that it has, such as Python's.
+  void relent_after(std::optional<double> seconds);
 
  private:
   void serve();
@@ -48,6 +48,7 @@ class Saboteur {
   std::string folder_;
   std::string struck_;
   std::string held_path_;
+  std::optional<double> patience_;
   std::optional<Clock::time_point> relent_at_;
   std::list<FileCall> held_;
   std::list<std::pair<FileCall, Clock::time_point>> delayed_;

@@ -4,6 +4,7 @@ import json
 import os
 import subprocess
 import tempfile
+import time
 import unittest
 from pathlib import Path
 from types import SimpleNamespace
@@ -26,7 +27,16 @@ into = "whole"
 """
 
 
+def wait_until(condition, seconds=60):
+    deadline = time.monotonic() + seconds
+    while not condition() and time.monotonic() < deadline:
+        time.sleep(0.05)
+    return condition()
+
+
 class CommandTest(unittest.TestCase):
+    prefix = ()  # A command that runs the binary.
+
     def setUp(self):
         temporary = tempfile.TemporaryDirectory()
         self.addCleanup(temporary.cleanup)
@@ -43,9 +53,20 @@ class CommandTest(unittest.TestCase):
     def environment(self, bug=""):
         return {**os.environ, "TMPDIR": str(self.scratch), "PLANTED_BUG": bug}
 
+    def processes(self):
+        """The run's, known by the scratch folder in their environment."""
+        found = []
+        for folder in Path("/proc").glob("[0-9]*"):
+            try:
+                if f"TMPDIR={self.scratch}\0".encode() in (folder / "environ").read_bytes():
+                    found.append(int(folder.name))
+            except OSError:
+                continue
+        return found
+
     def command(self, *arguments, bug=""):
         return subprocess.run(
-            [BINARY, *map(str, arguments)],
+            [*self.prefix, BINARY, *map(str, arguments)],
             env=self.environment(bug),
             capture_output=True,
             encoding="utf-8",

@@ -4,31 +4,11 @@ import json
 import os
 import signal
 import subprocess
-import time
-from pathlib import Path
 
-from driver import BINARY, GATHER, PLANTED, CommandTest
-
-
-def wait_until(condition, seconds=60):
-    deadline = time.monotonic() + seconds
-    while not condition() and time.monotonic() < deadline:
-        time.sleep(0.05)
-    return condition()
+from driver import BINARY, GATHER, PLANTED, CommandTest, wait_until
 
 
 class Processes(CommandTest):
-    def processes(self):
-        """The run's, known by the scratch folder in their environment."""
-        found = []
-        for folder in Path("/proc").glob("[0-9]*"):
-            try:
-                if f"TMPDIR={self.scratch}\0".encode() in (folder / "environ").read_bytes():
-                    found.append(int(folder.name))
-            except OSError:
-                continue
-        return found
-
     def start_hanging_run(self):
         path = self.write("timeout = 200" + GATHER)
         run = subprocess.Popen(

@@ -15,7 +15,7 @@ function(add_python_test name interpreter unittest_name)
 endfunction()
 
 # Each runs on the interpreter that it tests.
-foreach(name environments examples planted_bugs protocol release_table shard_arithmetic)
+foreach(name environments examples faults planted_bugs protocol release_table shard_arithmetic)
   add_python_test("python/${name}" SHARDPROOF_TEST_PYTHON "test_${name}")
 endforeach()
 add_python_test(python/learning_rate SHARDPROOF_TEST_PYTHON test_learning_rate.PresentRelease)

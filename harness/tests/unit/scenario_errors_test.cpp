@@ -98,6 +98,26 @@ std::vector<BadScenario> bad_scenarios() {
       {with_steps("{ op = 'local', from = 's', into = 'l' }, { op = 'mutate', state = 's' }, "
                   "{ op = 'save', from = @'l', checkpoint = 'c' }"),
        "undefined on rank 0 since step 2"},
+      {with_gather("fault = { rank = @2, action = 'kill' }"), "does not take part"},
+      {with_gather("fault = { rank = 1, action = 'kill', nth = @2 }"), "starts only once"},
+      {with_gather("fault = { rank = 1, action = 'kill', ms = @2 }"), "only a delay"},
+      {with_gather("fault = { rank = 1, action = 'kill' }, expect.error = @'io'"), "is peer_lost"},
+      {with_steps("{ op = 'drop', state = 't', fault = { rank = 0, action = 'stop' } }, "
+                  "@{ op = 'drop', state = 's' }"),
+       "put a restart step first"},
+      {with_steps("@{ op = 'wait' }"), "no async save is under way"},
+      {with_steps("@{ op = 'save', from = 's', checkpoint = 'c', async = true }"), "add a wait"},
+      {with_steps("{ op = 'save', from = 's', checkpoint = 'c', async = true }, "
+                  "{ op = 'save', from = 's', checkpoint = @'c' }, { op = 'wait' }"),
+       "step 1 is still under way"},
+      {with_steps(save + "{ op = 'corrupt', checkpoint = @'d', how = 'delete' }"), "no step has"},
+      {with_steps(save + "{ op = 'corrupt', checkpoint = 'c', how = 'delete' }, "
+                         "@{ op = 'load', checkpoint = 'c', into = 'l' }"),
+       "add expect.error = \"corrupt\""},
+      {with_steps(save + "{ op = 'save', from = 's', checkpoint = 'c', "
+                         "fault = { rank = 0, action = 'eio' } }, "
+                         "{ op = 'load', checkpoint = 'c', into = 'l', expect.values.@lr = 2 }"),
+       "is 0.5 on rank 0, not 2"},
       {with_gather("to = [@3]"), "does not take part"},
       {with_gather("expect.error = @'unsupported'"), "nothing makes this gather fail"},
       {with_gather("expect.values = { @lr = 0.25 }"), "is 0.5 on rank 0, not 0.25"},
