@@ -1,3 +1,4 @@
+find_package(benchmark REQUIRED)
 find_package(CLI11 REQUIRED)
 find_package(fmt REQUIRED)
 find_package(nlohmann_json REQUIRED)
@@ -18,6 +19,10 @@ target_link_libraries(shardproof_protocol PUBLIC nlohmann_json::nlohmann_json PR
 
 # All of the binary but its command line and the checkpoint tools. It sees neither impl/ nor LibTorch.
 add_library(shardproof_harness STATIC
+  bench/bencher.cpp
+  bench/floors.cpp
+  bench/measurement.cpp
+  bench/payload.cpp
   checker/byte_check.cpp
   checker/checker.cpp
   checker/memory_check.cpp
@@ -50,8 +55,10 @@ add_library(shardproof_harness STATIC
   model/world.cpp
   network/admission.cpp
   network/tcp.cpp
+  output/bench_table.cpp
   output/console.cpp
   output/output_file.cpp
+  output/results_benchmark.cpp
   output/results_json.cpp
   output/results_junit.cpp
   output/summary.cpp
@@ -61,8 +68,10 @@ add_library(shardproof_harness STATIC
   scenario/parse_state.cpp
   scenario/parse_step.cpp
   scenario/parse_toml.cpp
+  scenario/read_back.cpp
   scenario/scenario.cpp
   scenario/scenario_error.cpp
+  scenario/shapes_from.cpp
   scenario/spellings.cpp
   scenario/toml_value.cpp
   supervisor/course_keeper.cpp
@@ -93,7 +102,7 @@ add_library(shardproof_harness STATIC
 target_compile_definitions(shardproof_harness PUBLIC SHARDPROOF_VERSION="${PROJECT_VERSION}")
 target_link_libraries(shardproof_harness
   PUBLIC shardproof_protocol fmt::fmt
-  PRIVATE Deflate::deflate pugixml::pugixml Threads::Threads tomlplusplus::tomlplusplus)
+  PRIVATE benchmark::benchmark Deflate::deflate pugixml::pugixml Threads::Threads tomlplusplus::tomlplusplus)
 target_precompile_headers(shardproof_harness PRIVATE
   <algorithm> <chrono> <filesystem> <functional> <map> <memory> <optional> <set> <string>
   <unordered_map> <variant> <vector> <fmt/format.h>)
@@ -101,7 +110,14 @@ target_precompile_headers(shardproof_harness PRIVATE
 add_subdirectory(checkpoint_tools)
 
 add_executable(shardproof
-  cli/checkpoint_commands.cpp cli/explore.cpp cli/list.cpp cli/main.cpp cli/run.cpp cli/session.cpp)
+  cli/bench.cpp
+  cli/checkpoint_commands.cpp
+  cli/declared_tree.cpp
+  cli/explore.cpp
+  cli/list.cpp
+  cli/main.cpp
+  cli/run.cpp
+  cli/session.cpp)
 target_link_libraries(shardproof PRIVATE shardproof_checkpoint_tools shardproof_harness CLI11::CLI11)
 
 add_subdirectory(ranks/cpp)

@@ -34,9 +34,17 @@ struct Arguments {
   uint64_t failures = 1;
   double shrink_seconds = 120;
   std::string out = "explored";
+
+  // For bench.
+  bool timed = false;
+  std::string against;
+  int repetitions = 5;
+  std::string cache = "warm";
+  std::string benchmark_json;
 };
 
 int run_command(const Arguments& arguments);
+int bench_command(const Arguments& arguments);
 int explore_command(const Arguments& arguments);
 int list_command(const Arguments& arguments);
 

@@ -7,10 +7,10 @@
 namespace harness {
 
 int list_command(const Arguments& arguments) {
-  const auto check = [](const ScenarioFile& file, const Case& scenario,
+  SelectionOptions selection = runnable_selection(arguments, {});
+  selection.check = [](const ScenarioFile& file, const Case& scenario,
                         const Outline& /*outline*/) { check_subjects({}, file, scenario); };
-  for (const SelectedCase& selected : select_cases(
-           {arguments.paths, arguments.filters, {arguments.seed, arguments.device}, check})) {
+  for (const SelectedCase& selected : select_cases(selection)) {
     std::cout << printable(selected.name);
     if (arguments.verbose) {
       std::cout << "  (" << plural(selected.outline.first.ranks, "rank") << ")  "

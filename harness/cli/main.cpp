@@ -90,6 +90,19 @@ void add_explore_options(CLI::App& explore, Arguments& arguments) {
       ->capture_default_str();
 }
 
+void add_bench_options(CLI::App& bench, Arguments& arguments) {
+  bench.add_option("--against", arguments.against, "A second subject, run in turns with the first")
+      ->type_name("SUBJECT");
+  bench.add_option("--repetitions", arguments.repetitions, "Samples of each step")
+      ->check(CLI::Range(1, 10'000))
+      ->capture_default_str();
+  bench.add_option("--cache", arguments.cache, "The state of the page cache before a load")
+      ->check(CLI::IsMember({"warm", "cold"}))
+      ->capture_default_str();
+  bench.add_option("--benchmark-json", arguments.benchmark_json, "Write Google Benchmark's JSON")
+      ->type_name("FILE");
+}
+
 // CLI11 lists what it did not expect, but does not say what may have been meant.
 std::string hint_for_extras(const CLI::App& app) {
   const CLI::App& command = app.get_subcommands().empty() ? app : *app.get_subcommands()[0];
@@ -121,6 +134,11 @@ int dispatch(int argc, char** argv) {
   add_selection_options(list, arguments);
   add_value_options(list, arguments);
   list.add_flag("-v,--verbose", arguments.verbose, "Show ranks and descriptions too");
+  CLI::App& bench = *app.add_subcommand("bench", "Time the steps that are marked measure");
+  add_selection_options(bench, arguments);
+  add_bench_options(bench, arguments);
+  add_value_options(bench, arguments);
+  add_run_options(bench, arguments);
   CLI::App& explore = *app.add_subcommand("explore", "Run random scenarios, and shrink a failure");
   add_explore_options(explore, arguments);
   add_value_options(explore, arguments);
@@ -136,6 +154,8 @@ int dispatch(int argc, char** argv) {
     if (cause.starts_with("shardproof: ")) cause.erase(0, cause.find(' ') + 1);
     throw UsageError(cause + "; " + hint_for_extras(app));
   }
+  arguments.timed = bench.parsed();
+  if (bench.parsed()) return bench_command(arguments);
   if (run.parsed()) return run_command(arguments);
   if (explore.parsed()) return explore_command(arguments);
   if (list.parsed()) return list_command(arguments);

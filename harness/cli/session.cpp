@@ -1,10 +1,13 @@
 #include "cli/session.h"
 
+#include <unistd.h>
+
 #include <array>
 #include <cstdlib>
 #include <ctime>
 #include <iostream>
 
+#include "cli/declared_tree.h"
 #include "network/tcp.h"
 #include "output/results_files.h"
 #include "supervisor/errors.h"
@@ -26,7 +29,7 @@ std::string rerun_command(const Arguments& arguments, const SelectedCase& select
   const char* wrapper = std::getenv("SHARDPROOF_COMMAND");
   std::string file = selected.file->path;
   if (file.starts_with('-')) file.insert(0, "./");
-  std::vector<std::string> words = {wrapper != nullptr ? wrapper : "shardproof", "run", file};
+  std::vector<std::string> words = {wrapper != nullptr ? wrapper : "shardproof", arguments.timed ? "bench" : "run", file};
   const Arguments defaults;
   const auto add = [&](const char* flag, const std::string& value, const std::string& usual) {
     if (value != usual) words.insert(words.end(), {flag, value});
@@ -62,6 +65,28 @@ Launcher launcher_of(const Arguments& arguments) {
   return launcher;
 }
 
+void check_runnable(const RunnerOptions& options, const ScenarioFile& file, const Case& scenario,
+                    const Outline& outline) {
+  check_subjects(options, file, scenario);
+  const double memory =
+      static_cast<double>(::sysconf(_SC_PHYS_PAGES)) * static_cast<double>(::sysconf(_SC_PAGESIZE));
+  if (outline.peak_host_bytes > memory && options.platform.launcher.command.empty()) {
+    throw ScenarioError(outline.peak_where,
+                        "the ranks would hold " + show_bytes(outline.peak_host_bytes) + " between them",
+                        "the limit is this machine's memory, " + show_bytes(memory));
+  }
+}
+
+void require_distinct(std::vector<std::filesystem::path> files) {
+  std::erase(files, "");
+  std::set<std::filesystem::path> seen;
+  for (const std::filesystem::path& file : files) {
+    if (!seen.insert(file.lexically_normal()).second) {
+      throw UsageError("two kinds of results name the same file, " + quote(file.string()));
+    }
+  }
+}
+
 std::optional<OutputFile> output_file(const std::string& path) {
   return path.empty() ? std::nullopt : std::optional(OutputFile(path, OutputFile::Kind::results));
 }
@@ -72,11 +97,8 @@ RunnerOptions runner_options(const Arguments& arguments) {
   if (arguments.backend == "nccl" && arguments.device != "cuda") {
     throw UsageError("--backend nccl needs --device cuda");
   }
-  if (!arguments.json.empty() && std::filesystem::path(arguments.json).lexically_normal() ==
-                                     std::filesystem::path(arguments.junit).lexically_normal()) {
-    throw UsageError("--json and --junit name the same file");
-  }
-  if (arguments.subject == "reference" && arguments.python != Arguments().python) {
+  require_distinct({arguments.json, arguments.junit, arguments.benchmark_json});
+  if (arguments.subject == "reference" && arguments.against.empty() && arguments.python != Arguments().python) {
     std::cerr << "shardproof: note: the subject is the C++ reference; to test that interpreter's "
                  "PyTorch, add --subject pytorch\n";
   }
@@ -84,7 +106,9 @@ RunnerOptions runner_options(const Arguments& arguments) {
           .python = arguments.python,
           .platform = {arguments.backend, arguments.device, launcher_of(arguments)},
           .seed = arguments.seed,
-          .known_failures = !arguments.no_known_failures};
+          .known_failures = !arguments.no_known_failures,
+.timed = arguments.timed,
+.cold_cache = arguments.cache == "cold"};
 }
 
 void check_subjects(const RunnerOptions& options, const ScenarioFile& file, const Case& scenario) {
@@ -94,15 +118,26 @@ void check_subjects(const RunnerOptions& options, const ScenarioFile& file, cons
   }
 }
 
+SelectionOptions runnable_selection(const Arguments& arguments, const RunnerOptions& options) {
+  return {.paths = arguments.paths,
+          .filters = arguments.filters,
+          .settings = {arguments.seed, arguments.device},
+          .check = std::bind_front(check_runnable, options),
+          .read_tree = declared_tree,
+          .for_bench = arguments.timed};
+}
+
 Session::Session(const Arguments& arguments, RunnerOptions options, size_t cases)
     : arguments_(arguments),
       options_(std::move(options)),
       json_(output_file(arguments.json)),
       junit_(output_file(arguments.junit)),
+      benchmark_json_(output_file(arguments.benchmark_json)),
       summary_{.subject = options_.subject.name,
                .platform = options_.platform,
                .seed = arguments.seed,
                .no_skips = arguments.no_skips,
+.timed = arguments.timed,
                .started = utc_now(),
                .selected = cases},
       console_(summary_, arguments.verbose) {}
@@ -134,6 +169,7 @@ int Session::run(const std::function<void(Runner&)>& cases) {
   if (arguments_.keep) std::cout << "kept " << printable(scratch.root().string()) << '\n';
   if (json_) json_->write(results_json(summary_));
   if (junit_) junit_->write(results_junit(summary_));
+  if (benchmark_json_) benchmark_json_->write(results_benchmark(summary_));
   if (early_end) std::rethrow_exception(early_end);
   if (failures_ > 0) return kFailed;
   return summary_.count(Verdict::skip) == summary_.cases.size() ? kAllSkipped : kFine;

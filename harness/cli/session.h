@@ -14,6 +14,9 @@ RunnerOptions runner_options(const Arguments& arguments);
 // Throws ScenarioError if a restart names a subject that does not exist.
 void check_subjects(const RunnerOptions& options, const ScenarioFile& file, const Case& scenario);
 
+// The cases that the arguments name. Each must have its subjects, and fit in this machine's memory.
+SelectionOptions runnable_selection(const Arguments& arguments, const RunnerOptions& options);
+
 class Session {
  public:
   // Throws UsageError if a results file cannot be written.
@@ -24,6 +27,7 @@ class Session {
 
   void starting(const std::string& scenario, const std::string& name);
   void finished(const SelectedCase& selected, CaseResult result);
+  void note_device_copies(std::map<std::string, double> rates) { summary_.device_copies = std::move(rates); }
   size_t failures() const { return failures_; }
 
  private:
@@ -31,6 +35,7 @@ class Session {
   RunnerOptions options_;
   std::optional<OutputFile> json_;
   std::optional<OutputFile> junit_;
+  std::optional<OutputFile> benchmark_json_;
   RunSummary summary_;
   Console console_;
   size_t failures_ = 0;

@@ -12,20 +12,26 @@ namespace {
 
 void note_holdings(const World& world, Location where, Outline& result) {
   double bytes = 0;
+  double on_gpus = 0;
   for (const int rank : world.topology().members) {
     std::set<const State*> counted;
     for (const auto& [name, state] : world.holdings(rank)) {
       if (!counted.insert(state.get()).second) continue;
       bytes += held_bytes(*state);
-      for (const Tensor& tensor : state->tensors) result.devices.insert(tensor.device);
+      for (const Tensor& tensor : state->tensors) {
+        result.devices.insert(tensor.device);
+        if (!tensor.device.starts_with("cuda")) continue;
+        on_gpus += static_cast<double>(tensor.sharding.volume()) * tensor.dtype->size;
+      }
     }
   }
   if (bytes > limits::kBytes) {
     throw ScenarioError(where, "the ranks would hold " + show_bytes(bytes) + " between them",
                         fmt::format("the limit for a case is {}", show_bytes(limits::kBytes)));
   }
-  if (bytes > result.peak_bytes) {
-    result.peak_bytes = bytes;
+  result.peak_bytes = std::max(result.peak_bytes, bytes);
+  if (bytes - on_gpus > result.peak_host_bytes) {
+    result.peak_host_bytes = bytes - on_gpus;
     result.peak_where = where;
   }
 }

@@ -27,7 +27,8 @@ struct Outline {
   std::set<std::string> devices;
   bool intercepts_files = false;  // For a fault, or to hold an async save back.
   double peak_bytes = 0;  // Over all ranks.
-  Location peak_where;
+  double peak_host_bytes = 0;
+  Location peak_where;  // Of the latter.
 };
 
 // Throws ScenarioError.

@@ -8,6 +8,7 @@
 #include <cstdlib>
 #include <iostream>
 
+#include "output/bench_table.h"
 #include "values/text.h"
 
 namespace harness {
@@ -71,7 +72,8 @@ void Console::starting(const std::string& scenario, const std::string& name) {
 }
 
 void Console::finished(const CaseResult& result) {
-  if (result.verdict == Verdict::pass && !verbose_) {
+  const std::string table = bench_table(result);
+  if (result.verdict == Verdict::pass && !verbose_ && table.empty()) {
     ++passes_;
     seconds_ += result.seconds;
     return;
@@ -90,11 +92,14 @@ void Console::finished(const CaseResult& result) {
   if (run_.fails(result)) {
     text += indented(logs_of(result)) + indented("rerun: " + printable(result.rerun));
   }
-  print(text);
+  print(table.empty() ? text : text + "\n" + table);
 }
 
 void Console::conclude() {
   flush_passes();
+  for (const auto& [copy, rate] : run_.device_copies) {
+    print(fmt::format("floor of a {} copy: {:.2f} GB/s", copy, rate / 1e9));
+  }
   const size_t known = run_.count(Verdict::known);
   const size_t skipped = run_.no_skips ? 0 : run_.count(Verdict::skip);
   std::string line =

@@ -27,6 +27,7 @@ Ordered environment(const RunSummary& run) {
                   {"device", run.platform.device},
                   {"seed", run.seed}};
   if (!run.platform.launcher.command.empty()) json["launcher"] = run.platform.launcher.command;
+  if (!run.device_copies.empty()) json["device_copy_floors"] = run.device_copies;
   for (const CaseResult& result : run.cases) {
     if (result.subject != run.subject || result.versions.empty()) continue;
     for (const auto& [name, version] : result.versions) {
@@ -34,6 +35,35 @@ Ordered environment(const RunSummary& run) {
     }
     if (!result.gpu.name.empty()) json["gpu"] = gpu_json(result.gpu);
     break;
+  }
+  return json;
+}
+
+Ordered measurement_json(const Measurement& measurement) {
+  const Payload& payload = measurement.payload;
+  const std::vector<double>& floor = measurement.floor_seconds;
+  Ordered json = {{"name", payload.name},
+                  {"subject", measurement.subject},
+                  {"bytes", payload.bytes},
+                  {"seconds", measurement.seconds},
+                  {"extra_host_bytes", highest(measurement.extra_host_bytes)},
+                  {"extra_device_bytes", highest(measurement.extra_device_bytes)},
+                  {"floor_seconds", floor.empty() ? Ordered() : Ordered(median(floor))},
+                  {"floor", name(payload.floor)},
+                  {"floor_samples", floor},
+                  {"op", payload.op},
+                  {"ranks", payload.members},
+                  {"median_seconds", median(measurement.seconds)},
+                  {"algorithm_bandwidth", measurement.bandwidth()},
+                  {"extra_host_bytes_by_rank", measurement.extra_host_bytes},
+                  {"host_bytes_beyond_result", measurement.host_bytes_beyond_result()}};
+  if (payload.bus_factor) json["bus_bandwidth"] = measurement.bandwidth() * *payload.bus_factor;
+  if (!measurement.cache.empty()) json["cache"] = measurement.cache;
+  if (!measurement.extra_device_bytes.empty()) {
+    json["extra_device_bytes_by_rank"] = measurement.extra_device_bytes;
+    json["extra_reserved_device_bytes"] = highest(measurement.extra_reserved_device_bytes);
+    json["shared_gpu"] = measurement.shared_gpu;
+    json["stand_in"] = measurement.stand_in;
   }
   return json;
 }
@@ -59,6 +89,16 @@ Ordered case_json(const RunSummary& run, const CaseResult& result) {
   }
   if (const auto& known = result.known_failure) {
     json["known_failure"] = {{"reason", known->reason}, {"by_design", known->by_design}};
+  }
+  if (run.timed) json["measurements"] = Ordered::array();
+  for (const Measurement& measurement : result.measurements) {
+    json["measurements"].push_back(measurement_json(measurement));
+  }
+  if (const auto& against = result.against) {
+    json["against"] = {{"subject", against->subject},
+                       {"versions", against->versions},
+                       {"verdict", name(against->verdict)},
+                       {"message", against->message}};
   }
   for (const RankLog& log : result.logs) {
     json["logs"].push_back({{"rank", log.rank}, {"file", log.file}, {"tail", log.tail}});

@@ -10,10 +10,12 @@ struct RunSummary {
   Platform platform;
   uint64_t seed = 0;
   bool no_skips = false;
+  bool timed = false;
   std::string started;  // ISO 8601, in UTC.
   double seconds = 0;
   size_t selected = 0;
   std::vector<CaseResult> cases;
+  std::map<std::string, double> device_copies;  // The floors of `bench`, in bytes a second.
   std::string aborted;  // Why the run ended before its last case, if it did.
 
   bool fails(const CaseResult& result) const;

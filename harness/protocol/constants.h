@@ -10,6 +10,9 @@ inline constexpr int kProtocolVersion = 1;
 // Names the descriptor of a rank's socket.
 inline constexpr const char* kSocketVariable = "SHARDPROOF_SOCKET";
 
+// Set in a C++ rank that is to measure the floors of `bench` instead of its own subject.
+inline constexpr const char* kFloorsVariable = "SHARDPROOF_FLOORS";
+
 // Fills padding, watched bytes, pending tensors and freed memory. No generated element equals it.
 inline constexpr unsigned char kPoison = 0xDB;
 

@@ -9,6 +9,8 @@
 #include "scenario/parse_expect.h"
 #include "scenario/parse_state.h"
 #include "scenario/parse_step.h"
+#include "scenario/read_back.h"
+#include "scenario/shapes_from.h"
 #include "values/text.h"
 
 namespace harness {
@@ -68,8 +70,8 @@ const std::vector<TomlValue>& entries(const TomlValue& value) {
 
 }  // namespace
 
-Scenario::Scenario(std::string name, std::string source)
-    : name_(std::move(name)), source_(std::move(source)), document_(parse_toml(source_)) {
+Scenario::Scenario(std::string name, std::string source, Extras extras)
+    : name_(std::move(name)), source_(std::move(source)), extras_(std::move(extras)), document_(parse_toml(source_)) {
   if (const TomlValue* matrix = document_.find("matrix")) matrix_ = *matrix;
   std::erase_if(document_.items, [](const TomlValue& item) { return item.key == "matrix"; });
   for (const TomlValue& entry : matrix_.as_table()) {
@@ -146,7 +148,8 @@ Case Scenario::make_case(size_t index) const {
     }
   }
   if (const auto* states = fields.find("state")) {
-    for (const TomlValue& state : states->as_table()) {
+    for (TomlValue state : states->as_table()) {
+      expand_shapes_from(state, extras_);
       result.states.push_back({state.key, parse_declaration(state)});
     }
   }
@@ -166,6 +169,7 @@ Case Scenario::make_case(size_t index) const {
       if (applies(entry, chosen)) result.known_failures.push_back(std::move(known));
     }
   }
+  if (extras_.reads_back) add_read_backs(result);
   return result;
 }
 

@@ -1,11 +1,13 @@
 // How one case went.
 #pragma once
 
+#include <algorithm>
 #include <map>
 #include <optional>
 #include <string>
 #include <vector>
 
+#include "bench/measurement.h"
 #include "checker/report.h"
 #include "scenario/known_failure.h"
 #include "supervisor/pool.h"
@@ -21,7 +23,18 @@ struct Problem {
 // One run of a step that is marked `measure`.
 struct Sample {
   int step = 0;
+  std::string subject;
   std::vector<Cost> costs;  // By rank.
+
+  double slowest() const { return std::ranges::max(costs, {}, &Cost::seconds).seconds; }
+};
+
+// How the subject that `bench` compares with has fared.
+struct PeerResult {
+  std::string subject;
+  std::map<std::string, std::string> versions;
+  Verdict verdict = Verdict::pass;
+  std::string message;
 };
 
 struct CaseResult {
@@ -52,7 +65,10 @@ struct CaseResult {
   std::optional<KnownFailure> known_failure;  // For `known` and `fixed`.
   std::vector<RankLog> logs;
   std::string rerun;
+
   std::vector<Sample> samples;
+  std::vector<Measurement> measurements;
+  std::optional<PeerResult> against;
 };
 
 }  // namespace harness

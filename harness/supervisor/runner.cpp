@@ -55,9 +55,9 @@ bool leaves_ranks_sound(const Pool::Outcomes& outcomes, const Pool& pool) {
 class Runner::Attempt {
  public:
   // `nth` is the call at which a sweep's fault fires.
-  Attempt(Runner& runner, const SelectedCase& selected, int64_t nth)
+  Attempt(Runner& runner, RunnerOptions options, const SelectedCase& selected, int64_t nth)
       : runner_(runner),
-        options_(runner.options_),
+        options_(std::move(options)),
         selected_(selected),
         case_(selected.file->scenario.make_case(selected.index)),
         folder_(runner.scratch_.make_folder("case")),
@@ -121,7 +121,7 @@ class Runner::Attempt {
     courses_.observe(number, outcomes);
     if (!accept(outcomes)) return false;
     if (request.timed) {
-      Sample& sample = result_.samples.emplace_back(number);
+      Sample& sample = result_.samples.emplace_back(Sample{number, subject_.name});
       for (const auto& outcome : outcomes) sample.costs.push_back(outcome.value().cost);
     }
     return !courses_.ends_at(number);
@@ -180,7 +180,7 @@ class Runner::Attempt {
     const Scenario& scenario = selected_.file->scenario;
     const Pool::Outcomes outcomes =
         pool_->ask(BeginCase{scenario.name(), scenario.source(), selected_.index, options_.seed,
-                             static_cast<int>(index), folder_, patience_, courses_.discoveries()},
+                             static_cast<int>(index), folder_, patience_, courses_.discoveries(), scenario.extras().reads_back, scenario.extras().trees},
                    3 * patience_);
     if (was_idle && judge(outcomes).status >= Status::crash) {
       pool_.reset();  // A rank may have died between cases.
@@ -248,7 +248,7 @@ class Runner::Attempt {
   }
 
   Runner& runner_;
-  const RunnerOptions& options_;
+  RunnerOptions options_;
   const SelectedCase& selected_;
   Case case_;
   std::filesystem::path folder_;
@@ -263,13 +263,15 @@ class Runner::Attempt {
   CaseResult result_;
 };
 
-CaseResult Runner::run(const SelectedCase& selected) {
+CaseResult Runner::run(const SelectedCase& selected, const SubjectProgram& subject) {
+  RunnerOptions options = options_;
+  options.subject = subject;
   const auto start = Clock::now();
   CaseResult result;
   std::vector<KnownFailure> due;
   // Once, unless a sweep's fault has fired and all went well.
   for (int64_t nth = 1; result.verdict == Verdict::pass && result.sweep_points == nth - 1; ++nth) {
-    Attempt attempt(*this, selected, nth);
+    Attempt attempt(*this, options, selected, nth);
     CaseResult latest = attempt.run();
     if (nth > 1 && latest.sweep_points == 0 && latest.verdict == Verdict::pass) break;
     result = std::move(latest);

@@ -22,7 +22,8 @@ class Runner {
       : options_(std::move(options)), scratch_(scratch) {}
 
   // Throws Interrupted, or std::runtime_error if the harness or its environment fails.
-  CaseResult run(const SelectedCase& selected);
+  CaseResult run(const SelectedCase& selected) { return run(selected, options_.subject); }
+  CaseResult run(const SelectedCase& selected, const SubjectProgram& subject);
 
   // The subject that a restart names. Throws ScenarioError.
   static SubjectProgram restart_subject(const Name& name, const ScenarioFile& file,

@@ -30,12 +30,13 @@ std::vector<fs::path> files_under(const fs::path& folder) {
   return files;
 }
 
-std::vector<fs::path> bundled_files() {
+std::vector<fs::path> bundled_files(bool for_bench) {
   fs::path folder = bundled("scenarios");
   if (const fs::path near = fs::proximate(folder); *near.begin() != "..") folder = near;
+  if (for_bench) return files_under(folder / "bench" / "quick");
   std::vector<fs::path> files = files_under(folder);
   std::erase_if(files,
-                [&](const fs::path& file) { return file.parent_path() == folder / "bench"; });
+                [&](const fs::path& file) { return *file.lexically_relative(folder).begin() == "bench"; });
   return files;
 }
 
@@ -51,7 +52,6 @@ std::vector<fs::path> bundled_files() {
 }
 
 std::vector<fs::path> find_files(const std::vector<std::string>& paths) {
-  if (paths.empty()) return bundled_files();
   std::vector<fs::path> files;
   std::set<fs::path> seen;
   for (const fs::path path : paths) {
@@ -112,8 +112,12 @@ void add_cases(const fs::path& path, const std::string& source, const SelectionO
     throw ScenarioError({}, "the file is too large",
                         "the limit is " + show_bytes(limits::kFileBytes));
   }
-  const auto file =
-      std::make_shared<const ScenarioFile>(ScenarioFile{path, {scenario_name(path), source}});
+  Scenario::Extras extras{.reads_back = options.for_bench};
+  extras.read_tree = [read = options.read_tree, path](const std::string& checkpoint) {
+    return read(path.parent_path() / checkpoint);
+  };
+  const auto file = std::make_shared<const ScenarioFile>(
+      ScenarioFile{path, {scenario_name(path), source, std::move(extras)}});
   const Scenario& scenario = file->scenario;
   for (size_t index = 0; index < scenario.case_count(); ++index) {
     const std::string name = scenario.case_name(index);
@@ -123,6 +127,8 @@ void add_cases(const fs::path& path, const std::string& source, const SelectionO
     }
     try {
       const Case parsed = scenario.make_case(index);
+      const auto is_measured = [](const Step& step) { return !step.measure.empty(); };
+      if (options.for_bench && std::ranges::none_of(parsed.steps, is_measured)) continue;
       check_total_size(parsed, scenario.case_count());
       cases.push_back({file, index, name, parsed.description, outline(parsed, options.settings)});
       if (options.check) options.check(*file, parsed, cases.back().outline);
@@ -146,7 +152,7 @@ std::string scenario_name(const fs::path& path) {
 std::vector<SelectedCase> select_cases(const SelectionOptions& options) {
   std::vector<fs::path> files;
   try {
-    files = find_files(options.paths);
+    files = options.paths.empty() ? bundled_files(options.for_bench) : find_files(options.paths);
   } catch (const fs::filesystem_error& error) {
     throw UsageError(
         fmt::format("cannot read {}: {}", quote(error.path1().string()), error.code().message()));
@@ -164,6 +170,9 @@ std::vector<SelectedCase> select_cases(const SelectionOptions& options) {
   if (!errors.empty()) {
     throw UsageError(plural(errors.size(), "bad scenario file") + "\n" +
                      std::string(trim(join(errors, ""))));
+  }
+  if (cases.empty() && options.for_bench) {
+    throw UsageError(R"(no selected case has a step to time; mark one with measure = "NAME")");
   }
   if (cases.empty()) {
     throw UsageError("no case matches --filter " + quote(join(options.filters, "\", \"")) +

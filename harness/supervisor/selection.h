@@ -28,6 +28,9 @@ struct SelectionOptions {
   Settings settings;
   // A further check of each valid case, which throws ScenarioError.
   std::function<void(const ScenarioFile&, const Case&, const Outline&)> check;
+  // For `shapes_from`: see Scenario::Extras.
+  std::function<std::string(const std::filesystem::path&)> read_tree;
+  bool for_bench = false;  // Only the cases with a step to measure; by default the quick ones.
 };
 
 // The folder's name and the file's, so that it is the same however the file was reached.

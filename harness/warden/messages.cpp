@@ -7,7 +7,7 @@ namespace harness {
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(StartRank, command, environment, subject, is_reference, rank,
                                    ranks, meeting_folder, backend, device, local_rank, local_ranks, log, intercepts_files)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(BeginCase, scenario_name, source, index, seed, steps_taken,
-                                   scratch_folder, patience, discoveries)
+                                   scratch_folder, patience, discoveries, reads_back, trees)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(TakeStep, discoveries, versions, nth, timed, cold_cache)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Gpu, name, shared, stand_in)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Cost, seconds, extra_host_bytes, extra_device_bytes, extra_reserved_device_bytes)

@@ -38,6 +38,8 @@ struct BeginCase {
   std::string scratch_folder;
   double patience = 0;  // Seconds for any request to the rank other than a call.
   std::map<int, int> discoveries;  // As the model has them, of the steps taken.
+  bool reads_back = false;  // These two are the scenario's extras.
+  std::map<std::string, std::string> trees;
 };
 
 struct TakeStep {

@@ -1,6 +1,7 @@
 add_library(shardproof_rank STATIC
   building.cpp
   calling.cpp
+  floors.cpp
   gpu_watch.cpp
   gpus.cpp
   holdings.cpp

@@ -10,6 +10,7 @@
 #include "protocol/encoding.h"
 #include "ranks/cpp/building.h"
 #include "ranks/cpp/calling.h"
+#include "ranks/cpp/floors.h"
 #include "ranks/cpp/gpu_watch.h"
 #include "ranks/cpp/gpus.h"
 #include "ranks/cpp/raw_memory.h"
@@ -66,7 +67,8 @@ class Rank {
     rank_ = message.at("rank");
     meeting_folder_ = message.at("meeting_folder").get<std::string>();
     write_stacks_on_signal(message.at("stack_signal"), message.at("stack_file"));
-    subject_ = shardproof::make_subject();
+    subject_ = shardproof::make_subject();  // It may bring a device of its own, for the floors too.
+    if (std::getenv(kFloorsVariable) != nullptr) subject_ = make_floor_subject();
     Json answer;
     set_up_gpus(message, answer);
     device_ = device_named(message.at("device"));

@@ -1,0 +1,137 @@
+#include "bench/payload.h"
+
+#include <algorithm>
+
+#include "model/expectations.h"
+
+namespace harness {
+namespace {
+
+int64_t local_bytes(const Tensor& tensor) {
+  return tensor.is_meta() ? 0 : tensor.sharding.volume() * tensor.dtype->size;
+}
+
+int64_t whole_bytes(const Tensor& tensor) {
+  return tensor.is_meta() ? 0 : numel(tensor.shape) * tensor.dtype->size;
+}
+
+int64_t gathered_bytes(const Tensor& tensor) {
+  return tensor.sharding.is_sharded() ? whole_bytes(tensor) : 0;
+}
+
+int64_t sum(const State& state, int64_t (*bytes_of)(const Tensor&)) {
+  int64_t bytes = 0;
+  for (const Tensor& tensor : state.tensors) bytes += bytes_of(tensor);
+  return bytes;
+}
+
+// Each function describes an operation that `world` has just performed.
+struct Describe {
+  const World& world;
+  const std::string& last_saved;
+  Payload& payload;
+
+  int first() const { return world.topology().members[0]; }
+  double all_but_own() const { return 1 - 1.0 / payload.members; }
+
+  void over_network(int64_t bytes, double bus_factor) const {
+    payload.bytes = bytes;
+    if (payload.members == 1) return;
+    payload.bus_factor = bus_factor;
+    payload.floor = Floor::message;
+  }
+
+  void on_disk(const std::string& checkpoint, Floor floor) const {
+    payload.bytes = sum(*world.checkpoints.versions.at(checkpoint).back().state, whole_bytes);
+    payload.floor = floor;
+  }
+
+  void operator()(const op::Gather& gather) const {
+    over_network(sum(world.structure(first(), gather.from), gathered_bytes), all_but_own());
+  }
+  void operator()(const op::Consolidate& consolidate) const {
+    over_network(sum(world.structure(consolidate.to.value, consolidate.into), whole_bytes),
+                 all_but_own());
+  }
+  void operator()(const op::Send& send) const {
+    int64_t bytes = 0;  // Of the largest pair's, as pairs run side by side.
+    for (const Rank& src : send.src) {
+      bytes = std::max(bytes, sum(world.structure(src.value, send.from), local_bytes));
+    }
+    over_network(bytes, 1);
+  }
+  void operator()(const op::Broadcast& broadcast) const {
+    const bool scatters = sum(world.structure(first(), broadcast.into), gathered_bytes) > 0;
+    over_network(sum(world.structure(broadcast.src.value, broadcast.from), whole_bytes),
+                 scatters ? all_but_own() : 1);
+  }
+  void operator()(const op::Local& local) const {
+    payload.bytes = sum(world.structure(first(), local.from), local_bytes);
+  }
+  void operator()(const op::Save& save) const {
+    on_disk(save.checkpoint.value, save.async ? Floor::none : Floor::write);
+  }
+  void operator()(const op::Wait& /*wait*/) const { on_disk(last_saved, Floor::write); }
+  void operator()(const op::Load& load) const {
+    on_disk(load.checkpoint.value, Floor::read);
+    if (load.strict) return;
+    payload.bytes = std::min(payload.bytes, sum(world.structure(first(), load.into), whole_bytes));
+  }
+  void operator()(const auto& /*edit*/) const {
+    throw ScenarioError(world.step().where, "a " + payload.op + " step makes no call to time",
+                        "move measure to the step under test");
+  }
+};
+
+// The host tensors of the step's result whose memory no state had before.
+int64_t new_host_bytes(const World& before, const World& after, int rank, const std::string& name) {
+  const State* result = after.find(rank, name);
+  if (result == nullptr || std::holds_alternative<op::Local>(after.step().operation)) return 0;
+  std::set<uint64_t> allocated;
+  for (const auto& [other, state] : before.holdings(rank)) {
+    for (const Tensor& tensor : state->tensors) {
+      if (!tensor.is_meta()) allocated.insert(tensor.allocation);
+    }
+  }
+  int64_t bytes = 0;
+  for (const Tensor& tensor : result->tensors) {
+    if (tensor.device == "cpu" && is_received(after.step(), tensor) &&
+        !allocated.contains(tensor.allocation)) {
+      bytes += local_bytes(tensor);
+    }
+  }
+  return bytes;
+}
+
+}  // namespace
+
+std::vector<Payload> payloads_of(const Case& scenario, const Settings& settings,
+                                 const Outline& outline) {
+  const Discoveries& discoveries = std::ranges::find(outline.courses, 0, &Course::ends_at)->discoveries;
+  std::vector<Payload> payloads;
+  World world(scenario, settings);
+  for (const Step& step : scenario.steps) {
+    if (step.measure.empty()) {
+      world.advance(discoveries);
+      continue;
+    }
+    if (step.expect.error || step.is_disrupted()) {
+      throw ScenarioError(step.where, "a step that is meant to fail cannot be timed",
+                          "remove measure");
+    }
+    const World before = world.fork();
+    const Effect effect = world.advance(discoveries);
+    const Topology& topology = world.topology();
+    Payload& payload = payloads.emplace_back(
+        Payload{step.measure, world.steps_taken(), step.op_name, topology.ranks,
+                static_cast<int>(topology.members.size())});
+    const auto& saving = before.checkpoints.in_flight;
+    std::visit(Describe{world, saving ? saving->checkpoint : "", payload}, step.operation);
+    for (int rank = 0; rank < topology.ranks; ++rank) {
+      payload.result_bytes.push_back(new_host_bytes(before, world, rank, effect.state));
+    }
+  }
+  return payloads;
+}
+
+}  // namespace harness

@@ -1,0 +1,38 @@
+#include <iostream>
+
+#include "bench/bencher.h"
+#include "bench/payload.h"
+#include "cli/commands.h"
+#include "cli/session.h"
+
+namespace harness {
+
+int bench_command(const Arguments& arguments) {
+#ifndef NDEBUG
+  std::cerr << "shardproof: warning: this is a debug build, whose timings mean little\n";
+#endif
+  const RunnerOptions options = runner_options(arguments);
+  BenchOptions bench{.repetitions = arguments.repetitions};
+  if (!arguments.against.empty()) {
+    bench.against = find_subject(arguments.against, {}, arguments.python);
+  }
+  SelectionOptions selection = runnable_selection(arguments, options);
+  selection.check = [runnable = selection.check, settings = selection.settings](
+                        const ScenarioFile& file, const Case& scenario, const Outline& outline) {
+    runnable(file, scenario, outline);
+    payloads_of(scenario, settings, outline);
+  };
+  const std::vector<SelectedCase> cases = select_cases(selection);
+
+  Session session(arguments, options, cases.size());
+  bench.progress = [&](const std::string& activity) { session.starting("", activity); };
+  return session.run([&](Runner& runner) {
+    Bencher bencher(runner, options, bench);
+    for (const SelectedCase& selected : cases) {
+      session.finished(selected, bencher.run(selected));
+      session.note_device_copies(bencher.device_copies());
+    }
+  });
+}
+
+}  // namespace harness

@@ -1,0 +1,72 @@
+// Google Benchmark chooses iteration counts per process, so it cannot run in the ranks. It runs once,
+// here, with the samples as its manual times, and adds the statistics and the machine's description.
+#include <benchmark/benchmark.h>
+
+#include <algorithm>
+#include <sstream>
+
+#include "output/results_files.h"
+#include "values/text.h"
+
+namespace harness {
+namespace {
+
+void replay(benchmark::State& state, const Measurement& measurement, double seconds) {
+  while (state.KeepRunning()) state.SetIterationTime(seconds);
+  const auto count = [&](const char* name, auto value) {
+    state.counters[name] = static_cast<double>(value);
+  };
+  const Payload& payload = measurement.payload;
+  state.SetBytesProcessed(payload.bytes);
+  count("ranks", payload.members);
+  count("extra_host_bytes", highest(measurement.extra_host_bytes));
+  if (!measurement.extra_device_bytes.empty()) {
+    count("extra_device_bytes", highest(measurement.extra_device_bytes));
+  }
+  if (payload.bus_factor) {
+    count("bus_bytes_per_second", *payload.bus_factor * static_cast<double>(payload.bytes) / seconds);
+  }
+  if (!measurement.floor_seconds.empty()) count("floor_seconds", median(measurement.floor_seconds));
+  state.SetLabel(measurement.stand_in ? "stand-in device" : measurement.shared_gpu ? "shared GPU" : "");
+}
+
+}  // namespace
+
+std::string results_benchmark(const RunSummary& run) {
+  std::string program = "shardproof";
+  std::array arguments = {program.data()};
+  int count = 1;
+  benchmark::Initialize(&count, arguments.data());
+  benchmark::AddCustomContext("backend", run.platform.backend);
+  benchmark::AddCustomContext("device", run.platform.device);
+  bool any = false;
+  for (const CaseResult& result : run.cases) {
+    for (const Measurement& measurement : result.measurements) {
+      any = true;
+      std::string name = result.name + "/" + measurement.payload.name + "/" + measurement.subject;
+      name = printable(name);
+      // NOLINTNEXTLINE(clang-analyzer-cplusplus.NewDeleteLeaks): the library's registry owns it.
+      benchmark::RegisterBenchmark(name,
+                                   [&measurement, next = size_t{0}](benchmark::State& state) mutable {
+                                     replay(state, measurement, measurement.seconds.at(next++));
+                                   })
+          ->Iterations(1)
+          ->Repetitions(static_cast<int>(measurement.seconds.size()))
+          ->UseManualTime()
+          ->Unit(benchmark::kMillisecond);
+    }
+  }
+  std::ostringstream json;
+  benchmark::JSONReporter reporter;
+  reporter.SetOutputStream(&json);
+  if (any) {
+    benchmark::RunSpecifiedBenchmarks(&reporter, "all");
+  } else {
+    reporter.ReportContext({});
+    reporter.Finalize();
+  }
+  benchmark::Shutdown();
+  return json.str();
+}
+
+}  // namespace harness

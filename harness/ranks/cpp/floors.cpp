@@ -1,0 +1,97 @@
+#include "ranks/cpp/floors.h"
+
+#include <fcntl.h>
+
+#include <map>
+#include <torch/csrc/distributed/c10d/Backend.hpp>
+
+#include "protocol/descriptor.h"
+#include "ranks/cpp/raw_memory.h"
+
+namespace harness {
+namespace {
+
+using shardproof::Context;
+using shardproof::State;
+
+at::Tensor only_tensor(const State& state) {
+  std::vector<at::Tensor> tensors;
+  collect_local_tensors(state, tensors);
+  return tensors.empty() ? at::Tensor() : tensors[0];
+}
+
+int position_of(int rank, const shardproof::Group& group) {
+  return static_cast<int>(std::ranges::find(group.ranks(), rank) - group.ranks().begin());
+}
+
+// `move` is read or write, which do at most 2 GiB at a time.
+template <class Move>
+void move_bytes(const Descriptor& file, const at::Tensor& tensor, Move move) {
+  for (size_t done = 0; tensor.defined() && done < tensor.nbytes();) {
+    char* const bytes = static_cast<char*>(tensor.data_ptr());
+    const ssize_t count = checked(move(file.get(), bytes + done, tensor.nbytes() - done), "use a file");
+    if (count == 0) throw std::runtime_error("a file is too short");
+    done += count;
+  }
+}
+
+class FloorSubject : public shardproof::Subject {
+ public:
+  void send(const State& state, int dst, const Context& context) override {
+    std::vector tensors = {only_tensor(state)};
+    context.group.backend().send(tensors, position_of(dst, context.group), 0)->wait();
+  }
+
+  void recv_into(State& destination, int src, const shardproof::FillOptions& /*options*/,
+                 const Context& context) override {
+    std::vector tensors = {only_tensor(destination)};
+    context.group.backend().recv(tensors, position_of(src, context.group), 0)->wait();
+  }
+
+  // A device's tensor is copied instead: into pinned memory if the checkpoint is named "host".
+  void save(const State& state, const Path& folder, const shardproof::SaveOptions& /*options*/,
+            const Context& context) override {
+    const at::Tensor tensor = only_tensor(state);
+    if (tensor.defined() && !tensor.is_cpu()) {
+      at::Tensor& copy = copies_[folder];
+      if (!copy.defined()) copy = folder.filename() == "host" ? pinned_like(tensor) : tensor.new_empty(tensor.sizes());
+      copy.copy_(tensor);
+      return;
+    }
+    std::filesystem::create_directories(folder);
+    const Descriptor file = open(folder, context, O_WRONLY | O_CREAT);
+    move_bytes(file, tensor, ::write);
+    checked(::fsync(file.get()), "sync a file");
+  }
+
+  void load_into(State& destination, const Path& folder, const shardproof::LoadOptions& /*options*/,
+                 const Context& context) override {
+    const at::Tensor tensor = only_tensor(destination);
+    if (auto copy = copies_.extract(folder)) {
+      tensor.copy_(copy.mapped());
+    } else {
+      move_bytes(open(folder, context, O_RDONLY), tensor, ::read);
+    }
+  }
+
+ private:
+  static at::Tensor pinned_like(const at::Tensor& tensor) {
+    return tensor.new_empty(tensor.sizes(),
+                            tensor.options().device(at::kCPU).pinned_memory(tensor.is_cuda()));
+  }
+
+  static Descriptor open(const Path& folder, const Context& context, int flags) {
+    const Path file = folder / std::to_string(context.group.rank());
+    return Descriptor(checked(::open(file.c_str(), flags | O_CLOEXEC, 0666), "open " + file.string()));
+  }
+
+  std::map<Path, at::Tensor> copies_;
+};
+
+}  // namespace
+
+std::unique_ptr<shardproof::Subject> make_floor_subject() {
+  return std::make_unique<FloorSubject>();
+}
+
+}  // namespace harness

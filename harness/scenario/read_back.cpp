@@ -1,0 +1,48 @@
+#include "scenario/read_back.h"
+
+#include <algorithm>
+
+namespace harness {
+namespace {
+
+template <class Op>
+bool uses(const Step& step, const Name& checkpoint) {
+  const auto* operation = std::get_if<Op>(&step.operation);
+  return operation != nullptr && operation->checkpoint.value == checkpoint.value;
+}
+
+void insert(Case& scenario, std::vector<Step>::iterator place, const Step& step) {
+  const auto before = place - scenario.steps.begin();
+  for (KnownFailure& known : scenario.known_failures) known.step += known.step > before ? 1 : 0;
+  scenario.steps.insert(place, step);
+}
+
+}  // namespace
+
+void add_read_backs(Case& scenario) {
+  std::vector<Step>& steps = scenario.steps;
+  for (auto position = std::ssize(steps) - 1; position >= 0; --position) {
+    const auto step = steps.begin() + position;
+    if (!std::holds_alternative<op::Save>(step->operation)) continue;
+    const op::Save save = std::get<op::Save>(step->operation);
+    const auto end = !save.async ? step : std::find_if(step, steps.end(), [](const Step& each) {
+      return std::holds_alternative<op::Wait>(each.operation);
+    });
+    if (end == steps.end() || (step->measure.empty() && end->measure.empty())) continue;
+    const auto next_use = std::find_if(end + 1, steps.end(), [&](const Step& each) {
+      return uses<op::Save>(each, save.checkpoint) || uses<op::Load>(each, save.checkpoint) ||
+             uses<op::Corrupt>(each, save.checkpoint);
+    });
+    if (next_use != steps.end() && uses<op::Load>(*next_use, save.checkpoint)) continue;
+
+    // The template comes first: the state may be gone by the end of an async save.
+    const Location where = step->where;
+    const Name copy{"the checkpoint of step " + std::to_string(position + 1), where};
+    const auto after = end - steps.begin() + 1;
+    insert(scenario, steps.begin() + after, {"drop", where, op::Drop{copy}});
+    insert(scenario, steps.begin() + after, {"load", where, op::Load{save.checkpoint, copy}});
+    insert(scenario, steps.begin() + position + 1, {"blank", where, op::Blank{save.from, copy}});
+  }
+}
+
+}  // namespace harness
