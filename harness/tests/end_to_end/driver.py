@@ -73,11 +73,11 @@ class CommandTest(unittest.TestCase):
             timeout=240,
         )
 
-    def run_cases(self, *arguments, bug=None):
+    def run_cases(self, *arguments, bug=None, command="run"):
         """Runs the reference, or else the subject with that bug."""
         results = self.folder / "results.json"
         subject = [] if bug is None else ["--subject", PLANTED]
-        done = self.command("run", *arguments, *subject, "--json", results, bug=bug or "")
+        done = self.command(command, *arguments, *subject, "--json", results, bug=bug or "")
         self.assertTrue(results.exists(), done.stdout + done.stderr)
         document = json.loads(results.read_text(encoding="utf-8"))
         results.unlink()

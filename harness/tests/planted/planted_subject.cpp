@@ -80,6 +80,9 @@ class Planted : public ReferenceSubject {
   State local(const State& state, const Context& context) override {
     if (is("skip_beside_error") && context.group.rank() == 1) throw std::out_of_range("slip");
     if (is("local_is_missing") || is("skip_beside_error")) return Subject().local(state, context);
+    if (is("local_is_slow_on_rank_1") && context.group.rank() == 1) {
+      std::this_thread::sleep_for(std::chrono::milliseconds(300));
+    }
     State result = ReferenceSubject::local(state, context);
     if (is("padding_exposed")) {
       for_each<Tensor>(result, [](Tensor& tensor) {
@@ -132,6 +135,8 @@ class Planted : public ReferenceSubject {
 
   void save(const State& state, const Path& folder, const SaveOptions& options,
             const Context& context) override {
+    if (is("save_does_nothing")) return;
+    if (is("save_needs_a_new_folder") && std::filesystem::exists(folder)) std::raise(SIGSEGV);
     ReferenceSubject::save(state, folder,
                            is("save_takes_rank_0") ? SaveOptions{.replicas_from = 0} : options,
                            context);
