@@ -74,6 +74,7 @@ add_subdirectory(device)
 add_subdirectory(transport)
 
 if(SHARDPROOF_BUILD_TESTS)
+  add_subdirectory(bench)
   add_subdirectory(fuzz)
   add_subdirectory(tests)
 endif()

@@ -82,7 +82,8 @@ CaseResult Bencher::run(const SelectedCase& selected) {
 
     announce("the floors");
     // Only a stand-in's own program has that device.
-    Floors floors(runner_, tested.last.gpu.stand_in ? tested.subject : find_subject("reference", {}, ""),
+    Floors floors(runner_,
+                  tested.last.gpu.stand_in ? tested.subject : find_subject("reference", {}, ""),
                   runner_options_);
     const auto samples = floors.measure(payloads);
     for (size_t i = 0; i < payloads.size(); ++i) {

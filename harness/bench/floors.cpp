@@ -65,8 +65,9 @@ std::string device_scenario() {
 
 Floors::Floors(Runner& runner, const SubjectProgram& program, const RunnerOptions& options)
     : runner_(runner),
-      subject_{"floor", {"env", std::string(kFloorsVariable) + "=1", "sh", "-c", R"(exec "$0")",
-                         program.command[0]}},
+      subject_{"floor",
+               {"env", std::string(kFloorsVariable) + "=1", "sh", "-c", R"(exec "$0")",
+                program.command[0]}},
       options_(options) {}
 
 std::map<std::string, double> Floors::run(const std::string& scenario) {
@@ -74,7 +75,8 @@ std::map<std::string, double> Floors::run(const std::string& scenario) {
       ScenarioFile{"(built in)", {"floor", "description = ''\ntimeout = 3600\n" + scenario}});
   const Case parsed = file->scenario.make_case(0);
   const Settings settings{options_.seed, options_.platform.device};
-  const CaseResult result = runner_.run({file, 0, "floor", "", outline(parsed, settings)}, subject_);
+  const CaseResult result =
+      runner_.run({file, 0, "floor", "", outline(parsed, settings)}, subject_);
   if (result.verdict == Verdict::skip) return {};
   if (result.verdict != Verdict::pass) {
     throw std::runtime_error("cannot measure a floor: " + message_of(result));

@@ -107,7 +107,8 @@ int64_t new_host_bytes(const World& before, const World& after, int rank, const 
 
 std::vector<Payload> payloads_of(const Case& scenario, const Settings& settings,
                                  const Outline& outline) {
-  const Discoveries& discoveries = std::ranges::find(outline.courses, 0, &Course::ends_at)->discoveries;
+  const Discoveries& discoveries =
+      std::ranges::find(outline.courses, 0, &Course::ends_at)->discoveries;
   std::vector<Payload> payloads;
   World world(scenario, settings);
   for (const Step& step : scenario.steps) {
@@ -122,9 +123,9 @@ std::vector<Payload> payloads_of(const Case& scenario, const Settings& settings,
     const World before = world.fork();
     const Effect effect = world.advance(discoveries);
     const Topology& topology = world.topology();
-    Payload& payload = payloads.emplace_back(
-        Payload{step.measure, world.steps_taken(), step.op_name, topology.ranks,
-                static_cast<int>(topology.members.size())});
+    Payload& payload =
+        payloads.emplace_back(Payload{step.measure, world.steps_taken(), step.op_name,
+                                      topology.ranks, static_cast<int>(topology.members.size())});
     const auto& saving = before.checkpoints.in_flight;
     std::visit(Describe{world, saving ? saving->checkpoint : "", payload}, step.operation);
     for (int rank = 0; rank < topology.ranks; ++rank) {

@@ -110,7 +110,7 @@ std::string hint_for_extras(const CLI::App& app) {
   if (extras.empty()) return "see --help";
   std::vector<std::string> choices;
   for (const CLI::Option* option : command.get_options()) choices.push_back(option->get_name());
-  if (&command == &app) choices = {"run", "list", "explore", "inspect", "verify", "diff"};
+  if (&command == &app) choices = {"run", "list", "bench", "explore", "inspect", "verify", "diff"};
   return suggest(extras[0], choices);
 }
 

@@ -29,7 +29,8 @@ std::string rerun_command(const Arguments& arguments, const SelectedCase& select
   const char* wrapper = std::getenv("SHARDPROOF_COMMAND");
   std::string file = selected.file->path;
   if (file.starts_with('-')) file.insert(0, "./");
-  std::vector<std::string> words = {wrapper != nullptr ? wrapper : "shardproof", arguments.timed ? "bench" : "run", file};
+  std::vector<std::string> words = {wrapper != nullptr ? wrapper : "shardproof",
+                                    arguments.timed ? "bench" : "run", file};
   const Arguments defaults;
   const auto add = [&](const char* flag, const std::string& value, const std::string& usual) {
     if (value != usual) words.insert(words.end(), {flag, value});
@@ -71,9 +72,10 @@ void check_runnable(const RunnerOptions& options, const ScenarioFile& file, cons
   const double memory =
       static_cast<double>(::sysconf(_SC_PHYS_PAGES)) * static_cast<double>(::sysconf(_SC_PAGESIZE));
   if (outline.peak_host_bytes > memory && options.platform.launcher.command.empty()) {
-    throw ScenarioError(outline.peak_where,
-                        "the ranks would hold " + show_bytes(outline.peak_host_bytes) + " between them",
-                        "the limit is this machine's memory, " + show_bytes(memory));
+    throw ScenarioError(
+        outline.peak_where,
+        "the ranks would hold " + show_bytes(outline.peak_host_bytes) + " between them",
+        "the limit is this machine's memory, " + show_bytes(memory));
   }
 }
 
@@ -98,7 +100,8 @@ RunnerOptions runner_options(const Arguments& arguments) {
     throw UsageError("--backend nccl needs --device cuda");
   }
   require_distinct({arguments.json, arguments.junit, arguments.benchmark_json});
-  if (arguments.subject == "reference" && arguments.against.empty() && arguments.python != Arguments().python) {
+  if (arguments.subject == "reference" && arguments.against.empty() &&
+      arguments.python != Arguments().python) {
     std::cerr << "shardproof: note: the subject is the C++ reference; to test that interpreter's "
                  "PyTorch, add --subject pytorch\n";
   }
@@ -107,8 +110,8 @@ RunnerOptions runner_options(const Arguments& arguments) {
           .platform = {arguments.backend, arguments.device, launcher_of(arguments)},
           .seed = arguments.seed,
           .known_failures = !arguments.no_known_failures,
-.timed = arguments.timed,
-.cold_cache = arguments.cache == "cold"};
+          .timed = arguments.timed,
+          .cold_cache = arguments.cache == "cold"};
 }
 
 void check_subjects(const RunnerOptions& options, const ScenarioFile& file, const Case& scenario) {
@@ -137,7 +140,7 @@ Session::Session(const Arguments& arguments, RunnerOptions options, size_t cases
                .platform = options_.platform,
                .seed = arguments.seed,
                .no_skips = arguments.no_skips,
-.timed = arguments.timed,
+               .timed = arguments.timed,
                .started = utc_now(),
                .selected = cases},
       console_(summary_, arguments.verbose) {}

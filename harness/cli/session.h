@@ -27,7 +27,9 @@ class Session {
 
   void starting(const std::string& scenario, const std::string& name);
   void finished(const SelectedCase& selected, CaseResult result);
-  void note_device_copies(std::map<std::string, double> rates) { summary_.device_copies = std::move(rates); }
+  void note_device_copies(std::map<std::string, double> rates) {
+    summary_.device_copies = std::move(rates);
+  }
   size_t failures() const { return failures_; }
 
  private:

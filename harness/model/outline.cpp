@@ -52,16 +52,19 @@ void note_needs(const World& world, const Effect& effect, Outline& result) {
                             (step.fault && step.fault->at != Fault::Point::start);
 }
 
-// Whether an older version, or the lack of any, makes the load fail where the step expects otherwise.
+// Whether an older version, or the lack of any, makes the load fail where the step expects
+// otherwise.
 bool is_refused_as_older(const World& world, const Effect& effect) {
   const auto& refusal = effect.ranks[world.topology().members[0]].calls.at(0).refusal;
   const auto& expected = world.step().expect.error;
-  return refusal && world.discovery().value_or(effect.versions.back().saved_at) !=
-                        effect.versions.back().saved_at &&
+  return refusal &&
+         world.discovery().value_or(effect.versions.back().saved_at) !=
+             effect.versions.back().saved_at &&
          (!expected || expected->value != refusal->kind);
 }
 
-// Completes the course with the newest versions, and adds the courses that branch off it to `others`.
+// Completes the course with the newest versions, and adds the courses that branch off it to
+// `others`.
 Outline follow(const Case& scenario, const Settings& settings, Course& course,
                std::vector<Course>& others) {
   World world(scenario, settings);

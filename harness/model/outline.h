@@ -26,7 +26,7 @@ struct Outline {
   std::vector<Course> courses;  // At least one.
   std::set<std::string> devices;
   bool intercepts_files = false;  // For a fault, or to hold an async save back.
-  double peak_bytes = 0;  // Over all ranks.
+  double peak_bytes = 0;          // Over all ranks.
   double peak_host_bytes = 0;
   Location peak_where;  // Of the latter.
 };

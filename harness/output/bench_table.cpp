@@ -66,8 +66,9 @@ std::string bench_table(const CaseResult& result) {
   std::vector<Measurement> sorted = result.measurements;
   const auto step_of = [](const Measurement& each) { return each.payload.step; };
   std::ranges::stable_sort(sorted, {}, step_of);
-  std::vector<Row> rows = {{"measure", "subject", "size", "median", "spread", "alg GB/s", "bus GB/s",
-                            "floor", "host peak", "less result", "GPU peak", "reserved", "speed-up"}};
+  std::vector<Row> rows = {{"measure", "subject", "size", "median", "spread", "alg GB/s",
+                            "bus GB/s", "floor", "host peak", "less result", "GPU peak", "reserved",
+                            "speed-up"}};
   for (size_t i = 0; i < sorted.size(); ++i) {
     const bool has_peer = i + 1 < sorted.size() && step_of(sorted[i + 1]) == step_of(sorted[i]);
     rows.push_back(row_of(sorted[i], has_peer ? &sorted[i + 1] : nullptr));

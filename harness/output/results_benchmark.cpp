@@ -1,5 +1,6 @@
-// Google Benchmark chooses iteration counts per process, so it cannot run in the ranks. It runs once,
-// here, with the samples as its manual times, and adds the statistics and the machine's description.
+// Google Benchmark chooses iteration counts per process, so it cannot run in the ranks. It runs
+// once, here, with the samples as its manual times, and adds the statistics and the machine's
+// description.
 #include <benchmark/benchmark.h>
 
 #include <algorithm>
@@ -24,10 +25,13 @@ void replay(benchmark::State& state, const Measurement& measurement, double seco
     count("extra_device_bytes", highest(measurement.extra_device_bytes));
   }
   if (payload.bus_factor) {
-    count("bus_bytes_per_second", *payload.bus_factor * static_cast<double>(payload.bytes) / seconds);
+    count("bus_bytes_per_second",
+          *payload.bus_factor * static_cast<double>(payload.bytes) / seconds);
   }
   if (!measurement.floor_seconds.empty()) count("floor_seconds", median(measurement.floor_seconds));
-  state.SetLabel(measurement.stand_in ? "stand-in device" : measurement.shared_gpu ? "shared GPU" : "");
+  state.SetLabel(measurement.stand_in     ? "stand-in device"
+                 : measurement.shared_gpu ? "shared GPU"
+                                          : "");
 }
 
 }  // namespace
@@ -46,10 +50,11 @@ std::string results_benchmark(const RunSummary& run) {
       std::string name = result.name + "/" + measurement.payload.name + "/" + measurement.subject;
       name = printable(name);
       // NOLINTNEXTLINE(clang-analyzer-cplusplus.NewDeleteLeaks): the library's registry owns it.
-      benchmark::RegisterBenchmark(name,
-                                   [&measurement, next = size_t{0}](benchmark::State& state) mutable {
-                                     replay(state, measurement, measurement.seconds.at(next++));
-                                   })
+      benchmark::RegisterBenchmark(
+          name,
+          [&measurement, next = size_t{0}](benchmark::State& state) mutable {
+            replay(state, measurement, measurement.seconds.at(next++));
+          })
           ->Iterations(1)
           ->Repetitions(static_cast<int>(measurement.seconds.size()))
           ->UseManualTime()

@@ -71,7 +71,10 @@ const std::vector<TomlValue>& entries(const TomlValue& value) {
 }  // namespace
 
 Scenario::Scenario(std::string name, std::string source, Extras extras)
-    : name_(std::move(name)), source_(std::move(source)), extras_(std::move(extras)), document_(parse_toml(source_)) {
+    : name_(std::move(name)),
+      source_(std::move(source)),
+      extras_(std::move(extras)),
+      document_(parse_toml(source_)) {
   if (const TomlValue* matrix = document_.find("matrix")) matrix_ = *matrix;
   std::erase_if(document_.items, [](const TomlValue& item) { return item.key == "matrix"; });
   for (const TomlValue& entry : matrix_.as_table()) {

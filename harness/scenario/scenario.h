@@ -25,7 +25,8 @@ class Scenario {
 
   // `name` is what the cases' names start with, such as "checkpoint/learning_rate".
   Scenario(std::string name, std::string source, Extras extras);
-  Scenario(std::string name, std::string source) : Scenario(std::move(name), std::move(source), Extras()) {}
+  Scenario(std::string name, std::string source)
+      : Scenario(std::move(name), std::move(source), Extras()) {}
 
   const std::string& name() const { return name_; }
   const std::string& source() const { return source_; }

@@ -31,8 +31,8 @@ bool can_take(const TomlValue& shape, const Layout& layout) {
   const auto dimensions = std::ssize(shape.items);
   if (layout.kind == Layout::Kind::flat) return dimensions == 1;
   return std::ranges::all_of(layout.placements, [&](const Placement& placement) {
-    const bool cuts = placement.kind == Placement::Kind::shard ||
-                      placement.kind == Placement::Kind::strided;
+    const bool cuts =
+        placement.kind == Placement::Kind::shard || placement.kind == Placement::Kind::strided;
     return !cuts || (placement.dim < dimensions && -placement.dim <= dimensions);
   });
 }

@@ -137,7 +137,8 @@ class Runner::Attempt {
       if (fault.ends_rank()) is_reusable_ = false;
       return true;
     }
-    if (step.is_disrupted() ? !discount_unfired_fault(outcomes) : judge(outcomes).status != Status::ok) {
+    if (step.is_disrupted() ? !discount_unfired_fault(outcomes)
+                            : judge(outcomes).status != Status::ok) {
       return true;
     }
     if (!fault.nth && nth_ > 1) return false;  // The sweep is complete.
@@ -180,7 +181,8 @@ class Runner::Attempt {
     const Scenario& scenario = selected_.file->scenario;
     const Pool::Outcomes outcomes =
         pool_->ask(BeginCase{scenario.name(), scenario.source(), selected_.index, options_.seed,
-                             static_cast<int>(index), folder_, patience_, courses_.discoveries(), scenario.extras().reads_back, scenario.extras().trees},
+                             static_cast<int>(index), folder_, patience_, courses_.discoveries(),
+                             scenario.extras().reads_back, scenario.extras().trees},
                    3 * patience_);
     if (was_idle && judge(outcomes).status >= Status::crash) {
       pool_.reset();  // A rank may have died between cases.

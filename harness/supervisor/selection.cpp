@@ -35,8 +35,9 @@ std::vector<fs::path> bundled_files(bool for_bench) {
   if (const fs::path near = fs::proximate(folder); *near.begin() != "..") folder = near;
   if (for_bench) return files_under(folder / "bench" / "quick");
   std::vector<fs::path> files = files_under(folder);
-  std::erase_if(files,
-                [&](const fs::path& file) { return *file.lexically_relative(folder).begin() == "bench"; });
+  std::erase_if(files, [&](const fs::path& file) {
+    return *file.lexically_relative(folder).begin() == "bench";
+  });
   return files;
 }
 

@@ -5,16 +5,19 @@
 namespace harness {
 
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(StartRank, command, environment, subject, is_reference, rank,
-                                   ranks, meeting_folder, backend, device, local_rank, local_ranks, log, intercepts_files)
+                                   ranks, meeting_folder, backend, device, local_rank, local_ranks,
+                                   log, intercepts_files)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(BeginCase, scenario_name, source, index, seed, steps_taken,
                                    scratch_folder, patience, discoveries, reads_back, trees)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(TakeStep, discoveries, versions, nth, timed, cold_cache)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Gpu, name, shared, stand_in)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Cost, seconds, extra_host_bytes, extra_device_bytes, extra_reserved_device_bytes)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Cost, seconds, extra_host_bytes, extra_device_bytes,
+                                   extra_reserved_device_bytes)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Finding, state, path, text)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Capabilities, versions, functions, devices, own_gpu, gpu, shows_stacks,
-                                   fresh_groups)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Outcome, status, message, findings, called, raised, struck, stacks, versions, cost, at_gate, capabilities)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Capabilities, versions, functions, devices, own_gpu, gpu,
+                                   shows_stacks, fresh_groups)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Outcome, status, message, findings, called, raised, struck,
+                                   stacks, versions, cost, at_gate, capabilities)
 
 namespace {
 

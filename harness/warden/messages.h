@@ -36,9 +36,9 @@ struct BeginCase {
   uint64_t seed = 0;
   int steps_taken = 0;
   std::string scratch_folder;
-  double patience = 0;  // Seconds for any request to the rank other than a call.
+  double patience = 0;             // Seconds for any request to the rank other than a call.
   std::map<int, int> discoveries;  // As the model has them, of the steps taken.
-  bool reads_back = false;  // These two are the scenario's extras.
+  bool reads_back = false;         // These two are the scenario's extras.
   std::map<std::string, std::string> trees;
 };
 
@@ -99,13 +99,13 @@ struct Outcome {
   Status status = Status::ok;
   std::string message;
   std::vector<Finding> findings;
-  bool called = false;  // The step made a call on this rank,
-  std::string raised;   // and this is what that raised, as expected or not.
-  std::string struck;   // Where the step's fault fired, if it did so on this rank.
-  std::string stacks;   // Of a rank that hangs.
+  bool called = false;        // The step made a call on this rank,
+  std::string raised;         // and this is what that raised, as expected or not.
+  std::string struck;         // Where the step's fault fired, if it did so on this rank.
+  std::string stacks;         // Of a rank that hangs.
   std::vector<int> versions;  // Those of TakeStep's that fit what this rank found.
   Cost cost;
-  bool at_gate = false;  // The real answer follows a PassGate.
+  bool at_gate = false;       // The real answer follows a PassGate.
   Capabilities capabilities;  // Answers StartRank.
 };
 

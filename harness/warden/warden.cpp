@@ -90,7 +90,8 @@ class Warden {
   Outcome handle(const BeginCase& begin) {
     if (!scenario_ || scenario_->name() != begin.scenario_name ||
         scenario_->source() != begin.source || scenario_->extras().trees != begin.trees) {
-      scenario_.emplace(begin.scenario_name, begin.source, Scenario::Extras{begin.reads_back, begin.trees});
+      scenario_.emplace(begin.scenario_name, begin.source,
+                        Scenario::Extras{begin.reads_back, begin.trees});
     }
     keeper_.emplace(rank(), scenario_->make_case(begin.index), begin, [this] { wait_at_gate(); });
     patience_ = begin.patience;

@@ -29,7 +29,8 @@ template <class Move>
 void move_bytes(const Descriptor& file, const at::Tensor& tensor, Move move) {
   for (size_t done = 0; tensor.defined() && done < tensor.nbytes();) {
     char* const bytes = static_cast<char*>(tensor.data_ptr());
-    const ssize_t count = checked(move(file.get(), bytes + done, tensor.nbytes() - done), "use a file");
+    const ssize_t count =
+        checked(move(file.get(), bytes + done, tensor.nbytes() - done), "use a file");
     if (count == 0) throw std::runtime_error("a file is too short");
     done += count;
   }
@@ -54,7 +55,8 @@ class FloorSubject : public shardproof::Subject {
     const at::Tensor tensor = only_tensor(state);
     if (tensor.defined() && !tensor.is_cpu()) {
       at::Tensor& copy = copies_[folder];
-      if (!copy.defined()) copy = folder.filename() == "host" ? pinned_like(tensor) : tensor.new_empty(tensor.sizes());
+      if (!copy.defined())
+        copy = folder.filename() == "host" ? pinned_like(tensor) : tensor.new_empty(tensor.sizes());
       copy.copy_(tensor);
       return;
     }
@@ -82,7 +84,8 @@ class FloorSubject : public shardproof::Subject {
 
   static Descriptor open(const Path& folder, const Context& context, int flags) {
     const Path file = folder / std::to_string(context.group.rank());
-    return Descriptor(checked(::open(file.c_str(), flags | O_CLOEXEC, 0666), "open " + file.string()));
+    return Descriptor(
+        checked(::open(file.c_str(), flags | O_CLOEXEC, 0666), "open " + file.string()));
   }
 
   std::map<Path, at::Tensor> copies_;

@@ -1,5 +1,5 @@
-// The subject behind the floors of `bench`. Its state is one contiguous tensor, whose bytes it moves
-// with a single message, write or read.
+// The subject behind the floors of `bench`. Its state is one contiguous tensor, whose bytes it
+// moves with a single message, write or read.
 #pragma once
 
 #include "shardproof/subject.h"
