@@ -3,6 +3,7 @@
 #include <benchmark/benchmark.h>
 #include <malloc.h>
 
+#include <chrono>
 #include <numeric>
 
 #include "format/save_plan.h"
@@ -13,6 +14,7 @@ namespace shardproof::detail {
 namespace {
 
 constexpr int64_t kSide = 4096;
+constexpr int64_t kMostShardsAtOnce = 1 << 20;
 
 // The rank's rows of each tensor.
 Manifest manifest_of(int64_t rank, int64_t ranks, int64_t tensors) {
@@ -30,11 +32,9 @@ Manifest manifest_of(int64_t rank, int64_t ranks, int64_t tensors) {
 
 class Job {
  public:
-  explicit Job(const benchmark::State& state) : ranks_(state.range(0)) {
+  Job(int64_t ranks, int64_t tensors) : ranks_(ranks) {
     std::iota(ranks_.begin(), ranks_.end(), 0);
-    for (const int rank : ranks_) {
-      manifests_.push_back(encode(manifest_of(rank, state.range(0), state.range(1))));
-    }
+    for (const int rank : ranks_) manifests_.push_back(encode(manifest_of(rank, ranks, tensors)));
   }
 
   Union merged() {
@@ -50,7 +50,8 @@ class Job {
     plan.index.files.resize(ranks_.size(), "data");
     std::vector<Location> locations;
     locations.reserve(plan.records.size());
-    for (const Record& record : plan.records) locations.push_back({record.writer, 0, 1});
+    for (const Record& record : plan.records)
+      locations.push_back({record.writer, 0, kSide * kSide * 2});
     set_locations(plan, locations);
     std::string index = encode(plan.index);
     return {std::move(plan), std::move(index)};
@@ -62,60 +63,84 @@ class Job {
   Findings findings_;
 };
 
-// Call while the plan exists.
-void note_cost(benchmark::State& state) {
-  state.PauseTiming();
-  const struct mallinfo2 heap = ::mallinfo2();
-  state.counters["heap_bytes"] = static_cast<double>(heap.uordblks + heap.hblkhd);
-  state.SetComplexityN(state.range(0));
-  state.ResumeTiming();
-}
+// Counts from its making until `stop`, which is called while the plan still exists.
+class Meter {
+ public:
+  struct Cost {
+    double seconds;
+    double heap_bytes;
+  };
+
+  Cost stop() const {
+    const std::chrono::duration<double> taken = std::chrono::steady_clock::now() - start_;
+    const struct mallinfo2 heap = ::mallinfo2();
+    return {taken.count(), static_cast<double>(heap.uordblks + heap.hblkhd)};
+  }
+
+ private:
+  std::chrono::steady_clock::time_point start_ = std::chrono::steady_clock::now();
+};
 
 // As in gather and consolidate.
-void merge_manifests(benchmark::State& state) {
-  Job job(state);
-  while (state.KeepRunning()) {
-    const Union merged = job.merged();
-    note_cost(state);
-  }
+Meter::Cost merging(int64_t ranks, int64_t tensors) {
+  Job job(ranks, tensors);
+  const Meter meter;
+  const Union merged = job.merged();
+  return meter.stop();
 }
 
-void save(benchmark::State& state) {
-  Job job(state);
-  while (state.KeepRunning()) {
-    const Union merged = job.merged();
-    const auto plan = job.save_plan(merged);
-    note_cost(state);
-  }
+Meter::Cost saving(int64_t ranks, int64_t tensors) {
+  Job job(ranks, tensors);
+  const Meter meter;
+  const Union merged = job.merged();
+  const auto plan = job.save_plan(merged);
+  return meter.stop();
 }
 
-void load(benchmark::State& state) {
+Meter::Cost loading(int64_t ranks, int64_t tensors) {
   const std::string bytes = [&] {
-    Job job(state);
+    Job job(ranks, tensors);
     return job.save_plan(job.merged()).second;
   }();
-  Manifest target = manifest_of(0, state.range(0), state.range(1));
+  Manifest target = manifest_of(0, ranks, tensors);
+  const Meter meter;
+  Findings findings;
+  const Index index = decode_index(bytes);
+  const SavedState saved = saved_state(index, nullptr);
+  const Match found = match(saved.manifest, target, {}, findings);
+  for (const Pairing& pairing : found.tensors) check_stored(saved, pairing.source->id, findings);
+  const FillPlan plan = plan_fill(saved.manifest, target, found.tensors, findings);
+  findings.raise();
+  if (std::ssize(plan.copies) != tensors) throw std::logic_error("the plan is wrong");
+  return meter.stop();
+}
+
+// Tensors are planned independently. So a job whose plan would not fit in a small machine is
+// planned in slices, whose costs are added up.
+void plan(benchmark::State& state, Meter::Cost (*operation)(int64_t, int64_t)) {
+  const int64_t ranks = state.range(0);
+  const int64_t tensors = state.range(1);
+  const int64_t slices = (ranks * tensors + kMostShardsAtOnce - 1) / kMostShardsAtOnce;
   while (state.KeepRunning()) {
-    Findings findings;
-    const Index index = decode_index(bytes);
-    const SavedState saved = saved_state(index, nullptr);
-    const Match found = match(saved.manifest, target, {}, findings);
-    for (const Pairing& pairing : found.tensors) check_stored(saved, pairing.source->id, findings);
-    const FillPlan plan = plan_fill(saved.manifest, target, found.tensors, findings);
-    findings.raise();
-    if (std::ssize(plan.copies) != state.range(1)) state.SkipWithError("the plan is wrong");
-    note_cost(state);
+    Meter::Cost total{};
+    for (int64_t slice = 0; slice < slices; ++slice) {
+      const Meter::Cost cost = operation(ranks, (tensors + slice) / slices);
+      total = {total.seconds + cost.seconds, total.heap_bytes + cost.heap_bytes};
+    }
+    state.SetIterationTime(total.seconds);
+    state.counters["heap_bytes"] = total.heap_bytes;
+    state.counters["slices"] = static_cast<double>(slices);
   }
 }
 
-void sizes(auto* benchmark) {
-  benchmark->ArgNames({"ranks", "tensors"})->Unit(benchmark::kMillisecond)->Iterations(1);
-  benchmark->ArgsProduct({{16, 64, 256, 1024, 4096}, {1'000, 10'000}});
-}
+const auto sizes = [](auto* benchmark) {
+  benchmark->ArgNames({"ranks", "tensors"})->ArgsProduct({{4, 64, 512, 4096}, {10'000}});
+  benchmark->Unit(benchmark::kSecond)->Iterations(1)->UseManualTime();
+};
 
-BENCHMARK(merge_manifests)->Apply([](auto* benchmark) { sizes(benchmark); });
-BENCHMARK(save)->Apply([](auto* benchmark) { sizes(benchmark); });
-BENCHMARK(load)->Apply([](auto* benchmark) { sizes(benchmark); });
+BENCHMARK_CAPTURE(plan, merge, merging)->Apply(sizes);
+BENCHMARK_CAPTURE(plan, save, saving)->Apply(sizes);
+BENCHMARK_CAPTURE(plan, load, loading)->Apply(sizes);
 
 }  // namespace
 }  // namespace shardproof::detail

@@ -1,5 +1,6 @@
 #include "ranks/cpp/floors.h"
 
+#include <ATen/ops/from_blob.h>
 #include <fcntl.h>
 
 #include <map>
@@ -7,6 +8,7 @@
 
 #include "protocol/descriptor.h"
 #include "ranks/cpp/raw_memory.h"
+#include "shardproof/accelerator.h"
 
 namespace harness {
 namespace {
@@ -78,8 +80,11 @@ class FloorSubject : public shardproof::Subject {
 
  private:
   static at::Tensor pinned_like(const at::Tensor& tensor) {
-    return tensor.new_empty(tensor.sizes(),
-                            tensor.options().device(at::kCPU).pinned_memory(tensor.is_cuda()));
+    const auto memory =
+        shardproof::accelerator()->allocate_pinned(static_cast<int64_t>(tensor.nbytes()));
+    return at::from_blob(
+        memory.get(), tensor.sizes(), [memory](void* /*data*/) {},
+        tensor.options().device(at::kCPU));
   }
 
   static Descriptor open(const Path& folder, const Context& context, int flags) {

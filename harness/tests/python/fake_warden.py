@@ -70,7 +70,9 @@ class FakeWarden:
         defaults = {"cpu_offload": False, "strict": True, "cast": False, "map_location": {}}
         fields = {**defaults, **fields, **({"from": source} if source else {})}
         options = dict_node(**(options or {}))
-        return self.ask("call", function=function, options=options, timeout=20, **fields)
+        answer = self.ask("call", function=function, options=options, timeout=20, **fields)
+        self.seconds = answer.pop("seconds", None)
+        return answer
 
     def report(self, *names):
         """The states, and what the payload holds for each blob. The first name is the result."""

@@ -121,6 +121,7 @@ class EveryRank:
         self.build("s", ONE_TENSOR, [tensor([2])], [b"ab"])
         self.warden.ask("unsettle", state="s", tensors=[[["t"]]])
         self.assertEqual(self.warden.call("local", "s", into="part"), {})
+        self.assertGreater(self.warden.seconds, 0)
         self.assertEqual(self.warden.report("part")[1], [b"ab"])
         self.warden.ask("drop", state="s")
         states, blobs = self.warden.report("part", "s")
