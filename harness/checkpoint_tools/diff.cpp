@@ -1,6 +1,6 @@
 #include <fmt/format.h>
 
-#include <cmath>
+#include <algorithm>
 #include <cstring>
 #include <map>
 
@@ -24,11 +24,10 @@ using stored::TensorRef;
 class Side {
  public:
   explicit Side(const std::filesystem::path& path)
-      : name(one_line(path.string())),
-        checkpoint_(open_checkpoint(path)),
-        saved(stored::saved_state(checkpoint_->index, [&](const stored::Item& item) {
-          return checkpoint_->reader.read_object(item);
-        })) {
+      : name(one_line(path.string())), checkpoint_(open_checkpoint(path)) {
+    saved = stored::saved_state(checkpoint_->index, [&](const stored::Item& item) {
+      return checkpoint_->reader.read_object(item);
+    });
     stored::for_each_flat_leaf(saved.manifest.tree,
                                [&](std::string key, const Outline& leaf, const stored::Trail&) {
                                  // Inside a stored dict, the keys 1 and "1" are flattened alike.
@@ -65,15 +64,13 @@ class Side {
   }
 
   const std::string name;
+  stored::SavedState saved;
+  std::map<std::string, const Outline*> leaves;
+  std::vector<std::string> order;
 
  private:
   std::unique_ptr<Opened> checkpoint_;
   std::string window_;
-
- public:
-  const stored::SavedState saved;
-  std::map<std::string, const Outline*> leaves;
-  std::vector<std::string> order;
 };
 
 // Counts the elements of two tensors whose bits differ.

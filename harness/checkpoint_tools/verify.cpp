@@ -16,13 +16,7 @@ struct Record {
   shardproof::Box box;
   stored::Location location;
 
-  // Tied tensors have the same.
-  auto identity() const {
-    const bool is_zip = location.encoding != stored::Encoding::raw &&
-                        (!item->dtype || location.length != bytes_of(item->dtype, box.size));
-    return std::tuple(location.file, location.offset, location.length, item->dtype,
-                      std::cref(box.size).get(), is_zip ? nullptr : item);
-  }
+  auto place() const { return std::tuple(location.file, location.offset, location.length); }
 };
 
 // Each once, in the order of their bytes.
@@ -34,9 +28,10 @@ std::vector<Record> records_of(const stored::Index& index, Problems& problems) {
       records.push_back({&item, box, at});
     });
   }
-  std::ranges::stable_sort(records, {}, &Record::identity);
-  const auto repeats = std::ranges::unique(records, {}, &Record::identity);
-  records.erase(repeats.begin(), repeats.end());
+  std::ranges::stable_sort(records, {}, &Record::place);
+  if (index.exact) {  // Only our own tied tensors share records.
+    records.erase(std::ranges::unique(records, {}, &Record::place).begin(), records.end());
+  }
   return records;
 }
 

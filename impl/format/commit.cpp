@@ -7,13 +7,13 @@
 #include <set>
 #include <utility>
 
+#include "format/byte_range.h"
 #include "format/pickle_opcodes.h"
 
 namespace shardproof::detail {
 namespace {
 
 constexpr std::string_view kHexDigits = "0123456789abcdef";
-constexpr size_t kSaveNameLength = 16;
 
 class LiveSaves {
  public:
@@ -52,7 +52,7 @@ std::string save_of(std::string_view file) {
 }
 
 bool is_made_by_pytorch(std::string_view file) {
-  return matches(file, "__#_#.distcp") || is_rank_index(file) || file == ".metadata.tmp" ||
+  return is_pytorch_data_file(file) || is_rank_index(file) || file == ".metadata.tmp" ||
          matches(file, "__#.metadata.tmp");
 }
 
@@ -62,6 +62,18 @@ std::vector<std::string> names_in(const Folder& folder) {
     return folder.files().list(folder.path());
   } catch (const Error&) {
     return {};
+  }
+}
+
+// Empty if there is no index, and nothing if it cannot be read.
+std::optional<std::string> index_bytes(const Folder& folder) {
+  try {
+    std::shared_ptr<const InputFile> file = folder.files().open(folder / kIndexName);
+    if (!file) return "";
+    if (file->size() > kMaxPickleBytes) return std::nullopt;
+    return ByteRange(file).read(0, file->size());
+  } catch (const Error&) {
+    return std::nullopt;
   }
 }
 
@@ -97,13 +109,10 @@ void Transaction::clear_debris() const {
   }
   if (files_by_save.empty()) return;
 
-  if (const auto file = folder_.files().open(folder_ / kIndexName)) {
-    if (file->size() > kMaxPickleBytes) return;
-    std::string index(file->size(), '\0');
-    file->read(0, index.data(), file->size());
-    std::erase_if(files_by_save,
-                  [&](const auto& save) { return index.find(save.first) != std::string::npos; });
-  }
+  const std::optional<std::string> index = index_bytes(folder_);
+  if (!index) return;
+  std::erase_if(files_by_save,
+                [&](const auto& save) { return index->find(save.first) != std::string::npos; });
   if (files_by_save.empty()) return;
   // Until the index's name is durable, a power cut could bring back one that needs these files.
   folder_.files().sync_folder(folder_.path());
@@ -158,7 +167,7 @@ void Transaction::write_draft(const Index& index, const std::string& draft) cons
   file->sync_and_close();
   files.sync_folder(folder_.path());
   // Whoever made the folder may not have made its name durable.
-  if (!files.open(folder_ / kIndexName)) files.sync_folder(folder_ / "..");
+  if (std::ranges::count(names_in(folder_), kIndexName) == 0) files.sync_folder(folder_ / "..");
 }
 
 void Transaction::remove_superseded() const {

@@ -1,6 +1,7 @@
 #include "format/discovery.h"
 
 #include <algorithm>
+#include <charconv>
 #include <set>
 #include <utility>
 
@@ -107,22 +108,34 @@ RawIndex read_one_file(const Folder& target) {
                   " is not a checkpoint: name its folder, its .metadata or a .safetensors file");
 }
 
+// Each rank writes one. Their number is recorded nowhere, so it is taken from the files' names.
+std::vector<std::string> rank_indexes(const std::vector<std::string>& names) {
+  size_t last = 0;
+  for (const std::string& name : names) {
+    if (!is_rank_index(name) && !is_pytorch_data_file(name)) continue;
+    size_t rank = 0;
+    std::from_chars(name.data() + 2, name.data() + name.size(), rank);
+    last = std::max(last, std::min(rank, names.size()));  // By then, one is missing.
+  }
+  std::vector<std::string> indexes;
+  for (size_t rank = 0; rank <= last; ++rank) {
+    indexes.push_back("__" + std::to_string(rank) + ".metadata");
+  }
+  return indexes;
+}
+
 RawIndex read_folder(const Folder& folder) {
   if (folder.files().open(folder / kIndexName)) return read_dcp(folder, {std::string(kIndexName)});
-  std::vector<std::string> rank_indexes;
+  const std::vector<std::string> names = folder.files().list(folder.path());
+  if (std::ranges::any_of(names, is_rank_index)) return read_dcp(folder, rank_indexes(names));
   std::set<std::string> maps;
   std::set<std::string> safetensors;
-  for (const std::string& name : folder.files().list(folder.path())) {
+  for (const std::string& name : names) {
     // Names with a leading dot are those of other programs, such as the ._ files of macOS.
     if (name.starts_with('.')) continue;
     if (name.ends_with(kWeightMapSuffix)) maps.insert(name);
     if (name.ends_with(kSafetensorsSuffix)) safetensors.insert(name);
-    // Each rank writes one, so a name that is counted out here and absent is lost.
-    if (is_rank_index(name)) {
-      rank_indexes.push_back("__" + std::to_string(rank_indexes.size()) + ".metadata");
-    }
   }
-  if (!rank_indexes.empty()) return read_dcp(folder, rank_indexes);
   if (maps.contains(std::string(kUsualWeightMap))) {
     return read_mapped(folder, std::string(kUsualWeightMap));
   }

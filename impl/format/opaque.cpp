@@ -1,5 +1,6 @@
 #include "format/opaque.h"
 
+#include <algorithm>
 #include <charconv>
 #include <unordered_map>
 #include <unordered_set>
@@ -32,28 +33,34 @@ class Repickler {
   static constexpr int64_t kValueCost = 32;
   static constexpr std::string_view kBuiltins = "__builtin__";  // As protocol 2 names the module.
 
-  void find_shared(const PyValue& root) {
-    std::unordered_set<const PyValue*> seen;
-    for (std::vector<const PyValue*> left = {&root}; !left.empty();) {
-      const PyValue* value = left.back();
-      left.pop_back();
-      source_.charge(1);
-      if (value->type() < Type::bytearray) continue;
-      if (!seen.insert(value).second) {
-        shared_.insert(value);
-      } else if (value->type() != Type::bytearray) {
-        left.insert(left.end(), all(*value).begin(), all(*value).end());
-      }
+  // Each level of Python objects takes a few here: the object, its state, and a container.
+  void enter(int depth) {
+    source_.charge(kValueCost);
+    if (depth <= 4 * kMaxDepth) return;
+    throw Error(ErrorKind::unsupported,
+                "it holds a value nested more than " + std::to_string(4 * kMaxDepth) + " deep");
+  }
+
+  // A tuple exists only after its items, so a cycle through one is walked twice, and all that lies
+  // on a cycle counts as shared.
+  void find_shared(const PyValue& value) {
+    enter(static_cast<int>(path_.size()));
+    if (value.type() < Type::bytearray || value.type() == Type::global) return;
+    const bool is_storage = value.type() == Type::persistent;  // Written anew each time.
+    if (!is_storage && !seen_.insert(&value).second) {
+      shared_.insert(&value);
+      source_.charge(std::ssize(path_));
+      shared_.insert(std::ranges::find(path_, &value), path_.end());
+      return;
     }
+    if (value.type() == Type::bytearray) return;
+    path_.push_back(&value);
+    for (const PyValue* item : is_storage ? value.items() : all(value)) find_shared(*item);
+    path_.pop_back();
   }
 
   void write(const PyValue& value, int depth) {
-    // Each level of Python objects takes a few here: the object, its state, and a container.
-    if (depth > 4 * kMaxDepth) {
-      throw Error(ErrorKind::unsupported,
-                  "it holds a value nested more than " + std::to_string(4 * kMaxDepth) + " deep");
-    }
-    source_.charge(kValueCost);
+    enter(depth);
     if (recall(value)) return;
     switch (value.type()) {
       case Type::none:
@@ -79,8 +86,10 @@ class Repickler {
         return;
       case Type::set:
       case Type::frozenset:
-        out_.call(kBuiltins, value.type() == Type::set ? "set" : "frozenset",
-                  [&] { out_.list([&] { write_all(all(value), depth); }); });
+        out_.call(kBuiltins, value.type() == Type::set ? "set" : "frozenset", [&] {
+          out_.op(Opcode::empty_list);
+          fill(Type::list, all(value), depth);
+        });
         return made(value);
       case Type::list:
       case Type::dict:
@@ -169,6 +178,8 @@ class Repickler {
   Pickle& source_;
   PickleWriter& out_;
   NumberStorage number_storage_;
+  std::vector<const PyValue*> path_;
+  std::unordered_set<const PyValue*> seen_;
   std::unordered_set<const PyValue*> shared_;
   std::unordered_map<const PyValue*, size_t> slots_;
 };

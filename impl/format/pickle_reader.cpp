@@ -152,7 +152,7 @@ class Unpickler {
         marks_.push_back(stack_.size());
         return true;
       case Opcode::pop:
-        has_side_effects_ |= pop()->type_ == Type::object;
+        note_discarded(*pop());
         return true;
       case Opcode::pop_mark:
         stack_.resize(stack_.size() - pop_mark());
@@ -170,6 +170,17 @@ class Unpickler {
       default:
         return false;
     }
+  }
+
+  // Python drops an object that its own parts have made already, and recalls that one instead.
+  void note_discarded(const PyValue& value) {
+    if (value.type_ != Type::object) return;
+    ByteCursor ahead = in_;
+    const auto next = static_cast<Opcode>(ahead.number(1));
+    const bool recalls = next == Opcode::binget || next == Opcode::long_binget;
+    const uint64_t slot = recalls ? ahead.number(next == Opcode::binget ? 1 : 4) : memo_.size();
+    has_side_effects_ |= slot >= memo_.size() || !memo_[slot] ||
+                         !memo_[slot]->is_object(value.module(), value.name());
   }
 
   std::string_view counted(int width) { return in_.take(in_.number(width)); }

@@ -4,6 +4,7 @@
 #include <unordered_map>
 #include <utility>
 
+#include "format/opaque.h"
 #include "state/flat_keys.h"
 
 namespace shardproof::detail {
@@ -88,6 +89,7 @@ class SavePlanner {
                "'";
       });
     }
+    check_storable(node, name);
     plan_.index.items.push_back({name, planner_path_});
     plan_.records_of_item.emplace_back();
     if (const auto* ref = node.get_if<TensorRef>()) {
@@ -96,6 +98,26 @@ class SavePlanner {
       add_object(number, node);
     }
     return number;
+  }
+
+  // Nothing is written that could not be read back.
+  void check_storable(const Outline& node, const std::string& name) {
+    const auto refuse = [&](const std::string& reason) {
+      findings_.add(ErrorKind::unsupported, [&] { return "'" + name + "': " + reason; });
+    };
+    if (const auto* ref = node.get_if<TensorRef>()) {
+      if (merged_.spreads[ref->id].shape().size() > kMaxDimensions) {
+        refuse("a tensor of more than 64 dimensions cannot be saved");
+      }
+    } else if (const auto* opaque = node.get_if<Opaque>()) {
+      try {
+        PickleWriter trial;
+        embed(trial, *opaque, 0);
+      } catch (const Error& error) {
+        refuse(error.what());
+      }
+    }
+    for_each_child(node, [&](const Key&, const Outline& child) { check_storable(child, name); });
   }
 
   // Tied items share their records.

@@ -40,8 +40,8 @@ struct SavePlan {
   std::vector<std::vector<int>> rounds;
 };
 
-// `old_key_rule` is PyTorch 2.3's. Adds `unsupported` for flat keys that collide, or a root that is
-// not a dict.
+// `old_key_rule` is PyTorch 2.3's. Adds `unsupported` for flat keys that collide, a root that is
+// not a dict, or a leaf that the format cannot hold.
 SavePlan plan_save(const Union& merged, bool old_key_rule, Findings& findings);
 
 // `locations` are by record.

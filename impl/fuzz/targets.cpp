@@ -28,13 +28,19 @@ StoredValue unpickled(std::string_view bytes) {
   return read_value(pickle, pickle.root(), [](std::string_view) { return "storage"; });
 }
 
-void round_trip(std::string_view input) {
-  const StoredValue value = unpickled(input);
-  if (!value.tensors.empty()) return;  // Writing one drops its flags, which can make it another.
+Outline rewritten(const Outline& tree) {
   PickleWriter out;
-  write_value(out, value.tree, {});
-  const std::string written = out.finish();
-  if (encode(Manifest{unpickled(written).tree}) != encode(Manifest{value.tree})) {
+  write_value(out, tree, {});
+  return unpickled(out.finish()).tree;
+}
+
+void round_trip(std::string_view input) {
+  StoredValue value = unpickled(input);
+  if (!value.tensors.empty()) return;  // Writing one drops its flags, which can make it another.
+  // Protocol 2 spells a set as a call, whose parts are then values of their own.
+  const char sets[] = {static_cast<char>(Opcode::empty_set), static_cast<char>(Opcode::frozenset)};
+  if (input.find_first_of(sets, 0, 2) != std::string_view::npos) value.tree = rewritten(value.tree);
+  if (encode(Manifest{rewritten(value.tree)}) != encode(Manifest{value.tree})) {
     throw std::logic_error("a value changed when it was written and read again");
   }
 }

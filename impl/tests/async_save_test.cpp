@@ -77,6 +77,10 @@ TEST_F(Async, RefusesFromTheCall) {
   on_ranks({0, 1}, [&](Group& group) {
     EXPECT_TRUE(fails(ErrorKind::replica_mismatch, "save_async on rank",
                       [&] { start(Dict{{"n", group.rank()}}, group); }));
+    EXPECT_TRUE(fails(ErrorKind::unsupported, "'o': an opaque Mine cannot be saved",
+                      [&] { start(Dict{{"o", Tuple{Opaque{"Mine", "no pickle"}}}}, group); }));
+    EXPECT_TRUE(fails(ErrorKind::unsupported, "'t': a tensor of more than 64 dimensions",
+                      [&] { start(Dict{{"t", blank({1}).view(Shape(65, 1))}}, group); }));
   });
   EXPECT_TRUE(disk.image().empty());
 }

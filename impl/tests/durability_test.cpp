@@ -104,7 +104,8 @@ TEST_P(Overwrite, AFailureOfAnyCallIsIoOnEveryRankAndLeavesNoDebris) {
     SimulatedDisk disk(old);
     std::atomic<int> calls = 0;
     disk.before = [&](const Call& call) {
-      if (call.name != "remove" && ++calls == nth) throw Error(ErrorKind::io, "the disk is full");
+      if (call.name == "read" || call.name == "remove") return;  // Only tidying up needs these.
+      if (++calls == nth) throw Error(ErrorKind::io, "the disk is full");
     };
     const auto outcomes = save_over(disk);
     EXPECT_EQ(outcomes[0], outcomes[1]);

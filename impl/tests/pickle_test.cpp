@@ -78,6 +78,24 @@ TEST(Pickle, AValueThatHoldsItselfIsOpaque) {
   EXPECT_EQ(list.as<Opaque>().pickle, "\x80\x02]q\0(h\0e."s);
 }
 
+TEST(Pickle, KeepsACycleThroughATupleOrASet) {
+  const std::string cycles[] = {
+      "]q\0h\0\x85q\1a0h\1"s,  // t = ([],); t[0].append(t)
+      "c__builtin__\nset\nq\0]cm\nC\n)\x81q\1h\0]h\1a\x85Rq\2ba\x85R0h\2"s};  // {c}, c's state
+  for (const std::string& body : cycles) {
+    const Outline value = unpickled("\x80\x02" + body + ".").tree;
+    EXPECT_EQ(unpickled(pickled(value)).tree.as<Opaque>(), value.as<Opaque>());
+  }
+}
+
+TEST(Pickle, RefusesAnObjectWhoseStateWouldBeLost) {
+  EXPECT_TRUE(fails(ErrorKind::unsupported, "separate call", [] {
+    unpickled(
+        "\x80\x02"
+        "cm\nC\n)\x81q\0cm\nset_state\nh\0K\1\x86R0."s);
+  }));
+}
+
 TEST(Pickle, RenumbersTheStoragesOfOpaqueValues) {
   const auto holder_of = [](const std::string& storage) {
     PickleWriter out;

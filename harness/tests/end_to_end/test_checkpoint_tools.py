@@ -132,6 +132,11 @@ class Damage(ToolTest):
                 if path.suffix != ".json":  # The weight map is optional.
                     self.expect(1, "DAMAGED", "verify", file.parent)
 
+    def test_the_last_ranks_lost_index_is_named(self):
+        folder = self.copy("per_rank_metadata")
+        (folder / "__1.metadata").unlink()
+        self.expect(1, "__1.metadata: the file is missing", "inspect", folder)
+
     def test_a_lost_safetensors_file_is_found_without_a_weight_map(self):
         folder = self.copy("hf_single")
         for name in ("model.safetensors.index.json", "model-00002-of-00002.safetensors"):
