@@ -134,6 +134,15 @@ def build_state(request: Json, channel: Channel, team: Team) -> Held:
     return Held(trees.decode(request["tree"], tensors), watched)
 
 
+def _is_container(node: Any) -> bool:
+    """A list or tuple with no tensor or dict inside is one leaf, whose length may change."""
+    if isinstance(node, dict) and "tuple" in node:
+        node = node["tuple"]
+    if isinstance(node, list):
+        return any(_is_container(item) for item in node)
+    return isinstance(node, dict) and ("dict" in node or "tensor" in node)
+
+
 def overwrite_state(state: Any, node: Any, channel: Channel) -> Any:
     """Returns the state, which is a new object only if it is a tuple or a plain value."""
     tag, content = next(iter(node.items())) if isinstance(node, dict) else (None, node)
@@ -143,7 +152,7 @@ def overwrite_state(state: Any, node: Any, channel: Channel) -> Any:
             values = torch.empty(target.shape, dtype=target.dtype, device="cpu")
             channel.read_into(raw_memory.memory_of(values))
             target.copy_(values)
-    elif tag in ("dict", "tuple") or isinstance(node, list):
+    elif _is_container(node):
         for key, item in content if tag == "dict" else enumerate(content):
             state = trees.put(state, [key], overwrite_state(state[key], item, channel))
     else:
