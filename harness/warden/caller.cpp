@@ -53,7 +53,6 @@ CallRecord Caller::make(const Step& step, const TakeStep& request,
   }
 
   std::optional<PeakMemory> memory;
-  if (request.timed || step.expect.max_extra_memory) memory.emplace(rank_.process().pid());
   if (step.fault && step.fault->rank.value == rank_.start().rank) {
     rank_.saboteur().arm(*step.fault, step.fault->nth.value_or(request.nth), folder_);
   }
@@ -65,6 +64,9 @@ CallRecord Caller::make(const Step& step, const TakeStep& request,
   bool is_requested = false;
   bool is_gated = request.timed;
   const auto begin = [&] {
+    if (!memory && (request.timed || step.expect.max_extra_memory)) {
+      memory.emplace(rank_.process().pid());
+    }
     if (std::exchange(is_gated, false)) gate_();
     if (is_wait) rank_.saboteur().release();
     rank_.allow(timeout_ + step.delay_seconds(), step.op_name);

@@ -1,4 +1,5 @@
 // The rank's end of the protocol (docs/protocol.md), for any C++ subject.
+#include <malloc.h>
 #include <torch/version.h>
 
 #include <cstdio>
@@ -139,6 +140,7 @@ class Rank {
     const bool gated = message.value("gated", false);
     gpu_watch_.start(message);
     if (gated) {
+      ::malloc_trim(0);  // So that the call's new memory is new.
       gpu_watch_.drain();
       channel_.send(Json::object());
       channel_.receive();

@@ -53,6 +53,13 @@ class Bench(CommandTest):
         self.assertGreater(min(figure["extra_host_bytes_by_rank"]), 190 << 20)
         self.assertEqual(figure["extra_host_bytes"] - figure["host_bytes_beyond_result"], 64 << 20)
 
+    def test_new_memory_is_new_although_an_earlier_step_freed_as_much(self):
+        many = 'repeat = 2000, item = { tensor = [64, 64], layout = "shard(0)" }'
+        first = GATHER.replace('tensor = [4, 2], layout = "shard(0)"', many)
+        again = '[[step]]\nop = "drop"\nstate = "whole"\n' + MEASURED[MEASURED.index("[[step]]") :]
+        (figure,) = self.bench(first + again).figures
+        self.assertGreater(min(figure["extra_host_bytes_by_rank"]), 0.7 * figure["bytes"])
+
     def test_each_save_has_an_empty_target(self):
         self.assertEqual(self.bench(SAVE, bug="save_needs_a_new_folder").verdicts, ["pass"])
 

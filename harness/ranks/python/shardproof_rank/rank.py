@@ -17,6 +17,7 @@ from .gpus import Gpus, nccl_version
 from .groups import Groups, Team, set_timeout
 from .holdings import Holdings
 from .pending import Deliveries
+from .raw_memory import release_free_memory
 from .reporting import Report
 from .subject import BUILT_IN, functions_of, load_subject
 
@@ -109,6 +110,7 @@ class Rank:
             self._gpus.device(device)
         self._gpu_watch.start(call)
         if call.get("gated"):
+            release_free_memory()
             self._gpu_watch.drain()
             self._channel.send({})
             self._channel.receive()

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ctypes
+import gc
 from typing import Sequence
 
 import torch
@@ -70,3 +71,11 @@ def poison_storage(storage: torch.UntypedStorage) -> None:
 
 def storage_id(tensor: torch.Tensor) -> int:
     return int(tensor.untyped_storage()._cdata)
+
+
+def release_free_memory() -> None:
+    """Gives the system back what nothing uses, so that the next call's new memory is new."""
+    gc.collect()
+    trim = getattr(ctypes.CDLL(None), "malloc_trim", None)
+    if trim is not None:
+        trim(0)
