@@ -1,5 +1,6 @@
 #include "ranks/cpp/gpus.h"
 
+#include <ATen/ops/empty.h>
 #include <c10/core/impl/VirtualGuardImpl.h>
 
 #include <cstdlib>
@@ -115,6 +116,16 @@ void set_up_gpus(const Json& hello, Json& answer) {
   answer["own_gpu"] = name_of(gpu_numbered(own_gpu));
   answer["gpu"] = {
       {"name", identity.name}, {"shared", shared}, {"stand_in", accelerator()->is_stand_in()}};
+}
+
+void warm_up(const shardproof::Group& group) {
+  const std::vector<int>& ranks = group.ranks();
+  const int position = static_cast<int>(std::ranges::find(ranks, group.rank()) - ranks.begin());
+  const int size = static_cast<int>(ranks.size());
+  const at::Tensor element = at::empty({1}, at::device(gpu_numbered(own_gpu)));
+  shardproof::Dict state;
+  state.emplace_back("each", shardproof::ShardedTensor::flat(element, size, position, size));
+  shardproof::gather(state, group, {.cpu_offload = true});
 }
 
 at::Device device_named(const std::string& name) {

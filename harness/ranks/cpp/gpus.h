@@ -8,6 +8,7 @@
 #include <string>
 
 #include "protocol/channel.h"
+#include "shardproof/group.h"
 
 namespace harness {
 
@@ -15,6 +16,10 @@ namespace harness {
 // With the device "cuda" it meets the other ranks, prepares NCCL for those that share a GPU, and
 // throws NotImplemented if any of them has none that it can use.
 void set_up_gpus(const Json& hello, Json& answer);
+
+// Has every pair of the group's ranks exchange GPU data. NCCL connects a pair on first use, and no
+// step should pay for that in time or memory.
+void warm_up(const shardproof::Group& group);
 
 // "cuda" is the rank's own GPU. The first mention of any GPU makes that one current, on a stream
 // other than the default, so that code which ignores the caller's stream is caught.

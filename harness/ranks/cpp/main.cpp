@@ -91,6 +91,7 @@ class Rank {
       const shardproof::GroupOptions options{.ranks = members, .timeout = kTimeToConnect};
       entry->second = uses_nccl_ ? shardproof::Group::nccl(file, rank_, options, interface_)
                                  : shardproof::Group::gloo(file, rank_, options, interface_);
+      if (!device_.is_cpu()) warm_up(*entry->second);
     }
     group_ = entry->second;
   }

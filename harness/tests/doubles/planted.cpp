@@ -5,8 +5,10 @@
 #include <c10/core/Event.h>
 #include <c10/core/StreamGuard.h>
 
+#include <future>
 #include <iostream>
 #include <torch/csrc/distributed/c10d/Backend.hpp>
+#include <torch/csrc/distributed/c10d/HashStore.hpp>
 
 #include "shardproof/accelerator.h"
 #include "tests/doubles/device.h"
@@ -72,7 +74,17 @@ class Planted final : public shardproof::ReferenceSubject {
     const at::Device own = streams_.getDevice();
     if (is("waits_for_the_whole_gpu")) streams_.synchronizeDevice(own.index());
     if (is("uses_gpu_zero")) kept_.push_back(at::empty({1}, at::Device(kStandIn, 0)));
-    return ReferenceSubject::gather(state, options, context);
+    if (bug_.starts_with("connects_")) connect_badly(context);
+    if (!is("none_on_another_thread")) return ReferenceSubject::gather(state, options, context);
+
+    // Its current GPU is number 0.
+    const c10::Stream callers = streams_.getStream(own);
+    return std::async(std::launch::async,
+                      [&] {
+                        streams_.exchangeStream(callers);
+                        return ReferenceSubject::gather(state, options, context);
+                      })
+        .get();
   }
 
   State consolidate(const State& state, int to, const Context& context) override {
@@ -83,6 +95,14 @@ class Planted final : public shardproof::ReferenceSubject {
 
  private:
   bool is(std::string_view bug) const { return bug_ == bug; }
+
+  void connect_badly(const Context& context) const {
+    const auto gpu = static_cast<c10::DeviceIndex>(is("connects_to_a_missing_gpu") ? 99 : -1);
+    shardproof::Group::nccl(
+        c10::make_intrusive<c10d::HashStore>(), context.group.rank(),
+        {context.group.ranks(), at::Device(kStandIn, gpu), std::chrono::milliseconds(200)},
+        is("connects_on_a_missing_interface") ? "absent0" : "lo");
+  }
 
   // A byte each way, which also gets the first contact over with.
   void greet(int peer, const Context& context) const {

@@ -3,6 +3,7 @@
 #include <ATen/ops/zeros.h>
 
 #include <atomic>
+#include <cstdlib>
 #include <future>
 #include <numeric>
 #include <set>
@@ -31,7 +32,24 @@ struct Transfer {
 
 // What the backend shares with its batches.
 struct Wire {
+  explicit Wire(shardproof::Group connected) : gloo(std::move(connected)) {}
+
+  // A receive that times out makes Gloo close every connection, which ends the running batch.
+  void abort() {
+    aborted = true;
+    for (const int peer : gloo.ranks()) {
+      std::vector<at::Tensor> byte = {at::zeros({1}, at::kByte)};
+      try {
+        if (peer != gloo.rank()) gloo.backend().recv(byte, peer, kUnansweredTag)->wait(1ms);
+      } catch (const std::exception&) {
+        continue;
+      }
+    }
+    synchronize(mark_of(stream));
+  }
+
   shardproof::Group gloo;
+  StreamId stream = new_stream();
   std::atomic<bool> aborted = false;
 };
 
@@ -91,16 +109,20 @@ class Batch final : public c10d::Work {
     block_on(current_stream(gpu_), end);
     const auto deadline = std::chrono::steady_clock::now() + timeout;
     while (timeout != ::kNoTimeout && !isCompleted()) {
-      TORCH_CHECK_WITH(DistBackendError, std::chrono::steady_clock::now() < deadline,
-                       "the transfer timed out");
+      if (std::chrono::steady_clock::now() > deadline) fail("the transfer timed out");
     }
-    TORCH_CHECK_WITH(DistBackendError, !lost_peer_, "a remote process exited");
+    if (lost_peer_) fail("a remote process exited");
     return true;
   }
 
   Mark end;
 
  private:
+  [[noreturn]] void fail(const char* cause) {
+    wire_->abort();
+    C10_THROW_ERROR(DistBackendError, cause);
+  }
+
   std::shared_ptr<Wire> wire_;
   int gpu_;
   std::vector<Transfer> transfers_;
@@ -131,9 +153,9 @@ class StrictBackend final : public c10d::Backend {
     const std::vector<Transfer> transfers = std::exchange(open_, {});
     if (transfers.empty()) return nullptr;
     auto batch = c10::make_intrusive<Batch>(wire_, gpu_, transfers);
-    block_on(stream_, mark_of(current_stream(gpu_)));
-    batch->end = enqueue(stream_, [batch] { return batch->step(); });
-    bool first_contact = false;
+    block_on(wire_->stream, mark_of(current_stream(gpu_)));
+    batch->end = enqueue(wire_->stream, [batch] { return batch->step(); });
+    bool first_contact = std::getenv("STAND_IN_NEVER_CONNECTED") != nullptr;
     for (const Transfer& transfer : transfers) {
       note_use(transfer.address, batch->end);
       first_contact |= contacted_.emplace(transfer.peer, transfer.outgoing).second;
@@ -142,19 +164,7 @@ class StrictBackend final : public c10d::Backend {
     return batch;
   }
 
-  // A receive that times out makes Gloo close every connection, which ends the running batch.
-  void abort() override {
-    wire_->aborted = true;
-    for (int peer = 0; peer < getSize(); ++peer) {
-      std::vector<at::Tensor> byte = {at::zeros({1}, at::kByte)};
-      try {
-        if (peer != getRank()) wire_->gloo.backend().recv(byte, peer, kUnansweredTag)->wait(1ms);
-      } catch (const std::exception&) {
-        continue;
-      }
-    }
-    synchronize(mark_of(stream_));
-  }
+  void abort() override { wire_->abort(); }
 
  private:
   c10::intrusive_ptr<c10d::Work> add(const at::Tensor& tensor, int peer, bool outgoing) {
@@ -177,7 +187,6 @@ class StrictBackend final : public c10d::Backend {
 
   std::shared_ptr<Wire> wire_;
   int gpu_;
-  StreamId stream_ = new_stream();
   bool coalescing_ = false;
   std::vector<Transfer> open_;
   std::set<std::pair<int, bool>> contacted_;

@@ -5,7 +5,8 @@
 // - a batch runs on a stream of its own, after what the current stream had queued, and the next
 //   batch starts only when the peers have matched all of this one;
 // - a work's wait() orders the current stream, and blocks the host only if it is given a timeout;
-// - the first contact with a peer blocks the host until that peer answers;
+// - the first contact with a peer blocks the host until that peer answers. With
+//   STAND_IN_NEVER_CONNECTED set, every contact does;
 // - a batch that has lost a peer runs until it is aborted, and an aborted one just ends.
 #pragma once
 

@@ -3,7 +3,7 @@
 import os
 from unittest import mock
 
-from driver import SCENARIOS, CommandTest
+from driver import GATHER, SCENARIOS, CommandTest
 
 ON_GPUS = ("--device", "cuda", "--backend", "nccl")
 
@@ -26,25 +26,6 @@ from = "source"
 src = 0
 dst = 1
 into = "template"
-"""
-
-GATHER = """
-[[step]]
-op = "gather"
-from = "model"
-into = "{into}"
-"""
-
-LOST_PEER = """
-description = "Rank 1 is lost before a gather."
-ranks = 3
-timeout = {timeout}
-
-[state.model]
-weight = {{ tensor = [6, 2], layout = "shard(0)" }}
-{steps}
-fault = {{ rank = 1, action = "{action}" }}
-{expect}
 """
 
 
@@ -82,6 +63,11 @@ class PlantedBugs(CommandTest):
         self.check("frees_upload_buffer", "crash", "pinned memory was freed")
         self.check("leaves_result_on_side_stream", "wrong", "never written")
 
+    def test_connecting_says_what_is_wrong(self):
+        self.check("connects_to_a_missing_gpu", "error", ":99, which is not one of the 4", GATHER)
+        self.check("connects_on_a_missing_interface", "error", "'absent0' has no address", GATHER)
+        self.check("connects_alone", "error", r"\(timeout\).* connecting rank 0 over NCCL", GATHER)
+
     def test_what_the_rank_watches(self):
         self.check("uses_gpu_zero", "error", "rank 1 .*a context on cuda:0", "busy_side_stream")
         self.check("waits_for_the_whole_gpu", "wrong", "busy", "busy_side_stream")
@@ -111,10 +97,20 @@ class Ranks(CommandTest):
             self.assertIn(reason, run.output)
 
     def test_a_lost_peer_ends_the_call_in_time_at_first_contact_and_later(self):
-        faults = (("kill", 30, 'expect.error = "peer_lost"'), ("stop", 4, ""))
-        for names in (["first"], ["first", "second"]):
-            steps = "".join(GATHER.format(into=name) for name in names)
-            for action, timeout, expect in faults:
-                text = LOST_PEER.format(timeout=timeout, steps=steps, action=action, expect=expect)
-                run = self.run_cases(self.write(text), *ON_GPUS)
+        faults = (
+            'fault = { rank = 1, action = "kill" }\nexpect.error = "peer_lost"',
+            'fault = { rank = 1, action = "stop" }\nexpect.error = "timeout"',
+        )
+        for setting in ({}, {"STAND_IN_NEVER_CONNECTED": "1"}):
+            for fault in faults:
+                scenario = self.write(f"ranks = 2\ntimeout = 4\n{GATHER}{fault}")
+                with mock.patch.dict(os.environ, setting):
+                    run = self.run_cases(scenario, *ON_GPUS)
                 self.assertEqual(run.verdicts, ["pass"], run.output)
+
+    def test_a_call_from_a_thread_on_another_gpu_makes_no_context_there(self):
+        scenario = SCENARIOS / "gpu/busy_side_stream.toml"
+        for backend in ("nccl", "gloo"):
+            arguments = (scenario, "--device", "cuda", "--backend", backend)
+            run = self.run_cases(*arguments, bug="none_on_another_thread")
+            self.assertEqual(set(run.verdicts), {"pass"}, run.output)
