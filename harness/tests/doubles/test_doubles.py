@@ -51,7 +51,7 @@ class PlantedBugs(CommandTest):
         self.check("sends_int16", "crash", "no dtype Short")
         self.check("sends_less", "crash", "a send of 8 bytes met a receive of 32")
         self.check("relies_on_tags", "wrong", "another key's value")
-        self.check("both_send_first", "hang", "step 2: send")
+        self.check("both_send_first", "error", "the transfer timed out")
         self.check("does_not_wait", "wrong", "never written")
         self.check("frees_while_sending", "crash", "freed while another stream uses it")
 
