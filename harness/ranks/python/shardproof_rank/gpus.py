@@ -55,8 +55,8 @@ def _configure_nccl(hello: Json, shared: bool) -> None:
 class Gpus:
     def __init__(self, hello: Json) -> None:
         self._count = torch.cuda.device_count() if torch.cuda.is_available() else 0
-        self._own = hello.get("local_rank", hello["rank"]) % max(self._count, 1)
-        self._shared = hello.get("local_ranks", hello["ranks"]) > self._count
+        self._own = hello["local_rank"] % max(self._count, 1)
+        self._shared = hello["local_ranks"] > self._count
         self._of_rank = [rank % max(self._count, 1) for rank in range(hello["ranks"])]
         self._of_rank[hello["rank"]] = self._own
         self.in_use: set[int] = set()  # Its own and any that a request has named, once one has.
