@@ -1,10 +1,13 @@
-// The only file that names CUDA or NCCL's backend.
+// The only file that names CUDA or NCCL's backend. It reaches CUDA's runtime only through
+// LibTorch's libraries, so the build links no part of a toolkit.
 #include <ATen/Context.h>
 #include <ATen/core/CachingHostAllocator.h>
 #include <ATen/cuda/CUDAContextLight.h>
 #include <ATen/cuda/Sleep.h>
+#include <c10/core/DeviceGuard.h>
+#include <c10/core/StreamGuard.h>
 #include <c10/cuda/CUDACachingAllocator.h>
-#include <c10/cuda/CUDAGuard.h>
+#include <c10/cuda/CUDAFunctions.h>
 
 #include <cstdlib>
 #include <mutex>
@@ -84,7 +87,7 @@ class Cuda final : public Accelerator {
 
   void occupy(c10::Stream stream, std::chrono::milliseconds duration) override {
     constexpr int64_t kCyclesInAMillisecond = 1'500'000;
-    const c10::cuda::CUDAStreamGuard guard(stream);
+    const c10::StreamGuard guard(stream);
     at::cuda::sleep(duration.count() * kCyclesInAMillisecond);
   }
 
@@ -95,7 +98,7 @@ class Cuda final : public Accelerator {
                                             std::chrono::milliseconds timeout) override {
     initialise();
     const at::Device device(at::kCUDA, index_of(gpu));
-    const c10::cuda::CUDAGuard guard(device);
+    const c10::DeviceGuard guard(device);
     auto options = c10d::ProcessGroupNCCL::Options::create();
     options->timeout = timeout;
     c10::intrusive_ptr<c10d::Backend> backend;

@@ -132,7 +132,7 @@ StreamId stream_for(const at::Tensor& tensor) {
 
 // Queues `kernel`, which gets host aliases of the two tensors.
 template <class Kernel>
-Mark launch(StreamId stream, const at::Tensor& to, const at::Tensor& from, Kernel kernel) {
+Mark launch(StreamId stream, const at::Tensor& to, const at::Tensor& from, const Kernel& kernel) {
   if (to.numel() == 0) return mark_of(stream);
   Mark mark = enqueue(stream, [kernel, target = host_alias(to), source = host_alias(from)] {
     kernel(target, source);
