@@ -19,6 +19,7 @@ add_library(shardproof_core STATIC
   format/saved_state.cpp
   format/tensor_reader.cpp
   format/torch_pickle.cpp
+  format/zip_audit.cpp
   format/zip_reader.cpp
   format/zip_writer.cpp
   layout/box.cpp

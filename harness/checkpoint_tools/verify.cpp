@@ -76,7 +76,7 @@ bool verify_checkpoint(const std::filesystem::path& path, std::ostream& out) {
     return false;
   }
   if (unchecked == 0) {
-    out << "intact: " << totals << '\n';
+    out << "intact: " << totals << (index.exact ? "\n" : "; the index has no checksum\n");
   } else {
     out << "well formed: " << totals << "; a changed value would go unseen in the "
         << plural(unchecked, "record") << " without a checksum\n";

@@ -248,6 +248,7 @@ bool RecordReader::verify(const Item& item, const Box& box, const Location& loca
     if (!zip->contains("version")) throw_corrupt("the record has no entry version");
     bool is_checked = true;
     for (const std::string& name : zip->names()) is_checked &= read_through(zip->open(name));
+    zip->audit();
     return is_checked;
   });
 }

@@ -1,6 +1,7 @@
 #include "format/zip_reader.h"
 
 #include <algorithm>
+#include <tuple>
 #include <utility>
 
 #include "format/compression.h"
@@ -14,6 +15,7 @@ namespace {
 constexpr int64_t kMaxDirectoryBytes = 64 << 20;
 constexpr int64_t kSkipBytes = 256 << 10;
 constexpr int kDeflated = 8;
+constexpr int kFolderAttribute = 0x10;
 
 void expect_signature(ByteCursor& in, uint32_t signature, const char* part) {
   if (in.number(4) != signature)
@@ -24,8 +26,8 @@ int64_t signed_number(ByteCursor& in, int width) {
   return static_cast<int64_t>(in.number(width));
 }
 
-// Follows the end records to the central directory.
-std::string read_directory(const ByteRange& archive) {
+// Follows the end records to the central directory, and returns its offset and size.
+std::pair<int64_t, int64_t> find_directory(const ByteRange& archive) {
   constexpr int kTailBytes = zip::kEnd64LocatorBytes + zip::kEndBytes;
   const std::string tail = archive.read(archive.size() - kTailBytes, kTailBytes);
   ByteCursor end(std::string_view(tail).substr(zip::kEnd64LocatorBytes));
@@ -44,7 +46,7 @@ std::string read_directory(const ByteRange& archive) {
     offset = signed_number(end64, 8);
   }
   if (size > kMaxDirectoryBytes) throw_corrupt("the record's zip directory is larger than 64 MiB");
-  return archive.read(offset, size);
+  return {offset, size};
 }
 
 std::string_view zip64_extra(std::string_view extras) {
@@ -84,11 +86,13 @@ void EntryReader::check_up_to(int64_t offset) {
 }
 
 ZipReader::ZipReader(ByteRange archive) : archive_(std::move(archive)) {
-  const std::string directory = read_directory(archive_);
+  std::tie(directory_offset_, directory_size_) = find_directory(archive_);
+  const std::string directory = archive_.read(directory_offset_, directory_size_);
   for (ByteCursor in(directory); !in.rest().empty();) {
     Entry entry{};
     expect_signature(in, zip::kCentralHeader, "directory");
-    in.take(6);  // Versions and flags.
+    in.take(4);  // Versions.
+    entry.flags = static_cast<int>(in.number(2));
     entry.method = static_cast<int>(in.number(2));
     in.take(4);  // Time and date.
     entry.crc = static_cast<uint32_t>(in.number(4));
@@ -97,10 +101,13 @@ ZipReader::ZipReader(ByteRange archive) : archive_(std::move(archive)) {
     const uint64_t name_bytes = in.number(2);
     const uint64_t extra_bytes = in.number(2);
     const uint64_t comment_bytes = in.number(2);
-    in.take(8);  // Disk number and attributes.
+    entry.disk = static_cast<int>(in.number(2));
+    in.take(2);  // Internal attributes.
+    entry.is_marked_as_folder = (in.number(4) & kFolderAttribute) != 0;
     entry.header = signed_number(in, 4);
     const std::string_view name = in.take(name_bytes);
-    entry.name = name.substr(name.find('/') + 1);
+    entry.folder = name.substr(0, name.find('/') + 1);
+    entry.name = name.substr(entry.folder.size());
     ByteCursor wide(zip64_extra(in.take(extra_bytes)));
     for (int64_t* field : {&entry.size, &entry.stored_size, &entry.header}) {
       if (*field == zip::kSeeZip64) *field = signed_number(wide, 8);

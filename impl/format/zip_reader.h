@@ -59,19 +59,31 @@ class ZipReader {
   // A whole entry of at most `limit` bytes, checked.
   std::string read(std::string_view name, int64_t limit) const;
 
+  // Checks that the archive agrees with itself where it repeats itself. Reading needs none of that,
+  // but other readers, such as PyTorch's, rely on some of it.
+  void audit() const;
+
  private:
   struct Entry {
+    std::string folder;  // With its slash.
     std::string name;
     int64_t header;
     int64_t size;
     int64_t stored_size;
     uint32_t crc;
     int method;
+    int flags;
+    int disk;
+    bool is_marked_as_folder;
   };
 
   const Entry* find(std::string_view name) const;
+  void audit_entry(const Entry& entry) const;
+  void audit_end() const;
 
   ByteRange archive_;
+  int64_t directory_offset_;
+  int64_t directory_size_;
   std::vector<Entry> entries_;  // By name.
 };
 

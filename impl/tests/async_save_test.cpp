@@ -130,27 +130,64 @@ TEST_F(Async, SavesThatOverlapInOneFolderCountInTheOrderOfTheirEnds) {
   EXPECT_EQ(disk.image().size(), 3U);
 }
 
-TEST(AbandonedSave, DoesNotWaitForAStuckWriteAndRemovesItsFileLater) {
+TEST_F(Async, AbandoningAFinishedWriteRemovesItsFile) {
+  std::latch synced(1);
+  disk.before = [&](const Call& call) {
+    if (call.name == "sync") synced.count_down();
+  };
+  on_ranks({0}, [&](Group& group) {
+    const auto pending = start(state_from(1, group), group);
+    synced.wait();
+  });
+  EXPECT_TRUE(disk.image().empty());
+}
+
+// A disk whose first write does not return until the test frees it.
+class StuckWrite : public testing::Test {
+ protected:
   struct Stage {
     SimulatedDisk disk;
     std::latch stuck{1};
     std::latch freed{1};
-    std::latch removing{1};
+    std::atomic<bool> is_removing = false;
   };
-  static auto* stage = new Stage;  // The save's thread may outlast the test.
-  stage->disk.before = [](const Call& call) {
-    if (call.name == "remove" && call.path.ends_with(".distcp")) stage->removing.count_down();
-    if (call.name != "append") return;
-    stage->stuck.count_down();
-    stage->freed.wait();
-  };
-  on_ranks({0}, [](Group& group) {
-    const auto pending = detail::save_async_to(Dict{{"n", 1}}, {stage->disk, "/run"}, group, {});
+
+  std::unique_ptr<AsyncSave> start(const Group& group) {
+    stage->disk.before = [stage = stage](const Call& call) {
+      if (call.name == "remove" && stage->freed.try_wait()) {
+        stage->is_removing = true;
+        stage->is_removing.notify_all();
+      }
+      if (call.name != "append") return;
+      stage->stuck.count_down();
+      stage->freed.wait();
+    };
+    auto pending = detail::save_async_to(Dict{{"n", 1}}, {stage->disk, "/run"}, group, {});
     stage->stuck.wait();
-  });
-  stage->freed.count_down();
-  stage->removing.wait();
-  EXPECT_FALSE(stage->disk.image().contains("/run/.metadata"));
+    return pending;
+  }
+
+  void expect_cleanup_once_freed() {
+    stage->freed.count_down();
+    stage->is_removing.wait(false);
+    EXPECT_FALSE(stage->disk.image().contains("/run/.metadata"));
+  }
+
+  // The hook keeps it for good, since the save's thread may outlast the test.
+  std::shared_ptr<Stage> stage = std::make_shared<Stage>();
+};
+
+TEST_F(StuckWrite, DoesNotHoldUpTheHandlesDestruction) {
+  on_ranks({0}, [&](Group& group) { start(group); });
+  expect_cleanup_once_freed();
+}
+
+TEST_F(StuckWrite, IsATimeoutFromWait) {
+  const ScratchFolder scratch;
+  const Group group =
+      Group::gloo(scratch / "meeting", 0, {.ranks = {0}, .timeout = std::chrono::seconds(1)});
+  EXPECT_TRUE(fails(ErrorKind::timeout, "has made no progress", [&] { start(group)->wait(); }));
+  expect_cleanup_once_freed();
 }
 
 }  // namespace

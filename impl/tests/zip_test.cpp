@@ -53,6 +53,23 @@ TEST_P(Zip, NoFlippedBitChangesWhatIsRead) {
   }
 }
 
+TEST_P(Zip, AnAuditFindsDamageThatReadingDoesNotMind) {
+  const std::string intact = archive(GetParam());
+  EXPECT_EQ(outcome_of([&] { ZipReader(ByteRange(intact)).audit(); }), "no error");
+  const std::pair<size_t, std::string> places[] = {
+      {intact.find("data/0"), "header of data/0"},
+      {intact.find(kPayload) + kPayload.size() + 4, "descriptor of data/0"},
+      {intact.rfind("archive/empty"), "directory entry of empty"},
+      {intact.size() - 12, "zip end"}};
+  for (const auto& [position, message] : places) {
+    std::string bytes = intact;
+    bytes[position] ^= 1;
+    const ZipReader zip{ByteRange(bytes)};
+    EXPECT_EQ(zip.read("data/0", 100), kPayload);
+    EXPECT_TRUE(fails(ErrorKind::corrupt, message, [&] { zip.audit(); }));
+  }
+}
+
 TEST_P(Zip, ChecksThePartsThatWereNotAskedFor) {
   std::string bytes = archive(GetParam());
   const auto read_middle = [&] {

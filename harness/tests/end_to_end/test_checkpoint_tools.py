@@ -87,7 +87,8 @@ class Samples(ToolTest):
         self.assertEqual(here.returncode, 0, here.stdout)
 
     def test_verify_says_where_there_is_no_checksum(self):
-        self.expect(0, "intact: 2 items", "verify", NEWEST / "tied/checkpoint")
+        self.assertNotIn("checksum", self.expect(0, "intact: ", "verify", DATA / "format-1"))
+        self.expect(0, ["intact: 2", "index has no checksum"], "verify", NEWEST / "tied/checkpoint")
         for case in ("no_crc", "hf_single", "safetensors_format"):
             self.expect(0, "records without a checksum", "verify", NEWEST / case / "checkpoint")
 
