@@ -8,6 +8,8 @@
 namespace shardproof::detail {
 
 DeviceId to_id(at::Device device);
+
+// A GPU without an index becomes the thread's current one.
 at::Device to_device(DeviceId id);
 
 // Null for a type that the library does not know, such as a quantised one.

@@ -4,6 +4,7 @@
 #include <ATen/EmptyTensor.h>
 #include <ATen/ops/empty.h>
 #include <ATen/ops/from_blob.h>
+#include <c10/core/impl/VirtualGuardImpl.h>
 #include <sys/mman.h>
 
 #include <algorithm>
@@ -78,7 +79,9 @@ DeviceId to_id(at::Device device) {
 }
 
 at::Device to_device(DeviceId id) {
-  return {static_cast<at::DeviceType>(id.type), id.index};
+  const at::Device device(static_cast<at::DeviceType>(id.type), id.index);
+  if (device.has_index() || id.is_host() || id.is_meta()) return device;
+  return c10::impl::VirtualGuardImpl(device.type()).getDevice();
 }
 
 Dtype to_dtype(at::ScalarType type) {

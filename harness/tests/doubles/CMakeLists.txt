@@ -28,6 +28,9 @@ foreach(backend nccl gloo)
                      --device cuda --backend ${backend} --no-skips)
     set_tests_properties("doubles/${backend}/${topic}" PROPERTIES LABELS doubles)
   endforeach()
+  add_test(NAME "doubles/${backend}/explore"
+           COMMAND "${bin}/shardproof" explore --cases 100 --seed 7 --device cuda --backend ${backend})
+  set_tests_properties("doubles/${backend}/explore" PROPERTIES LABELS doubles)
 endforeach()
 
 foreach(name PlantedBugs Ranks)
