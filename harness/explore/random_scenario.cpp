@@ -157,7 +157,7 @@ std::optional<TomlValue> attempt(Dice& dice, const std::string& name, const Sett
 }  // namespace
 
 TomlValue random_scenario(const std::string& name, uint64_t number, const Settings& settings) {
-  Dice dice(mix(settings.seed, std::to_string(number)));
+  Dice dice(mix(mix(settings.seed), std::to_string(number)));
   while (true) {
     if (auto document = attempt(dice, name, settings)) return std::move(*document);
   }

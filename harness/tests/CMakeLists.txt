@@ -1,4 +1,4 @@
-add_executable(harness_tests unit/model_test.cpp unit/scenario_errors_test.cpp)
+add_executable(harness_tests unit/explore_test.cpp unit/model_test.cpp unit/scenario_errors_test.cpp)
 target_link_libraries(harness_tests PRIVATE shardproof_harness GTest::gmock_main)
 gtest_discover_tests(harness_tests DISCOVERY_MODE PRE_TEST PROPERTIES LABELS unit)
 
