@@ -30,6 +30,7 @@ add_library(shardproof_core STATIC
   layout/view.cpp
   state/error.cpp
   state/fill_plan.cpp
+  state/huge_pages.cpp
   state/manifest.cpp
   state/match.cpp
   state/merge.cpp

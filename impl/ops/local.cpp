@@ -15,7 +15,7 @@ State local_part(State leaf, const TensorSpec& spec) {
   if (!sharded) return leaf;
   if (sharded->shards.empty()) {
     Shape size = spec.shape;
-    if (size.empty()) size.emplace_back();
+    if (size.empty()) size.push_back(0);
     size[0] = 0;
     return Tensor(new_tensor(size, spec.dtype, spec.device));
   }

@@ -4,8 +4,8 @@
 #include <ATen/EmptyTensor.h>
 #include <ATen/ops/empty.h>
 #include <ATen/ops/from_blob.h>
+#include <c10/core/CPUAllocator.h>
 #include <c10/core/impl/VirtualGuardImpl.h>
-#include <sys/mman.h>
 
 #include <algorithm>
 #include <array>
@@ -16,6 +16,7 @@
 #include "device/host_copies.h"
 #include "shardproof/error.h"
 #include "state/aten_bridge.h"
+#include "state/huge_pages.h"
 
 namespace shardproof::detail {
 namespace {
@@ -41,14 +42,15 @@ const std::array<Dtype, kScalarTypes>& dtypes_by_scalar_type() {
   return table;
 }
 
-// The first touch of ordinary pages costs more than the copy that fills them.
-void advise_huge_pages([[maybe_unused]] std::byte* data, [[maybe_unused]] size_t bytes) {
-#ifdef MADV_HUGEPAGE
-  constexpr size_t kHugePage = 2 << 20;
-  const size_t skipped = -reinterpret_cast<uintptr_t>(data) % kHugePage;
-  if (bytes < skipped + kHugePage) return;
-  madvise(data + skipped, (bytes - skipped) / kHugePage * kHugePage, MADV_HUGEPAGE);
-#endif
+at::Tensor tensor_on(std::unique_ptr<HugePages> pages, const Shape& size, at::ScalarType type) {
+  void* const data = pages->data();
+  const size_t bytes = pages->bytes();
+  c10::DataPtr owner(data, pages.release(), [](void* own) { delete static_cast<HugePages*>(own); }, at::kCPU);
+  at::Tensor tensor(at::detail::empty_cpu({0}, type));
+  tensor.unsafeGetTensorImpl()->set_storage_keep_dtype(c10::Storage(
+      c10::Storage::use_byte_size_t(), bytes, std::move(owner), c10::GetCPUAllocator(), true));
+  tensor.unsafeGetTensorImpl()->set_sizes_contiguous(size);
+  return tensor;
 }
 
 // The stored bytes as elements of a dtype that is no larger, along one more dimension if smaller.
@@ -99,15 +101,15 @@ at::ScalarType to_scalar_type(Dtype dtype) {
 at::Tensor new_tensor(const Shape& size, Dtype dtype, DeviceId device) {
   const at::ScalarType type = to_scalar_type(dtype);
   if (!device.is_host()) return at::empty(size, at::TensorOptions(to_device(device)).dtype(type));
-  at::Tensor tensor(at::detail::empty_cpu(size, type));
-  advise_huge_pages(static_cast<std::byte*>(tensor.data_ptr()), tensor.nbytes());
-  return tensor;
+  const int64_t bytes = checked_bytes(size, dtype->size).value_or(0);
+  if (auto pages = HugePages::map(bytes)) return tensor_on(std::move(pages), size, type);
+  return at::Tensor(at::detail::empty_cpu(size, type));
 }
 
 View view_of(const at::Tensor& tensor) {
   return {tensor.is_meta() ? nullptr : static_cast<std::byte*>(tensor.data_ptr()),
-          tensor.sizes().vec(),
-          tensor.strides().vec(),
+          {tensor.sizes().begin(), tensor.sizes().end()},
+          {tensor.strides().begin(), tensor.strides().end()},
           to_dtype(tensor.scalar_type()),
           to_id(tensor.device()),
           tensor.is_conj(),

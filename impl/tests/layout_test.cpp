@@ -128,7 +128,7 @@ TEST(Cover, AgreesWithCountingElements) {
     std::vector<Box> boxes = random.tiling(shape, random.between(0, 30));
     Box& changed = boxes[random.between(0, std::ssize(boxes) - 1)];
     if (seed % 4 == 1) changed = random.box_in(shape);
-    if (seed % 4 == 2) changed.offset.assign(shape.size(), 0);  // Keeps the total volume.
+    if (seed % 4 == 2) changed.offset = Shape(shape.size());  // Keeps the total volume.
     if (seed % 4 == 3) boxes.insert(boxes.begin(), random.box_in(shape));
 
     std::vector<const Box*> pointers;

@@ -34,7 +34,7 @@ State build_tensor(const Json& json, const std::vector<at::Tensor>& buffers) {
   const std::string kind = json.at("kind");
   const auto shape = json.at("shape").get<Shape>();
   const at::ScalarType dtype = dtype_named(json.at("dtype"));
-  std::vector<std::pair<Shape, at::Tensor>> locals;
+  std::vector<std::pair<shardproof::Shape, at::Tensor>> locals;
   for (const Json& local : json.at("locals")) {
     const Shape sizes = kind == "flat" ? Shape{json.at("padded_length").get<int64_t>()}
                                        : local.at("shape").get<Shape>();
@@ -50,8 +50,8 @@ State build_tensor(const Json& json, const std::vector<at::Tensor>& buffers) {
                                           json.at("coordinate").get<Shape>()};
   if (kind == "flat") {
     return ShardedTensor::flat(locals.at(0).second, shape.at(0),
-                               static_cast<int>(position.coordinate.at(0)),
-                               static_cast<int>(position.mesh.at(0)));
+                               static_cast<int>(position.coordinate[0]),
+                               static_cast<int>(position.mesh[0]));
   }
   std::vector<shardproof::Placement> placements;
   for (const Json& item : json.at("placements")) placements.push_back(parse_placement(item));

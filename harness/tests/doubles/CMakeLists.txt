@@ -33,7 +33,7 @@ foreach(backend nccl gloo)
   set_tests_properties("doubles/${backend}/explore" PROPERTIES LABELS doubles)
 endforeach()
 
-foreach(name PlantedBugs Ranks)
+foreach(name Bench PlantedBugs Ranks)
   add_test(NAME "doubles/${name}"
            COMMAND sh -c "exec \"\${SHARDPROOF_TEST_PYTHON:-python3}\" -B -m unittest -v test_doubles.${name}"
            WORKING_DIRECTORY "${CMAKE_CURRENT_SOURCE_DIR}")

@@ -74,6 +74,24 @@ class PlantedBugs(CommandTest):
         self.check("consolidates_on_the_gpu", "wrong", "rank 1 .*MiB", "zero_consolidate")
 
 
+class Bench(CommandTest):
+    def test_the_gpu_benchmark_runs_in_miniature_and_is_marked(self):
+        text = (SCENARIOS / "bench/gpu/decoder.toml").read_text()
+        for size, small in {"4096": "64", "32000": "128", "11008": "96"}.items():
+            text = text.replace(size, small)
+        arguments = [self.write(text), *ON_GPUS, "--filter", "*=1]", "--repetitions", 1]
+        run = self.run_cases(*arguments, command="bench")
+        figures = {figure["name"]: figure for figure in run.cases[0]["measurements"]}
+        self.assertEqual(len(figures), 9, run.output)
+        self.assertTrue(all(each["stand_in"] and each["floor_seconds"] for each in figures.values()))
+        gathered = figures["gather_all"]
+        self.assertGreaterEqual(gathered["extra_device_bytes"], gathered["bytes"])
+        self.assertLess(figures["gather_one"]["extra_device_bytes"], gathered["bytes"])
+        copies = run.document["environment"]["device_copy_floors"]
+        self.assertEqual(set(copies), {"device_to_host", "host_to_device", "device_to_device"})
+        self.assertIn("timings of a stand-in device", run.output)
+
+
 class Ranks(CommandTest):
     def run_with_gpus(self, count, *arguments):
         with mock.patch.dict(os.environ, STAND_IN_GPUS=str(count)):

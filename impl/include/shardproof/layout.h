@@ -5,9 +5,9 @@
 #include <variant>
 #include <vector>
 
-namespace shardproof {
+#include "shardproof/shape.h"
 
-using Shape = std::vector<int64_t>;
+namespace shardproof {
 
 // A block of a global tensor, in elements.
 struct Box {
