@@ -74,7 +74,7 @@ void expect_items(const State& state, const json& items) {
     if (item["kind"] == "tensor") {
       const at::Tensor tensor = data_of(*node);
       EXPECT_EQ(detail::to_dtype(tensor.scalar_type())->name, item["dtype"].get<std::string>());
-      EXPECT_EQ(tensor.sizes().vec(), item["shape"].get<Shape>());
+      EXPECT_EQ(tensor.sizes().vec(), item["shape"].get<std::vector<int64_t>>());
       EXPECT_EQ(sha256(tensor), item["sha256"].get<std::string>());
     } else if (const auto* opaque = node->get_if<Opaque>()) {
       EXPECT_EQ(opaque->type, item["type"].get<std::string>());
@@ -160,7 +160,7 @@ TEST(ForeignKeys, EqualCopiesMayFillATiedTemplate) {
   const fs::path fixture = kTests / "data/torch-2.14.1/tied";
   const json items = json::parse(read_file(fixture / "expected.json"))["items"];
   on_ranks({0, 1}, [&](Group& group) {
-    const State one = cut(blank(items.front()["shape"].get<Shape>()), 0, group);
+    const State one = cut(blank(items.front()["shape"].get<std::vector<int64_t>>()), 0, group);
     Dict keys;
     for (const auto& [key, item] : items.items()) keys.emplace_back(key, one);
     ASSERT_EQ(keys.size(), 2U);
