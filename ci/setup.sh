@@ -93,8 +93,35 @@ pytorch_python() {
   echo "$folder/bin/python"
 }
 
+# python_with LIST...: prints an interpreter that has the packages of those lists in ci/env.
+python_with() {
+  local name list folder
+  mapfile -t list < <(for name; do packages "$name"; done)
+  name=${*: -1}
+  if [[ $route == conda ]]; then
+    folder=$(environment "$name" install_conda python=3.13 "${list[@]}") || exit
+  else
+    folder=$(environment "$name" install_venv "${list[@]}") || exit
+  fi
+  echo "$folder/bin/python"
+}
+
+# Chooses the interpreter for `shardproof report`, unless the user has.
+use_reports_python() {
+  [[ ${SHARDPROOF_REPORTS_PYTHON:-} ]] || SHARDPROOF_REPORTS_PYTHON=$(python_with reports) || exit
+  export SHARDPROOF_REPORTS_PYTHON
+}
+
+apt_install() {
+  local sudo=()
+  ((EUID == 0)) || sudo=(sudo)
+  say "installing system packages: $*"
+  { "${sudo[@]}" apt-get update && "${sudo[@]}" apt-get install --yes "$@"; } >&2 ||
+    die "could not install them; as root, run: apt-get install $*"
+}
+
 install_system_packages() {
-  local package missing=() sudo=()
+  local package missing=()
   if ! have dpkg-query; then
     say "using this system's compiler and libraries; ci/env/debian.txt lists what is needed"
     return
@@ -104,11 +131,7 @@ install_system_packages() {
       missing+=("$package")
   done
   python3 -c 'import ensurepip' 2>/dev/null || missing+=(python3-venv)
-  ((${#missing[@]})) || return 0
-  ((EUID == 0)) || sudo=(sudo)
-  say "installing system packages: ${missing[*]}"
-  { "${sudo[@]}" apt-get update && "${sudo[@]}" apt-get install --yes "${missing[@]}"; } >&2 ||
-    die "could not install them; as root, run: apt-get install ${missing[*]}"
+  ((${#missing[@]} == 0)) || apt_install "${missing[@]}"
 }
 
 # Sets `tools` (a PATH with the compiler, CMake and Ninja first) and `prefix` (where LibTorch is).
@@ -149,6 +172,7 @@ configure() {
     stamp+=" $libtorch"
   fi
   [[ $(cat "$build/.configured" 2>/dev/null) == "$stamp" ]] && return
+  options+=(-DSHARDPROOF_REFERENCE=ON)
   [[ $route == conda ]] && options+=(-DCMAKE_CXX_COMPILER="$prefix/bin/g++")
   with_tools have ccache && options+=(-DCMAKE_CXX_COMPILER_LAUNCHER=ccache)
   say "configuring $build"
@@ -168,4 +192,11 @@ build_targets() {
     say "building in $build"
     with_tools ninja -C "$build" -j "$jobs" "$@" >&2
   ) 9>"$build/.lock" || die "the build failed; see the output above"
+}
+
+# Sets `binary` to SHARDPROOF_BINARY, or else builds one.
+use_binary() {
+  # shellcheck disable=SC2034 # The calling script uses it.
+  binary=${SHARDPROOF_BINARY:-$build/bin/shardproof}
+  [[ ${SHARDPROOF_BINARY:-} ]] || build_targets shardproof_programs
 }

@@ -14,8 +14,9 @@ add_library(shardproof_protocol STATIC
   values/node.cpp
   values/shape.cpp
   values/text.cpp)
-target_include_directories(shardproof_protocol PUBLIC "${CMAKE_CURRENT_SOURCE_DIR}")
-target_link_libraries(shardproof_protocol PUBLIC nlohmann_json::nlohmann_json PRIVATE fmt::fmt)
+target_include_directories(shardproof_protocol PUBLIC $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}>)
+target_link_libraries(shardproof_protocol
+  PUBLIC $<BUILD_INTERFACE:nlohmann_json::nlohmann_json> PRIVATE fmt::fmt)
 
 # All of the binary but its command line and the checkpoint tools. It sees neither impl/ nor LibTorch.
 add_library(shardproof_harness STATIC
@@ -58,6 +59,7 @@ add_library(shardproof_harness STATIC
   output/bench_table.cpp
   output/console.cpp
   output/output_file.cpp
+  output/provenance.cpp
   output/results_benchmark.cpp
   output/results_json.cpp
   output/results_junit.cpp
@@ -109,18 +111,20 @@ target_precompile_headers(shardproof_harness PRIVATE
 
 add_subdirectory(checkpoint_tools)
 
+include(BuildName)
 add_executable(shardproof
+  "${build_name_source}"
   cli/bench.cpp
   cli/checkpoint_commands.cpp
   cli/declared_tree.cpp
   cli/explore.cpp
   cli/list.cpp
   cli/main.cpp
+  cli/report_commands.cpp
   cli/run.cpp
   cli/session.cpp)
 target_link_libraries(shardproof PRIVATE shardproof_checkpoint_tools shardproof_harness CLI11::CLI11)
-
-add_subdirectory(ranks/cpp)
+add_executable(shardproof::cli ALIAS shardproof)
 
 # The binary finds what it ships with relative to itself, here as in an installation.
 file(MAKE_DIRECTORY "${PROJECT_BINARY_DIR}/share/shardproof")
@@ -128,10 +132,16 @@ file(CREATE_LINK "${PROJECT_SOURCE_DIR}/scenarios" "${PROJECT_BINARY_DIR}/share/
      SYMBOLIC)
 file(CREATE_LINK "${CMAKE_CURRENT_SOURCE_DIR}/ranks/python"
      "${PROJECT_BINARY_DIR}/share/shardproof/python" SYMBOLIC)
+file(CREATE_LINK "${PROJECT_SOURCE_DIR}/reports" "${PROJECT_BINARY_DIR}/share/shardproof/reports"
+     SYMBOLIC)
 
 # What a run needs, and no test.
 add_custom_target(shardproof_programs)
-add_dependencies(shardproof_programs shardproof shardproof-reference)
+add_dependencies(shardproof_programs shardproof)
+if(SHARDPROOF_HAS_REFERENCE)
+  add_subdirectory(ranks/cpp)
+  add_dependencies(shardproof_programs shardproof-reference)
+endif()
 
 if(SHARDPROOF_BUILD_TESTS)
   add_subdirectory(tests)

@@ -51,24 +51,26 @@ int diff(const CheckpointArguments& arguments) {
 
 void add_checkpoint_commands(CLI::App& app, std::function<int()>& chosen) {
   const auto arguments = std::make_shared<CheckpointArguments>();
-  const auto add = [&](const char* name, const char* purpose, auto* run, const std::string& one) {
+  const auto add = [&](const char* name, const char* purpose, auto* run, const std::string& one,
+                       const std::string& example) {
     CLI::App* command = app.add_subcommand(name, purpose);
     command
         ->add_option("CHECKPOINT", arguments->path,
                      "A checkpoint's folder, its .metadata, or a .safetensors file")
         ->required();
-    command->footer("Exit status: 0 fine; 1 " + one +
-                    "; 2 bad usage or no checkpoint there; 3 the system failed to read it.");
+    command->footer("Examples:\n  shardproof " + example + "\n\nExit status: 0 fine; 1 " + one +
+                    "; 2 bad usage or no checkpoint there;\n3 the system failed to read it.");
     command->callback([&chosen, arguments, run] { chosen = [=] { return run(*arguments); }; });
     return command;
   };
-  CLI::App* listing =
-      add("inspect", "List a checkpoint's keys, dtypes, shapes and chunks", inspect, "damaged");
+  CLI::App* listing = add("inspect", "List a checkpoint's keys, dtypes, shapes and chunks", inspect,
+                          "damaged", "inspect ckpt/ --sha256 --json items.json");
   listing->add_option("--json", arguments->json, "Write the list as JSON")->type_name("FILE");
   listing->add_flag("--sha256", arguments->sha256, "Read each tensor, and give its SHA-256");
-  add("verify", "Check a checkpoint's index, coverage and checksums", verify, "damaged");
+  add("verify", "Check a checkpoint's index, coverage and checksums", verify, "damaged",
+      "verify ckpt/");
   add("diff", "Compare two checkpoints' values, however each was sharded", diff,
-      "different or damaged")
+      "different or damaged", "diff ckpt/ resharded/")
       ->add_option("OTHER", arguments->other, "The one to compare it with")
       ->required();
 }

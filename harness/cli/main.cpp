@@ -4,8 +4,11 @@
 #include <csignal>
 #include <iostream>
 
+#include "cli/build_name.h"
 #include "cli/checkpoint_commands.h"
 #include "cli/commands.h"
+#include "cli/help.h"
+#include "cli/report_commands.h"
 #include "network/admission.h"
 #include "process/child.h"
 #include "supervisor/errors.h"
@@ -14,6 +17,16 @@
 
 namespace harness {
 namespace {
+
+// Later releases of CLI11 would reflow the examples.
+class VerbatimFooter : public CLI::Formatter {
+  std::string make_footer(const CLI::App* /*app*/) const override { return ""; }
+  std::string make_help(const CLI::App* app, std::string name,
+                        CLI::AppFormatMode mode) const override {
+    const std::string page = Formatter::make_help(app, std::move(name), mode);
+    return std::string(trim(page)) + "\n\n" + app->get_footer() + "\n";
+  }
+};
 
 std::string check_seed(const std::string& text) {
   uint64_t seed = 0;
@@ -110,26 +123,30 @@ std::string hint_for_extras(const CLI::App& app) {
   if (extras.empty()) return "see --help";
   std::vector<std::string> choices;
   for (const CLI::Option* option : command.get_options()) choices.push_back(option->get_name());
-  if (&command == &app) choices = {"run", "list", "bench", "explore", "inspect", "verify", "diff"};
+  if (&command == &app) {
+    choices.clear();
+    for (const CLI::App* each : app.get_subcommands({})) choices.push_back(each->get_name());
+  }
   return suggest(extras[0], choices);
 }
 
 int dispatch(int argc, char** argv) {
-  if (argc > 1 && std::string_view(argv[1]) == "warden") {
+  const std::string_view first = argc > 1 ? argv[1] : "";
+  if (first == "report" || first == "compare") run_report_command({argv + 1, argv + argc});
+  if (first == "warden") {
     run_warden(argc == 4 ? join_supervisor(Address::parse(argv[2]), argv[3]) : inherited_socket());
   }
 
   Arguments arguments;
   CLI::App app("Tests distributed state dicts on real processes.", "shardproof");
-  app.set_version_flag("--version", "shardproof " SHARDPROOF_VERSION);
+  app.set_version_flag("--version",
+                       std::string("shardproof " SHARDPROOF_VERSION " (") + build_name() + ")");
   app.require_subcommand(0, 1);
+  app.formatter(std::make_shared<VerbatimFooter>());
   CLI::App& run = *app.add_subcommand("run", "Run scenarios");
   add_selection_options(run, arguments);
   add_value_options(run, arguments);
   add_run_options(run, arguments);
-  run.footer(
-      "Exit status: 0 fine; 1 a case failed; 2 bad usage or a bad scenario; 3 the harness or its "
-      "environment failed; 77 every case was skipped.");
   CLI::App& list = *app.add_subcommand("list", "Validate scenarios and list their cases");
   add_selection_options(list, arguments);
   add_value_options(list, arguments);
@@ -145,6 +162,13 @@ int dispatch(int argc, char** argv) {
   add_run_options(explore, arguments);
   std::function<int()> checkpoint_command;
   add_checkpoint_commands(app, checkpoint_command);
+  app.add_subcommand("report", "Turn results files into a dashboard with a history");
+  app.add_subcommand("compare", "Fail on a new failure, or a regression in time or memory");
+  app.footer(help::kOverview);
+  run.footer(help::kRun);
+  list.footer(help::kList);
+  bench.footer(help::kBench);
+  explore.footer(help::kExplore);
   try {
     app.parse(argc, argv);
   } catch (const CLI::Success& request) {

@@ -7,10 +7,13 @@
 #include <ctime>
 #include <iostream>
 
+#include "cli/build_name.h"
 #include "cli/declared_tree.h"
 #include "network/tcp.h"
+#include "output/provenance.h"
 #include "output/results_files.h"
 #include "supervisor/errors.h"
+#include "supervisor/installation.h"
 #include "supervisor/interrupts.h"
 #include "values/text.h"
 
@@ -99,6 +102,9 @@ RunnerOptions runner_options(const Arguments& arguments) {
   if (arguments.backend == "nccl" && arguments.device != "cuda") {
     throw UsageError("--backend nccl needs --device cuda");
   }
+  if (arguments.subject == "reference" && !has_reference()) {
+    throw UsageError(kNoReference + std::string("; give --subject pytorch, or a Python file"));
+  }
   require_distinct({arguments.json, arguments.junit, arguments.benchmark_json});
   if (arguments.subject == "reference" && arguments.against.empty() &&
       arguments.python != Arguments().python) {
@@ -142,6 +148,8 @@ Session::Session(const Arguments& arguments, RunnerOptions options, size_t cases
                .no_skips = arguments.no_skips,
                .timed = arguments.timed,
                .started = utc_now(),
+               .build = build_name(),
+               .commit = json_ ? tested_commit() : "",
                .selected = cases},
       console_(summary_, arguments.verbose) {}
 

@@ -3,6 +3,7 @@
 #include <nlohmann/json.hpp>
 #include <thread>
 
+#include "output/provenance.h"
 #include "output/results_files.h"
 
 namespace harness {
@@ -25,7 +26,12 @@ Ordered environment(const RunSummary& run) {
                   {"subject", run.subject},
                   {"backend", run.platform.backend},
                   {"device", run.platform.device},
-                  {"seed", run.seed}};
+                  {"seed", run.seed},
+                  {"cpu", cpu_model()},
+                  {"build", run.build},
+                  {"no_skips", run.no_skips}};
+  if (!run.commit.empty()) json["commit"] = run.commit;
+  if (const std::string name = machine_name(); !name.empty()) json["machine_name"] = name;
   if (!run.platform.launcher.command.empty()) json["launcher"] = run.platform.launcher.command;
   if (!run.device_copies.empty()) json["device_copy_floors"] = run.device_copies;
   for (const CaseResult& result : run.cases) {

@@ -12,6 +12,8 @@ struct RunSummary {
   bool no_skips = false;
   bool timed = false;
   std::string started;  // ISO 8601, in UTC.
+  std::string build;
+  std::string commit;  // Of the code under test, if that is known.
   double seconds = 0;
   size_t selected = 0;
   std::vector<CaseResult> cases;

@@ -14,6 +14,13 @@ inline std::filesystem::path reference_program() {
   return own_binary().parent_path() / "shardproof-reference";
 }
 
+inline bool has_reference() {
+  return std::filesystem::exists(reference_program());
+}
+
+inline constexpr const char* kNoReference =
+    "there is no shardproof-reference beside the binary, as after a build without LibTorch";
+
 // `name` is a folder such as "scenarios".
 inline std::filesystem::path bundled(const char* name) {
   return std::filesystem::weakly_canonical(own_binary().parent_path() / "../share/shardproof" /

@@ -6,6 +6,7 @@
 
 #include "supervisor/course_keeper.h"
 #include "supervisor/errors.h"
+#include "supervisor/installation.h"
 #include "supervisor/judgement.h"
 #include "values/text.h"
 
@@ -159,6 +160,7 @@ class Runner::Attempt {
     result_.subject = subject_.name;
     result_.ranks = ranks;
     is_reusable_ = true;
+    if (has(subject_.command, reference_program()) && !has_reference()) return skip(kNoReference);
     const PoolKind kind{subject_, ranks, outline.intercepts_files, options_.timed};
     for (const auto& [unable, reason] : runner_.unable_) {
       if (unable == kind) return skip(reason);

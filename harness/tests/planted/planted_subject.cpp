@@ -36,9 +36,25 @@ std::vector<at::Tensor> plain_tensors(State state) {
   return tensors;
 }
 
+// Makes the call that it lives in take 30% longer.
+class Slowdown {
+ public:
+  explicit Slowdown(bool is_on) : is_on_(is_on) {}
+  Slowdown(const Slowdown&) = delete;
+  Slowdown& operator=(const Slowdown&) = delete;
+  ~Slowdown() {
+    if (is_on_) std::this_thread::sleep_for((std::chrono::steady_clock::now() - start_) * 0.3);
+  }
+
+ private:
+  bool is_on_;
+  std::chrono::steady_clock::time_point start_ = std::chrono::steady_clock::now();
+};
+
 class Planted : public ReferenceSubject {
  public:
   State gather(const State& state, const GatherOptions& options, const Context& context) override {
+    const Slowdown slowdown(is("gather_is_slow"));
     misbehave(context);
     State input = state;
     if (is("gather_does_not_wait")) {
@@ -96,6 +112,7 @@ class Planted : public ReferenceSubject {
   }
 
   State recv(int src, const RecvOptions& options, const Context& context) override {
+    const Slowdown slowdown(is("send_is_slow"));
     if (is("recv_reuses_template")) {
       State shared = *options.like;
       ReferenceSubject::recv_into(shared, src, {}, context);
@@ -106,6 +123,7 @@ class Planted : public ReferenceSubject {
 
   void recv_into(State& destination, int src, const FillOptions& options,
                  const Context& context) override {
+    const Slowdown slowdown(is("send_is_slow"));
     if (is("recv_replaces_tensors")) {
       destination = ReferenceSubject::recv(src, {.like = &destination}, context);
       return;
@@ -129,12 +147,14 @@ class Planted : public ReferenceSubject {
 
   State broadcast(const State& state, int src, const MapLocation& map_location,
                   const Context& context) override {
+    const Slowdown slowdown(is("broadcast_is_slow"));
     return ReferenceSubject::broadcast(
         state, src, is("map_location_ignored") ? MapLocation() : map_location, context);
   }
 
   void save(const State& state, const Path& folder, const SaveOptions& options,
             const Context& context) override {
+    const Slowdown slowdown(is("save_is_slow"));
     if (is("save_does_nothing")) return;
     if (is("save_needs_a_new_folder") && std::filesystem::exists(folder)) std::raise(SIGSEGV);
     ReferenceSubject::save(state, folder,
@@ -144,6 +164,7 @@ class Planted : public ReferenceSubject {
 
   void load_into(State& destination, const Path& folder, const LoadOptions& options,
                  const Context& context) override {
+    const Slowdown slowdown(is("load_is_slow"));
     State loaded = destination;
     ReferenceSubject::load_into(loaded, folder, options, context);
     if (is("values_not_loaded")) return;

@@ -1,0 +1,33 @@
+// The ends of the --help pages. A test runs each example.
+#pragma once
+
+namespace harness::help {
+
+inline constexpr const char* kOverview = R"(Examples:
+  shardproof run
+  shardproof run mine/ --subject pytorch --json results.json
+  shardproof report results.json --out site
+
+Each command has a --help of its own.)";
+
+inline constexpr const char* kRun = R"(Examples:
+  shardproof run --filter 'core/*'
+  shardproof run mine/ --subject pytorch --python python3
+  shardproof run mine/ --subject mine.py --junit results.xml
+
+Exit status: 0 fine; 1 a case failed; 2 bad usage or a bad scenario;
+3 the harness or its environment failed; 77 every case was skipped.)";
+
+inline constexpr const char* kList = R"(Examples:
+  shardproof list mine/
+  shardproof list -v --filter 'checkpoint/*')";
+
+inline constexpr const char* kBench = R"(Examples:
+  shardproof bench --against pytorch
+  shardproof bench --repetitions 15 --json new.json)";
+
+inline constexpr const char* kExplore = R"(Examples:
+  shardproof explore --cases 50 --seed 3
+  shardproof explore --failures 5 --out found/)";
+
+}  // namespace harness::help

@@ -1,0 +1,8 @@
+"""What the binary runs for `shardproof report` and `shardproof compare`."""
+
+import sys
+
+from shardproof_reports.cli import main
+
+if __name__ == "__main__":
+    sys.exit(main(sys.argv[1:]))

@@ -1,0 +1,1 @@
+"""The static site: one module prepares each page, and `site` writes them."""

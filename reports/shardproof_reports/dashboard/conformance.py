@@ -1,0 +1,107 @@
+"""The conformance page: how each scenario fares on each subject."""
+
+from __future__ import annotations
+
+import hashlib
+import re
+from collections import Counter
+from dataclasses import dataclass, field
+
+from ..results import VERDICTS, Case, Run
+
+# From worst to best, with their words.
+OUTCOMES = {
+    "failed": "failure",
+    "bug": "known bug",
+    "documented": "documented",
+    "skip": "skipped",
+    "pass": "pass",
+}
+
+
+def outcome_of(case: Case, run: Run) -> str:
+    if run.fails(case):
+        return "failed"
+    if case.verdict == "known":
+        return "documented" if case.by_design else "bug"
+    return case.verdict
+
+
+@dataclass
+class Column:
+    """A subject, in one version, on one backend and device."""
+
+    label: str
+    platform: str
+    cases: dict[str, tuple[Case, str]] = field(default_factory=dict)  # With their outcomes.
+
+    @property
+    def totals(self) -> list[tuple[str, int]]:
+        counts = Counter(outcome for _, outcome in self.cases.values())
+        return [(outcome, counts[outcome]) for outcome in reversed(OUTCOMES) if counts[outcome]]
+
+
+@dataclass
+class Cell:
+    column: Column
+    scenario: str
+    cases: list[tuple[Case, str]]  # The worst first.
+
+    @property
+    def anchor(self) -> str:
+        """The same in every report, so that a link to a cell lasts."""
+        identity = repr((self.column.label, self.column.platform, self.scenario))
+        return "cell-" + hashlib.sha256(identity.encode()).hexdigest()[:12]
+
+    @property
+    def outcome(self) -> str:
+        return self.cases[0][1]
+
+    @property
+    def share(self) -> str:
+        alike = sum(outcome == self.outcome for _, outcome in self.cases)
+        return f"{alike}/{len(self.cases)}" if alike < len(self.cases) else ""
+
+
+@dataclass
+class Row:
+    scenario: str
+    description: str
+    cells: list[Cell | None]
+
+    @property
+    def is_all_pass(self) -> bool:
+        return all(cell is None or cell.outcome in ("pass", "skip") for cell in self.cells)
+
+
+def _natural(column: Column) -> tuple[bool, list[str], str]:
+    words = [word.zfill(8) if word.isdigit() else word for word in re.split(r"(\d+)", column.label)]
+    return column.label != "reference", words, column.platform
+
+
+def columns_of(runs: list[Run]) -> list[Column]:
+    """Of a case that several runs have, the last counts."""
+    columns: dict[tuple[str, str], Column] = {}
+    for run in runs:
+        key = (run.label, run.machine.platform)
+        cases = columns.setdefault(key, Column(*key)).cases
+        cases.update({case.name: (case, outcome_of(case, run)) for case in run.cases})
+    return sorted((column for column in columns.values() if column.cases), key=_natural)
+
+
+def _severity(judged: tuple[Case, str]) -> tuple[int, int]:
+    return list(OUTCOMES).index(judged[1]), VERDICTS.index(judged[0].verdict)
+
+
+def topics_of(columns: list[Column]) -> dict[str, list[Row]]:
+    rows: dict[str, Row] = {}
+    for place, column in enumerate(columns):
+        for judged in sorted(column.cases.values(), key=_severity):
+            name, description = judged[0].scenario, judged[0].description
+            row = rows.setdefault(name, Row(name, description, [None] * len(columns)))
+            cell = row.cells[place] = row.cells[place] or Cell(column, name, [])
+            cell.cases.append(judged)
+    topics: dict[str, list[Row]] = {}
+    for name in sorted(rows):
+        topics.setdefault(name.partition("/")[0], []).append(rows[name])
+    return topics

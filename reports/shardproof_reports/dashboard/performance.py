@@ -1,0 +1,71 @@
+"""The performance page: the latest figures of each benchmark, by machine and scenario."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+
+from ..machine import Machine
+from ..results import Case, Measurement, Peer, Run
+
+
+@dataclass
+class Benchmark:
+    """One case, on every subject that has figures for it."""
+
+    case: Case
+    steps: dict[str, dict[str, Measurement]] = field(default_factory=dict)  # By name and subject.
+    missing: list[Peer] = field(default_factory=list)
+
+    @property
+    def subjects(self) -> list[str]:
+        return list({label: None for step in self.steps.values() for label in step})
+
+
+@dataclass
+class Scenario:
+    name: str
+    machine: Machine
+    benchmarks: dict[str, Benchmark] = field(default_factory=dict)
+
+    @property
+    def description(self) -> str:
+        return next(iter(self.benchmarks.values())).case.description
+
+    @property
+    def subjects(self) -> list[str]:
+        return list({label: None for each in self.benchmarks.values() for label in each.subjects})
+
+
+def _add(benchmark: Benchmark, case: Case, run: Run) -> None:
+    """A subject's figures give way to a later run's, even if that run got none."""
+    labels = {case.subject: run.label}
+    if case.peer:
+        labels.setdefault(case.peer.subject, case.peer.label)
+        benchmark.missing = [case.peer] if case.peer.verdict != "pass" else []
+    for step in benchmark.steps.values():
+        for label in labels.values():
+            step.pop(label, None)
+    for each in case.measurements:
+        label = labels.get(each.subject, each.subject)
+        benchmark.steps.setdefault(each.name, {}).setdefault(label, each)
+    benchmark.steps = {
+        name: dict(sorted(step.items(), key=lambda entry: entry[0] != "reference"))
+        for name, step in benchmark.steps.items()
+        if step
+    }
+
+
+def scenarios_of(runs: list[Run]) -> list[Scenario]:
+    found: dict[tuple[Machine, str], Scenario] = {}
+    for run in runs:
+        for case in run.cases:
+            key = (run.machine, case.scenario)
+            if case.measurements or (key in found and run.fails(case)):
+                benchmarks = found.setdefault(key, Scenario(case.scenario, run.machine)).benchmarks
+                _add(benchmarks.setdefault(case.name, Benchmark(case)), case, run)
+    for scenario in found.values():
+        scenario.benchmarks = {name: b for name, b in scenario.benchmarks.items() if b.steps}
+    return sorted(
+        (scenario for scenario in found.values() if scenario.benchmarks),
+        key=lambda scenario: (str(scenario.machine), len(scenario.benchmarks) > 1, scenario.name),
+    )

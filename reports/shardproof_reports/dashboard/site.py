@@ -1,0 +1,85 @@
+"""Renders the pages, and puts beside them all that they load."""
+
+from __future__ import annotations
+
+import re
+from pathlib import Path
+
+import jinja2
+from plotly.offline import get_plotlyjs
+
+from .. import files, units
+from ..errors import BadInput
+from ..gate import Tolerances
+from ..results import Run
+from ..summary import printable
+from . import conformance, performance, performance_charts, trends
+from .charts import Palette
+
+HERE = Path(__file__).parent
+PAGES = {
+    "index.html": "Overview",
+    "conformance.html": "Conformance",
+    "performance.html": "Performance",
+    "history.html": "History",
+}
+STATIC = ("shardproof.css", "shardproof.js")
+PLOTLY = "shardproof-plotly.js"
+MARK = '<meta name="generator" content="shardproof">'
+
+
+def files_in(out: Path) -> list[Path]:
+    return [out / name for name in (*PAGES, *STATIC, PLOTLY)]
+
+
+def check_folder(out: Path) -> None:
+    """Refuses to replace a page that something else has written."""
+    if out.exists() and not out.is_dir():
+        raise BadInput(f"cannot write the site to {out}: it is not a folder")
+    for page in (out / name for name in PAGES):
+        if page.exists() and not (page.is_file() and MARK.encode() in page.read_bytes()):
+            raise BadInput(
+                f"{page} is not shardproof's, and would be replaced; choose another --out"
+            )
+
+
+def _templates() -> jinja2.Environment:
+    templates = jinja2.Environment(
+        loader=jinja2.FileSystemLoader(HERE / "templates"),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    templates.filters.update(
+        bytes=units.show_bytes, seconds=units.show_seconds, figure=units.figure, plural=units.plural
+    )
+    templates.tests["web_address"] = re.compile(r"https?://\S+").fullmatch
+    templates.globals.update(
+        pages=PAGES,
+        mark=MARK,
+        words=conformance.OUTCOMES,
+        palette=Palette(),
+        draw=performance_charts,
+        over_commits=trends.over_commits,
+    )
+    return templates
+
+
+def write(out: Path, runs: list[Run], past: list[Run], tolerances: Tolerances) -> None:
+    """`runs` are shown in full, and `past` on the history page. Both are oldest first."""
+    columns = conformance.columns_of(runs)
+    content = {
+        "runs": runs,
+        "columns": columns,
+        "topics": conformance.topics_of(columns),
+        "scenarios": performance.scenarios_of(runs),
+        "trends": trends.trends_of(past, tolerances),
+    }
+    templates = _templates()
+    texts = {PLOTLY: get_plotlyjs()}
+    texts.update({name: (HERE / "static" / name).read_text(encoding="utf-8") for name in STATIC})
+    for page in PAGES:
+        texts[page] = printable(templates.get_template(page).render(content, page=page))
+    for name, text in texts.items():
+        files.replace(out / name, text)

@@ -1,0 +1,191 @@
+"""A results file as typed values. docs/running.md and docs/benchmarks.md describe the format."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from pathlib import PurePosixPath
+from statistics import median
+
+from .errors import BadInput
+from .fields import Fields
+from .machine import Machine, parse_machine
+
+FORMAT = 1
+FAILURES = ("crash", "hang", "error", "wrong", "fixed")
+VERDICTS = (*FAILURES, "known", "skip", "pass")
+
+
+@dataclass(frozen=True)
+class Measurement:
+    name: str
+    subject: str
+    bytes: int
+    ranks: int
+    cache: str
+    seconds: list[float]
+    floor_samples: list[float]  # Empty if the step has no floor.
+    host_bytes: int
+    host_bytes_by_rank: list[int]
+    device_bytes: int
+    device_bytes_by_rank: list[int]
+
+    @property
+    def median(self) -> float:
+        return median(self.seconds)
+
+    @property
+    def floor(self) -> float | None:
+        return median(self.floor_samples) if self.floor_samples else None
+
+    @property
+    def spread(self) -> float:
+        return (max(self.seconds) - min(self.seconds)) / self.median
+
+
+@dataclass(frozen=True)
+class Peer:
+    """How the subject of `bench --against` fared."""
+
+    subject: str
+    label: str
+    verdict: str
+    message: str
+
+
+@dataclass(frozen=True)
+class Case:
+    name: str
+    file: str
+    subject: str
+    verdict: str
+    message: str
+    description: str
+    source: str
+    rerun: str
+    known_reason: str
+    by_design: bool
+    measurements: list[Measurement]
+    peer: Peer | None
+
+    @property
+    def scenario(self) -> str:
+        """The name without its matrix values. A file's own name may have brackets too."""
+        folder, _, rest = self.name.partition("/")
+        stem = PurePosixPath(self.file).stem
+        if stem and (rest == stem or rest.startswith(stem + "[")):
+            return f"{folder}/{stem}"
+        return self.name.partition("[")[0]
+
+
+@dataclass(frozen=True)
+class Run:
+    subject: str
+    torch: str
+    started: str
+    commit: str
+    no_skips: bool
+    aborted: str
+    machine: Machine
+    cases: list[Case]
+
+    @property
+    def label(self) -> str:
+        return subject_label(self.subject, self.torch)
+
+    def fails(self, case: Case) -> bool:
+        return case.verdict in FAILURES or (self.no_skips and case.verdict == "skip")
+
+    def benchmarks(self) -> dict[tuple[str, str], Measurement]:
+        """By case and step, without those of the subject that it was run against."""
+        found: dict[tuple[str, str], Measurement] = {}
+        for case in self.cases:
+            peer = case.peer.subject if case.peer else None
+            for each in case.measurements:
+                if each.subject == case.subject or each.subject != peer:
+                    found.setdefault((case.name, each.name), each)
+        return found
+
+
+def subject_label(subject: str, torch: str) -> str:
+    if not torch or subject == "reference":
+        return subject
+    release = torch.partition(".post")[0]  # conda-forge's build number.
+    return f"{subject} {release}" if subject == "pytorch" else f"{subject} on {release}"
+
+
+def _measurement(fields: Fields) -> Measurement:
+    seconds = [sample.duration() for sample in fields["seconds"].items()]
+    if not seconds:
+        fields["seconds"].fail("at least one sample")
+    floors = [sample.duration() for sample in fields["floor_samples"].items(optional=True)]
+    if not floors and fields["floor_seconds"].raw:
+        floors = [fields["floor_seconds"].duration()]
+
+    def by_rank(key: str) -> list[int]:
+        return [peak.count() for peak in fields[key].items(optional=True)]
+
+    return Measurement(
+        name=fields["name"].text(),
+        subject=fields["subject"].text(),
+        bytes=fields["bytes"].count(),
+        ranks=fields["ranks"].count(0),
+        cache=fields["cache"].text(""),
+        seconds=seconds,
+        floor_samples=floors,
+        host_bytes=fields["extra_host_bytes"].count(0),
+        host_bytes_by_rank=by_rank("extra_host_bytes_by_rank"),
+        device_bytes=fields["extra_device_bytes"].count(0),
+        device_bytes_by_rank=by_rank("extra_device_bytes_by_rank"),
+    )
+
+
+def _peer(fields: Fields) -> Peer:
+    subject, versions = fields["subject"].text(), fields["versions"]
+    torch = "" if versions.is_absent else versions["torch"].text("")
+    return Peer(
+        subject, subject_label(subject, torch), fields["verdict"].text(), fields["message"].text("")
+    )
+
+
+def _case(fields: Fields) -> Case:
+    if fields["verdict"].text() not in VERDICTS:
+        fields["verdict"].fail("one of " + ", ".join(VERDICTS))
+    known = fields["known_failure"]
+    return Case(
+        name=fields["name"].text(),
+        file=fields["file"].text(""),
+        subject=fields["subject"].text(),
+        verdict=fields["verdict"].text(),
+        message=fields["message"].text(""),
+        description=fields["description"].text(""),
+        source=fields["source"].text(""),
+        rerun=fields["rerun"].text(""),
+        known_reason="" if known.is_absent else known["reason"].text(""),
+        by_design=not known.is_absent and known["by_design"].flag(),
+        measurements=[_measurement(each) for each in fields["measurements"].items(optional=True)],
+        peer=None if fields["against"].is_absent else _peer(fields["against"]),
+    )
+
+
+def parse_run(fields: Fields) -> Run:
+    cases = [_case(each) for each in fields["cases"].items()]
+    environment = fields["environment"]
+    return Run(
+        subject=environment["subject"].text(cases[0].subject if cases else ""),
+        torch=environment["torch"].text(""),
+        started=environment["started"].text(""),
+        commit=environment["commit"].text(""),
+        no_skips=environment["no_skips"].flag(),
+        aborted=fields["aborted"].text(""),
+        machine=parse_machine(environment),
+        cases=cases,
+    )
+
+
+def as_results(fields: Fields) -> Fields:
+    """Refuses a file that does not claim the known format. `parse_run` checks the rest."""
+    file = fields.file
+    if fields["cases"].is_absent and (fields["format"].is_absent or fields["runs"].raw is not None):
+        raise BadInput(f"{file} is not a results file; `shardproof run --json FILE` writes one")
+    fields.require_format(FORMAT)
+    return fields

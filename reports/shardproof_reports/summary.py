@@ -1,0 +1,121 @@
+"""A comparison in words: for a terminal, and as Markdown for a pull request."""
+
+from __future__ import annotations
+
+import re
+
+from .gate import Change, Comparison
+from .results import Run
+from .units import plural, show_bytes, show_seconds
+
+HEADINGS = ["case", "step", "base", "new", "against floor", "p", "host peak", "verdict"]
+
+# With these, a summary fits in a GitHub comment.
+MOST_FAILURES, MOST_ROWS, LONGEST_MESSAGE = 15, 100, 1500
+
+
+def printable(text: str) -> str:
+    return re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]", lambda c: f"\\x{ord(c[0]):02x}", text)
+
+
+def headline(comparison: Comparison) -> str:
+    found = [
+        plural(len(group), noun)
+        for noun, group in (
+            ("new failure", comparison.failures),
+            ("regression", comparison.regressions),
+        )
+        if group
+    ]
+    if comparison.new.aborted:
+        found.append("the run ended early")
+    if found:
+        return "FAILED: " + ", ".join(found)
+    cases = f"no new failure in {plural(len(comparison.new.cases), 'case')}"
+    if comparison.changes:
+        return f"Passed: {cases}, no regression in {plural(len(comparison.changes), 'benchmark')}"
+    return f"Passed: {cases}" + (
+        "; timings are not comparable" if comparison.not_comparable else ""
+    )
+
+
+def _row(change: Change) -> list[str]:
+    verdicts = ["SLOWER" if change.time == "slower" else change.time]
+    return [
+        change.case,
+        change.new.name,
+        show_seconds(change.base.median),
+        show_seconds(change.new.median),
+        f"{change.ratio - 1:+.0%}" + ("" if change.base.floor and change.new.floor else " (none)"),
+        f"{change.p:.3f}" if change.p >= 0.001 else "<0.001",
+        f"{show_bytes(change.base.host_bytes)} to {show_bytes(change.new.host_bytes)}",
+        "; ".join(verdicts + [f"MORE MEMORY: {growth}" for growth in change.memory]),
+    ]
+
+
+def _identity(run: Run) -> str:
+    return ", ".join(filter(None, [run.label, run.commit, run.started]))
+
+
+def _remarks(comparison: Comparison) -> list[tuple[str, str]]:
+    new, base = comparison.new, comparison.base
+    return [
+        *([("ended early", new.aborted)] if new.aborted else []),
+        *(("not comparable", reason) for reason in comparison.not_comparable),
+        *(("note", note) for note in comparison.notes),
+        *([("base", _identity(base))] if base else []),
+        ("new", _identity(new)),
+    ]
+
+
+def console(comparison: Comparison) -> str:
+    lines = []
+    for case in comparison.failures:
+        details = case.message.splitlines() + ([f"rerun: {case.rerun}"] if case.rerun else [])
+        lines += [f"{case.verdict.upper()}  {case.name}", *(f"  {line}" for line in details), ""]
+    if comparison.changes:
+        rows = [HEADINGS, *map(_row, comparison.changes)]
+        widths = [max(map(len, column)) for column in zip(*rows)]
+        for row in rows:
+            cells = map("{:{}{}}".format, row, "<<>>>>><", widths)
+            lines.append("  ".join(cells).rstrip())
+        lines.append("")
+    lines += [f"{kind}: {text}" for kind, text in _remarks(comparison)]
+    return printable("\n".join([*lines, headline(comparison)]))
+
+
+def _fence(text: str, least: int) -> str:
+    return "`" * max([least] + [len(run) + 1 for run in re.findall("`+", text)])
+
+
+def _code(text: str) -> str:
+    """In a code span nothing is markup, a link or a mention."""
+    text = " ".join(printable(text)[:LONGEST_MESSAGE].splitlines())
+    return f"{_fence(text, 1)} {text} {_fence(text, 1)}"
+
+
+def _cell(text: str) -> str:
+    # A table is cut at bars before code spans are read, and parsers differ on "\\|".
+    return _code(text.replace("\\|", "\\ |")).replace("|", "\\|")
+
+
+def markdown(comparison: Comparison) -> str:
+    lines = [f"### shardproof: {headline(comparison)}", ""]
+    for case in comparison.failures[:MOST_FAILURES]:
+        text = printable(f"{case.message[:LONGEST_MESSAGE]}\nrerun: {case.rerun}")
+        fence = _fence(text, 3)
+        lines += [f"**{case.verdict}** {_code(case.name)}", "", fence, text, fence, ""]
+    lines += _rest(len(comparison.failures) - MOST_FAILURES, "failure")
+    if comparison.changes:
+        lines += [f"| {' | '.join(HEADINGS)} |", "|---|---|--:|--:|--:|--:|--:|---|"]
+        for change in sorted(comparison.changes, key=lambda c: not c.has_regressed)[:MOST_ROWS]:
+            name, step, *figures, verdict = _row(change)
+            verdict = f"**{verdict}**" if change.has_regressed else verdict
+            lines.append(f"| {' | '.join([_cell(name), _cell(step), *figures, verdict])} |")
+        lines += ["", *_rest(len(comparison.changes) - MOST_ROWS, "benchmark")]
+    lines += [f"- {kind}: {_code(text)}" for kind, text in _remarks(comparison)[:MOST_ROWS]]
+    return "\n".join(lines) + "\n"
+
+
+def _rest(count: int, noun: str) -> list[str]:
+    return [f"And {plural(count, f'more {noun}')}.", ""] if count > 0 else []

@@ -1,0 +1,113 @@
+"""Makes results files, and runs the binary on them as a user would."""
+
+import itertools
+import json
+import os
+import random
+import subprocess
+import tempfile
+import unittest
+from pathlib import Path
+
+BINARY = os.environ["SHARDPROOF_BINARY"]
+HERE = Path(__file__).resolve().parent
+ROOT = HERE.parents[1]
+MIB = 1 << 20
+
+# Would be markup, a script, a link or a mention in one format or another.
+HOSTILE = (
+    "<img src=x onerror=\"document.title='ran'\"></script>' `|` [a](b) @all %{x} {{ 7 * 7 }} é"
+)
+
+_serial = itertools.count()
+
+
+def measurement(name="save", time=1.0, floor=1.0, samples=9, **fields):
+    """`time` and `floor` scale the samples, which lie within 3% of their middle."""
+    noise = random.Random(next(_serial))
+
+    def around(seconds):
+        return [seconds * noise.uniform(0.97, 1.03) for _ in range(samples)]
+
+    return {
+        "name": name,
+        "subject": "reference",
+        "bytes": 100_000_000,
+        "ranks": 2,
+        "seconds": around(0.1 * time),
+        "floor_samples": around(0.05 * floor) if floor else [],
+        "extra_host_bytes": 100 * MIB,
+        "extra_host_bytes_by_rank": [100 * MIB, 4 * MIB],
+        "extra_device_bytes": 0,
+        **fields,
+    }
+
+
+def case(name="quick/mixed", verdict="pass", measurements=(), **fields):
+    return {
+        "name": name,
+        "file": f"scenarios/{name.partition('[')[0]}.toml",
+        "subject": "reference",
+        "verdict": verdict,
+        "message": "" if verdict == "pass" else f"what went wrong in {name}",
+        "rerun": f"shardproof run {name}",
+        "measurements": list(measurements),
+        **fields,
+    }
+
+
+def run(*cases, **environment):
+    minutes, seconds = divmod(next(_serial), 60)
+    usual = {
+        "started": f"2026-01-01T{minutes // 60:02}:{minutes % 60:02}:{seconds:02}Z",
+        "subject": "reference",
+        "cpu": "Test CPU",
+        "cores": 2,
+        "backend": "gloo",
+        "device": "cpu",
+    }
+    return {"format": 1, "environment": {**usual, **environment}, "cases": list(cases)}
+
+
+def bench(*measurements, **environment):
+    return run(case(measurements=measurements or [measurement()]), **environment)
+
+
+class ReportTest(unittest.TestCase):
+    def setUp(self):
+        temporary = tempfile.TemporaryDirectory()
+        self.addCleanup(temporary.cleanup)
+        self.folder = Path(temporary.name)
+        self.site = self.folder / "site"
+        self.history = self.site / "history.json"
+
+    def save(self, document):
+        path = self.folder / f"results-{next(_serial)}.json"
+        path.write_bytes(document if type(document) is bytes else json.dumps(document).encode())
+        return path
+
+    def command(self, *arguments, program=BINARY, cwd=None, **environment):
+        """A dict or bytes among the arguments stands for a file that holds it."""
+        words = [self.save(word) if type(word) in (dict, bytes) else word for word in arguments]
+        done = subprocess.run(
+            [program, *words],
+            cwd=cwd or self.folder,
+            env={**os.environ, **environment},
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            encoding="utf-8",
+            timeout=600,
+        )
+        return done.returncode, done.stdout
+
+    def expect(self, status, pattern, *arguments, **options):
+        found, output = self.command(*arguments, **options)
+        self.assertEqual(found, status, output)
+        self.assertRegex(output, pattern or "^")
+        return output
+
+    def report(self, *results):
+        self.expect(0, "wrote", "report", *results, "--out", self.site)
+
+    def recorded(self, file=None):
+        return json.loads((file or self.history).read_bytes())["runs"]

@@ -1,0 +1,156 @@
+"""shardproof compare."""
+
+import json
+import random
+import sys
+import unittest
+
+import scipy.stats
+from markdown_it import MarkdownIt
+from sample_runs import HOSTILE, MIB, ROOT, ReportTest, bench, case, measurement, run
+
+sys.path.insert(0, str(ROOT / "reports"))
+from shardproof_reports import rank_test
+
+
+class Times(ReportTest):
+    def judge(self, status, pattern, new, *options, base=None):
+        return self.expect(status, pattern, "compare", base or bench(), new, *options)
+
+    def test_a_rerun_passes(self):
+        self.judge(0, "no regression in 1 benchmark", bench())
+
+    def test_only_the_slower_step_is_blamed(self):
+        base = bench(measurement("save"), measurement("load"))
+        new = bench(measurement("save"), measurement("load", time=1.3))
+        output = self.judge(1, r"load .* \+\d\d% .* SLOWER", new, base=base)
+        self.assertRegex(output, "save .* same")
+
+    def test_a_slower_machine_is_no_regression(self):
+        self.judge(0, "same", bench(measurement(time=2, floor=2)))
+
+    def test_a_faster_floor_alone_is_no_regression(self):
+        self.judge(0, "no regression", bench(measurement(floor=0.5)))
+
+    def test_a_slower_machine_hides_none(self):
+        self.judge(1, "SLOWER", bench(measurement(time=2.6, floor=2)))
+
+    def test_a_step_without_a_floor_is_judged_by_its_time(self):
+        base = bench(measurement(floor=None))
+        self.judge(1, "SLOWER", bench(measurement(time=1.3, floor=None)), base=base)
+
+    def test_the_tolerance(self):
+        new = bench(measurement(time=1.09))
+        self.judge(0, "same", new)
+        self.judge(1, "SLOWER", new, "--time-tolerance", "3")
+        self.judge(2, "not a percentage", new, "--time-tolerance", "nan")
+
+    def test_a_gain_passes(self):
+        self.judge(0, "faster", bench(measurement(time=0.5)))
+
+    def test_noise_is_no_proof(self):
+        noisy = [0.05, 0.06, 0.07, 0.08, 0.14, 0.15, 0.2, 0.3, 0.4]
+        self.judge(0, "unsure", bench(measurement(seconds=noisy)))
+
+    def test_too_few_samples_are_called_so(self):
+        base, new = bench(measurement(samples=2)), bench(measurement(time=3, samples=2))
+        self.judge(0, "too few samples.*--repetitions 4", new, base=base)
+
+    def test_the_other_subject_is_not_judged(self):
+        def against(time):
+            both = [measurement(), measurement(subject="pytorch", time=time)]
+            return run(case(measurements=both, against={"subject": "pytorch", "verdict": "pass"}))
+
+        self.judge(0, "no regression in 1 benchmark", against(5), base=against(1))
+
+    def test_memory(self):
+        self.judge(0, "same", bench(measurement(extra_host_bytes=108 * MIB)))
+        self.judge(1, "host peak rose", bench(measurement(extra_host_bytes=130 * MIB)))
+        self.judge(1, "GPU peak rose", bench(measurement(extra_device_bytes=64 * MIB)))
+
+    def test_unlike_runs_are_not_comparable(self):
+        for difference in ({"cpu": "Other"}, {"cores": 64}, {"backend": "nccl"}):
+            self.judge(0, "not comparable: .* was", bench(measurement(time=9), **difference))
+        for difference in ({"bytes": 5}, {"ranks": 4}, {"cache": "cold"}, {"name": "other"}):
+            self.judge(0, "not comparable", bench(measurement(time=9, **difference)))
+
+    def test_a_history_gives_its_latest_like_run(self):
+        first, second = bench(measurement(time=2)), bench(commit="second")
+        elsewhere, new = bench(measurement(time=2), cpu="Other"), bench(measurement(time=2))
+        self.report(new, elsewhere, second, first)
+        self.judge(1, "base: reference, second", new, base=self.history)
+        self.judge(0, "no earlier run", first, base=self.history)
+
+
+class Failures(ReportTest):
+    def test_only_a_new_one_counts(self):
+        base = run(case("a/old", "wrong"), case("a/good"))
+        self.expect(0, "failing, as before: a/old", "compare", base, base)
+        for new in (case("a/good", "hang"), case("a/good", "fixed"), case("a/added", "crash")):
+            self.expect(1, "(?s)rerun: .*1 new failure", "compare", base, run(new, cpu="Other"))
+
+    def test_a_skip_counts_only_under_no_skips(self):
+        base, skipped = run(case()), case(verdict="skip")
+        self.expect(0, "now skipped", "compare", base, run(skipped))
+        self.expect(1, "1 new failure", "compare", base, run(skipped, no_skips=True))
+
+    def test_a_run_that_ended_early_does_not_pass(self):
+        self.expect(1, "ended early: no disk", "compare", bench(), {**run(), "aborted": "no disk"})
+
+
+class Outputs(ReportTest):
+    def test_users_text_stays_text_in_markdown(self):
+        name, summary = f"a/{HOSTILE}", self.folder / "summary.md"
+        failure = case("b/" + HOSTILE, "wrong", message=f"```\n# {HOSTILE}\x1b[2J")
+        base = run(case(name, measurements=[measurement(HOSTILE)]))
+        new = run(case(name, measurements=[measurement(HOSTILE, time=2)]), failure, commit=HOSTILE)
+        output = self.expect(1, "SLOWER", "compare", base, new, "--markdown", summary)
+        self.assertNotIn("\x1b", output)
+
+        blocks = MarkdownIt().enable("table").parse(summary.read_text(encoding="utf-8"))
+        spans = [span for block in blocks for span in block.children or []]
+        code = [span.content for span in spans if span.type == "code_inline"]
+        self.assertLessEqual({name, HOSTILE, "b/" + HOSTILE}, set(code))
+        self.assertEqual([s for s in spans if s.type != "code_inline" and "@all" in s.content], [])
+        self.assertEqual(sum(block.type == "heading_open" for block in blocks), 1)
+
+    def test_the_figures_for_github_action_benchmark(self):
+        file = self.folder / "new folder/action.json"
+        new = bench(measurement(HOSTILE, seconds=[0.2, 0.3, 0.4], floor_samples=[0.1] * 3))
+        self.expect(0, "", "compare", bench(), new, "--action-json", file)
+        time, memory = json.loads(file.read_bytes())
+        self.assertEqual((time["name"], time["unit"]), (f"quick/mixed {HOSTILE}", "x floor"))
+        self.assertAlmostEqual(time["value"], 3)
+        self.assertEqual((memory["value"], memory["unit"]), (100, "MiB"))
+
+    def test_an_input_is_never_overwritten(self):
+        base = self.save(bench())
+        self.expect(2, "named twice", "compare", base, bench(), "--markdown", base)
+        self.assertEqual(json.loads(base.read_bytes())["format"], 1)
+
+    def test_only_report_needs_packages(self):
+        bare = self.folder / "python"
+        bare.write_text(f'#!/bin/sh\nexec "{sys.executable}" -S "$@"\n')
+        bare.chmod(0o755)
+        choice = {"SHARDPROOF_REPORTS_PYTHON": str(bare)}
+        self.expect(0, "Passed", "compare", bench(), bench(), **choice)
+        self.expect(3, "package jinja2.*pip install", "report", bench(), "--out", "o", **choice)
+        bare.unlink()
+        self.expect(3, "needs Python", "compare", bench(), bench(), **choice)
+
+
+class RankTest(unittest.TestCase):
+    def test_it_agrees_with_scipy(self):
+        noise = random.Random(0)
+        for m, n in ((1, 1), (3, 8), (9, 4), (15, 15), (50, 50), (70, 60)):
+            lower, upper = (
+                [noise.random() for _ in range(m)],
+                [noise.random() + 0.1 for _ in range(n)],
+            )
+            method = "exact" if m <= 50 else "asymptotic"
+            wanted = scipy.stats.mannwhitneyu(upper, lower, alternative="greater", method=method)
+            self.assertAlmostEqual(rank_test.p_above(lower, upper), wanted.pvalue)
+
+    def test_holm(self):
+        for found, wanted in zip(rank_test.holm([0.04, 0.01, 0.03]), [0.06, 0.03, 0.06]):
+            self.assertAlmostEqual(found, wanted)
