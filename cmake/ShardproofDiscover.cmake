@@ -1,4 +1,5 @@
-# Run by ctest for shardproof_add_scenarios, with `binary`, `folder` and `exclude` set.
+# Run by ctest for shardproof_add_scenarios, with `binary`, `folder`, `prefix`, `exclude` and
+# `arguments` set.
 
 string(REGEX REPLACE "([][*?])" "[\\1]" literal_folder "${folder}")
 file(GLOB_RECURSE files RELATIVE "${folder}" "${literal_folder}/*.toml")
@@ -8,9 +9,9 @@ if(exclude)
 endif()
 
 foreach(file IN LISTS files)
-  string(REGEX REPLACE "\\.toml$" "" name "scenario/${file}")
+  string(REGEX REPLACE "\\.toml$" "" name "${prefix}/${file}")
   get_filename_component(topic "${folder}/${file}" DIRECTORY)
   get_filename_component(topic "${topic}" NAME)
-  add_test("${name}" "${binary}" run "${folder}/${file}")
+  add_test("${name}" "${binary}" run "${folder}/${file}" ${arguments})
   set_tests_properties("${name}" PROPERTIES LABELS "scenario;${topic}" SKIP_RETURN_CODE 77)
 endforeach()

@@ -36,10 +36,15 @@ add_library(shardproof_core STATIC
   state/merge.cpp
   state/outline.cpp
   state/spread.cpp)
-target_include_directories(shardproof_core PUBLIC include PRIVATE .)
+target_include_directories(shardproof_core
+  PUBLIC $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include> PRIVATE .)
 target_compile_features(shardproof_core PUBLIC cxx_std_20)
 target_link_libraries(shardproof_core
   PRIVATE Deflate::deflate Zstd::zstd $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>)
+
+if(NOT SHARDPROOF_HAS_REFERENCE)
+  return()
+endif()
 
 # Each of these takes many seconds to compile, so the list is kept short.
 set(with_libtorch
@@ -65,7 +70,8 @@ set(without_libtorch
 add_library(shardproof_library STATIC ${with_libtorch} ${without_libtorch})
 add_library(shardproof::shardproof ALIAS shardproof_library)
 set_target_properties(shardproof_library PROPERTIES OUTPUT_NAME shardproof)
-target_include_directories(shardproof_library PUBLIC include PRIVATE .)
+target_include_directories(shardproof_library
+  PUBLIC $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include> PRIVATE .)
 target_link_libraries(shardproof_library
   PUBLIC shardproof_core LibTorch::cpu Threads::Threads
   PRIVATE Deflate::deflate)

@@ -1,13 +1,18 @@
+# A project of its own that tests its code with shardproof. Copy this folder to start one.
+cmake_minimum_required(VERSION 3.25)
+project(naive_gather LANGUAGES CXX)
+enable_testing()
+
+set(SHARDPROOF_GIT "" CACHE STRING "Build shardproof from this git URL instead of finding it")
+if(SHARDPROOF_GIT)
+  include(FetchContent)
+  FetchContent_Declare(shardproof GIT_REPOSITORY "${SHARDPROOF_GIT}" GIT_TAG main)
+  FetchContent_MakeAvailable(shardproof)
+elseif(NOT TARGET shardproof::rank)
+  find_package(shardproof 0.1 REQUIRED COMPONENTS library)
+endif()
+
 add_executable(naive_gather naive_gather.cpp)
 target_link_libraries(naive_gather PRIVATE shardproof::rank)
 
-# It gets layouts right, and the harness finds what it forgets: tied weights come back untied.
-set(gather "${PROJECT_SOURCE_DIR}/scenarios/gather")
-add_test(NAME example/cpp_passes
-         COMMAND shardproof run --subject $<TARGET_FILE:naive_gather> --no-skips
-                 "${gather}/memory_forms.toml" "${gather}/subgroup.toml")
-add_test(NAME example/cpp_is_caught
-         COMMAND shardproof run --subject $<TARGET_FILE:naive_gather> "${gather}/tied.toml")
-set_tests_properties(example/cpp_is_caught PROPERTIES
-                     PASS_REGULAR_EXPRESSION "expected it tied to embed")
-set_tests_properties(example/cpp_passes example/cpp_is_caught PROPERTIES LABELS example)
+shardproof_add_scenarios(scenarios SUBJECT naive_gather PREFIX naive_gather ARGS --no-skips)

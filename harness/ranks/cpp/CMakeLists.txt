@@ -11,7 +11,7 @@ add_library(shardproof_rank STATIC
   stacks.cpp
   subject.cpp)
 add_library(shardproof::rank ALIAS shardproof_rank)
-target_include_directories(shardproof_rank PUBLIC include)
+target_include_directories(shardproof_rank PUBLIC $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>)
 target_link_libraries(shardproof_rank
   PUBLIC shardproof::shardproof
   PRIVATE shardproof_protocol Deflate::deflate ${CMAKE_DL_LIBS})

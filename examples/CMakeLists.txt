@@ -1,0 +1,12 @@
+add_subdirectory(cpp)
+
+# It gets layouts right, and the harness finds what it forgets: tied weights come back untied.
+set(gather "${PROJECT_SOURCE_DIR}/scenarios/gather")
+add_test(NAME example/cpp_passes
+         COMMAND shardproof run --subject $<TARGET_FILE:naive_gather> --no-skips
+                 "${gather}/memory_forms.toml" "${gather}/subgroup.toml")
+add_test(NAME example/cpp_is_caught
+         COMMAND shardproof run --subject $<TARGET_FILE:naive_gather> "${gather}/tied.toml")
+set_tests_properties(example/cpp_is_caught PROPERTIES
+                     PASS_REGULAR_EXPRESSION "expected it tied to embed")
+set_tests_properties(example/cpp_passes example/cpp_is_caught PROPERTIES LABELS example)
