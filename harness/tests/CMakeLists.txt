@@ -19,10 +19,10 @@ endforeach()
 set_property(TEST end_to_end/test_independence APPEND PROPERTY ENVIRONMENT
              "SHARDPROOF_JUDGE=$<TARGET_FILE:shardproof_harness>")
 
+add_subdirectory(docs)
 add_subdirectory(doubles)
 add_subdirectory(python)
 
-include(ShardproofScenarios)
 shardproof_add_scenarios("${PROJECT_SOURCE_DIR}/scenarios" EXCLUDE "^bench/")
 add_test(NAME scenario/bench_is_valid COMMAND shardproof list "${PROJECT_SOURCE_DIR}/scenarios/bench")
 set_tests_properties(scenario/bench_is_valid PROPERTIES LABELS "scenario;bench")

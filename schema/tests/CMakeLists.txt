@@ -1,0 +1,1 @@
+add_python_check(schema/matches_the_parser test_schema)
