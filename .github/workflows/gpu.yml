@@ -1,0 +1,19 @@
+# Started by hand: a self-hosted runner must not run strangers' pull requests. Its python3 needs
+# PyTorch for CUDA, and the system the packages of ci/env/debian.txt.
+name: GPU
+on:
+  workflow_dispatch:
+permissions:
+  contents: read
+jobs:
+  gpu:
+    runs-on: [self-hosted, linux, gpu]
+    timeout-minutes: 120
+    steps:
+      - uses: actions/checkout@v4
+      - run: ci/gpu --out build/gpu-results
+      - uses: actions/upload-artifact@v4
+        if: ${{ !cancelled() }}
+        with:
+          name: gpu-results
+          path: build/gpu-results
