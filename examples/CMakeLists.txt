@@ -10,3 +10,7 @@ add_test(NAME example/cpp_is_caught
 set_tests_properties(example/cpp_is_caught PROPERTIES
                      PASS_REGULAR_EXPRESSION "expected it tied to embed")
 set_tests_properties(example/cpp_passes example/cpp_is_caught PROPERTIES LABELS example)
+
+add_executable(train_and_resume training/train_and_resume.cpp)
+target_link_libraries(train_and_resume PRIVATE shardproof::shardproof)
+target_compile_options(train_and_resume PRIVATE -O0)  # Compiling takes far longer than running.

@@ -28,6 +28,7 @@ add_library(shardproof_harness STATIC
   checker/checker.cpp
   checker/memory_check.cpp
   checker/stray.cpp
+  checker/training_check.cpp
   explore/draft.cpp
   explore/random_scenario.cpp
   explore/random_state.cpp
@@ -38,10 +39,12 @@ add_library(shardproof_harness STATIC
   model/content.cpp
   model/declare.cpp
   model/edits.cpp
+  model/equality.cpp
   model/expectations.cpp
   model/gather.cpp
   model/generator.cpp
   model/history.cpp
+  model/job.cpp
   model/load.cpp
   model/match.cpp
   model/number.cpp
@@ -51,6 +54,8 @@ add_library(shardproof_harness STATIC
   model/save.cpp
   model/sharding.cpp
   model/topology.cpp
+  model/trained.cpp
+  model/training.cpp
   model/transfer.cpp
   model/unite.cpp
   model/world.cpp
@@ -65,6 +70,7 @@ add_library(shardproof_harness STATIC
   output/results_junit.cpp
   output/summary.cpp
   scenario/faults.cpp
+  scenario/job.cpp
   scenario/known_failure.cpp
   scenario/parse_expect.cpp
   scenario/parse_state.cpp

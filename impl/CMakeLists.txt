@@ -79,6 +79,7 @@ target_precompile_headers(shardproof_library PRIVATE <ATen/core/Tensor.h>)
 set_source_files_properties(${without_libtorch} PROPERTIES SKIP_PRECOMPILE_HEADERS ON)
 
 add_subdirectory(device)
+add_subdirectory(training)
 add_subdirectory(transport)
 
 if(SHARDPROOF_BUILD_TESTS)

@@ -143,6 +143,13 @@ std::string explain_elements(const Site& site, const std::string& path, const Te
     return kTemplates;
   }
   if (tensor.dtype->family == DType::Family::boolean) return "";
+  const TrainedContent* trained = as_trained(tensor.content);
+  if (trained != nullptr && site.world.steps_taken() > 0 &&
+      std::holds_alternative<op::Train>(site.world.step().operation)) {
+    if (trained->step == site.world.steps_taken())
+      return " (the ranks' replicas have drifted apart)";
+    return fmt::format(" (training diverged from the same training in step {})", trained->step);
+  }
 
   const auto& paths = site.world.history().paths();
   if (const auto past = paths.find(path); past != paths.end()) {

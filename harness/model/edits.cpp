@@ -53,7 +53,7 @@ Effect perform(World& world, const op::Drop& drop) {
 }
 
 Effect perform(World& world, const op::Restart& restart) {
-  world.restart(restart.topology);
+  world.restart(restart);
   return world.no_effect();
 }
 

@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "model/content.h"
 #include "protocol/call.h"
 #include "values/error_kind.h"
 
@@ -51,12 +52,21 @@ struct VersionId {
   int finished_at = 0;  // If any rank returned from this step, nothing older may be found.
 };
 
+// A tensor that training must change.
+struct Change {
+  std::string path;
+  ContentPtr before, after;
+};
+
 struct Effect {
   std::string state;              // The one that the step makes or changes, if any.
   std::vector<RankEffect> ranks;  // By global rank.
 
   // For a load of an interrupted checkpoint: what it may hold, oldest first.
   std::vector<VersionId> versions;
+
+  bool shows_job = false;  // `state` is a job's name.
+  std::vector<Change> changes;
 };
 
 }  // namespace harness

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "model/declare.h"
+#include "model/equality.h"
 #include "model/number.h"
 #include "values/text.h"
 
@@ -60,7 +61,8 @@ ContentPtr whole_value(const std::vector<Result>& results, const Name& path, con
   return std::ranges::count(terms, nullptr) > 0 ? nullptr : sum_content(std::move(terms));
 }
 
-void check_value(const std::vector<Result>& results, const Name& path, const Node& written) {
+void check_value(const World& world, const std::vector<Result>& results, const Name& path,
+                 const Node& written) {
   for (const Result& result : results) {
     const Node& node = node_at(result, path);
     if (!node.is_tensor()) {
@@ -72,6 +74,11 @@ void check_value(const std::vector<Result>& results, const Name& path, const Nod
     const ContentPtr content = whole_value(results, path, tensor);
     if (!content) {
       contradiction(path.where, fmt::format("{} has no value on rank {}", path.value, result.rank));
+    }
+    if (world.trained().had_to_guess([&] { content->bytes(0, numel(tensor.shape)); })) {
+      throw ScenarioError(path.where,
+                          path.value + " comes from training, and the model cannot know its value",
+                          "compare whole states with expect.equal_to");
     }
     const std::string bytes = literal_bytes(written, tensor.shape, *tensor.dtype, path.where);
     const int size = tensor.dtype->size;
@@ -172,7 +179,8 @@ void check_refusals(const Step& step, const Effect& effect) {
   if (expect.error && !any_refusal) {
     contradiction(expect.error->where, "nothing makes this " + step.op_name + " fail");
   }
-  if (!any_call && (expect.may_refuse || expect.max_extra_memory || expect.max_extra_device_memory)) {
+  if (!any_call &&
+      (expect.may_refuse || expect.max_extra_memory || expect.max_extra_device_memory)) {
     throw ScenarioError(expect.where, "a " + step.op_name + " step makes no call to the subject",
                         "move the expectation to the step under test");
   }
@@ -200,7 +208,7 @@ void check_expectations(const World& world, const Step& step, const Effect& effe
   check_limits(world, expect, "max_extra_memory", expect.max_extra_memory);
   check_limits(world, expect, "max_extra_device_memory", expect.max_extra_device_memory);
   if (expect.values.empty() && expect.local_shapes.empty() && !expect.device &&
-      !expect.disjoint_from) {
+      !expect.disjoint_from && !expect.equal_to) {
     return;
   }
   std::vector<Result> results;
@@ -214,12 +222,17 @@ void check_expectations(const World& world, const Step& step, const Effect& effe
     throw ScenarioError(expect.where, "this " + step.op_name + " step has no result to check",
                         "move the expectation to a step that has one");
   }
-  for (const auto& [path, value] : expect.values) check_value(results, path, value);
+  for (const auto& [path, value] : expect.values) check_value(world, results, path, value);
   for (const auto& [path, shapes] : expect.local_shapes) {
     check_local_shapes(world.topology(), results, path, shapes);
   }
   if (expect.device) check_device(results, *expect.device);
   if (expect.disjoint_from) check_disjoint(world, step, results);
+  if (!expect.equal_to) return;
+  for (const auto& [path, text] : differences_from_equal(world, effect.state)) {
+    contradiction(expect.equal_to->where, fmt::format("the result is not equal to {}: {}: {}",
+                                                      quote(expect.equal_to->value), path, text));
+  }
 }
 
 }  // namespace harness

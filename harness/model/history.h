@@ -30,6 +30,7 @@ class History {
 
   void record(const State& state, const Origin& origin);
 
+  uint64_t seed() const { return seed_; }
   const std::map<std::string, PathHistory>& paths() const { return paths_; }
 
  private:

@@ -5,6 +5,7 @@
 
 #include "model/match.h"
 #include "model/operations.h"
+#include "model/training.h"
 #include "values/text.h"
 
 namespace harness {
@@ -69,10 +70,17 @@ Effect perform(World& world, const op::Load& load) {
     }
   }
 
-  call_on_members(
-      world, effect,
-      {.function = "load", .into = into, .checkpoint = name, .strict = load.strict, .cast = load.cast},
-      refusals);
+  const bool is_job = world.jobs().contains(into);
+  Call call{.function = "load", .checkpoint = name, .strict = load.strict, .cast = load.cast};
+  (is_job ? call.job : call.into) = into;
+  call_on_members(world, effect, call, refusals);
+  if (is_job) {
+    Job& job = world.job(load.into);
+    if (!refusals)
+      restore(job, *version.state, "the checkpoint " + quote(name), load.checkpoint.where);
+    show_job(world, job, static_cast<bool>(refusals), effect);
+    return effect;
+  }
   for (size_t i = 0; i < members.size(); ++i) {
     effect.ranks[members[i]].gets_result = true;
     if (refusals) continue;

@@ -28,6 +28,14 @@ Effect perform(World& world, const op::Corrupt& corrupt);
 // load.cpp
 Effect perform(World& world, const op::Load& load);
 
+// training.cpp
+Effect perform(World& world, const op::Train& train);
+Effect perform(World& world, const op::Backward& backward);
+Effect perform(World& world, const op::Freeze& freeze);
+Effect perform(World& world, const op::AttachScheduler& attach_scheduler);
+Effect perform(World& world, const op::GetState& get);
+Effect perform(World& world, const op::SetState& set);
+
 // A fault leaves a call free to return, unless the step expects the fault's own kind of error.
 void expect_fault_errors(const World& world, Effect& effect);
 

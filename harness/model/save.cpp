@@ -4,6 +4,7 @@
 #include <algorithm>
 
 #include "model/operations.h"
+#include "model/training.h"
 #include "model/unite.h"
 #include "values/text.h"
 
@@ -40,10 +41,10 @@ void refuse_colliding_keys(const State& state, const Node& container, const std:
 void require_not_in_flight(const World& world, const Name& checkpoint, bool is_async) {
   const auto& other = world.checkpoints.in_flight;
   if (!other || (!is_async && other->checkpoint != checkpoint.value)) return;
-  throw ScenarioError(checkpoint.where,
-                      fmt::format("the async save of step {} is still under way",
-                                  other->version.id.saved_at),
-                      "put a wait step before this one");
+  throw ScenarioError(
+      checkpoint.where,
+      fmt::format("the async save of step {} is still under way", other->version.id.saved_at),
+      "put a wait step before this one");
 }
 
 // From here on, the checkpoint may hold the new version or what it held before.
@@ -65,12 +66,14 @@ void finish_writing(World& world, const SaveInFlight& save) {
 
 Effect perform(World& world, const op::Save& save) {
   require_not_in_flight(world, save.checkpoint, save.async);
-  Call call{.function = save.async ? "save_async" : "save",
-            .from = save.from.value,
-            .checkpoint = save.checkpoint.value};
+  const bool is_job = world.jobs().contains(save.from.value);
+  Call call{.function = save.async ? "save_async" : "save", .checkpoint = save.checkpoint.value};
+  (is_job ? call.job : call.from) = save.from.value;
   if (save.replicas_from) call.replicas_from = world.topology().member(*save.replicas_from);
   SaveInFlight saving{save.checkpoint.value, {.id = {world.steps_taken()}}};
-  State united = unite(world, save.from, call.replicas_from, saving.refusals);
+  State united = is_job
+                     ? unite(states_of_job(world, save.from), call.replicas_from, saving.refusals)
+                     : unite(world, save.from, call.replicas_from, saving.refusals);
   std::set<std::string> taken;
   refuse_colliding_keys(united, united.tree, "", taken, saving.refusals);
   saving.version.state = std::make_shared<const State>(std::move(united));

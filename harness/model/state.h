@@ -64,4 +64,7 @@ struct State {
   Tensor& tensor(const Node& leaf) { return tensors[leaf.integer]; }
 };
 
+// What several ranks hold of one state, each with its global rank.
+using RankStates = std::vector<std::pair<int, std::shared_ptr<const State>>>;
+
 }  // namespace harness

@@ -130,14 +130,16 @@ class Uniter {
 
 }  // namespace
 
+State unite(const RankStates& states, std::optional<int> replicas_from, Refusals& refusals) {
+  std::vector<Part> roots;
+  for (const auto& [rank, state] : states) roots.push_back({rank, state.get(), &state->tree});
+  return Uniter(replicas_from, refusals).unite(roots);
+}
+
 State unite(const World& world, const Name& name, std::optional<int> replicas_from,
             Refusals& refusals) {
-  std::vector<Part> roots;
-  for (const int rank : world.topology().members) {
-    const State& state = world.readable(rank, name);
-    roots.push_back({rank, &state, &state.tree});
-  }
-  return Uniter(replicas_from, refusals).unite(roots);
+  for (const int rank : world.topology().members) world.readable(rank, name);
+  return unite(world.states_named(name), replicas_from, refusals);
 }
 
 }  // namespace harness

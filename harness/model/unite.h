@@ -7,6 +7,9 @@ namespace harness {
 
 // With whole tensors on the CPU. With `replicas_from`, that rank's values win and none are
 // compared. Meaningless after a refusal.
+State unite(const RankStates& states, std::optional<int> replicas_from, Refusals& refusals);
+
+// Of a state that every member holds.
 State unite(const World& world, const Name& name, std::optional<int> replicas_from,
             Refusals& refusals);
 

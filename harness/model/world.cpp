@@ -8,6 +8,7 @@
 #include "model/declare.h"
 #include "model/generator.h"
 #include "model/operations.h"
+#include "model/training.h"
 #include "scenario/limits.h"
 #include "values/text.h"
 
@@ -25,14 +26,25 @@ World::World(const Case& scenario, Settings settings)
     : case_(scenario),
       settings_(std::move(settings)),
       history_(mix(settings_.seed, scenario.name)) {
-  restart(scenario.topology);
+  restart({scenario.topology});
 }
 
-void World::restart(const TopologyChange& change) {
-  topology_ = topology_.changed(change);
+void World::restart(const op::Restart& restart) {
+  std::map<std::string, RankStates> lost;
+  for (int rank = 0; rank < std::ssize(holdings_); ++rank) {
+    for (const auto& [name, state] : holdings_[rank]) lost[name].emplace_back(rank, state);
+  }
+  for (auto& [name, states] : lost) {
+    const auto is_retired = [](const auto& held) { return held.second->retired_by != 0; };
+    before_restart_.erase(name);
+    if (std::ranges::none_of(states, is_retired)) before_restart_[name] = std::move(states);
+  }
+  if (restart.subject) subject_ = restart.subject->value;
+  topology_ = topology_.changed(restart.topology);
   holdings_.assign(topology_.ranks, {});
   checkpoints.in_flight.reset();
   declare_states();
+  for (const DeclaredJob& declared : case_.jobs) jobs_[declared.name] = new_job(*this, declared);
 }
 
 void World::declare_states() {
@@ -83,8 +95,17 @@ World World::fork() const {
 Effect World::advance(const Discoveries& discoveries) {
   const Step& step = case_.steps.at(step_++);
   discovery_ = discoveries.contains(step_) ? std::optional(discoveries.at(step_)) : std::nullopt;
+  for (const auto& [name, job] : jobs_) {
+    for (const int rank : topology_.members) forget(rank, name);
+  }
   Effect effect =
       std::visit([&](const auto& operation) { return perform(*this, operation); }, step.operation);
+  if (jobs_.contains(effect.state) && !effect.shows_job) {
+    throw ScenarioError(
+        step.where,
+        quote(effect.state) + " is a job, and cannot be the result of a " + step.op_name,
+        "use another name, then set_state");
+  }
   expect_fault_errors(*this, effect);
   for (int rank = 0; rank < topology_.ranks; ++rank) {
     if (const State* state = find(rank, effect.state)) {
@@ -111,6 +132,10 @@ std::vector<int> World::holders(const Name& name) const {
     for (const auto& held : holdings_[rank]) names.insert(held.first);
   }
   if (!ranks.empty()) return ranks;
+  if (jobs_.contains(name.value)) {
+    throw ScenarioError(name.where, quote(name.value) + " is a job, not a state",
+                        "take its state with get_state");
+  }
   if (unfit_.contains(name.value)) throw ScenarioError(unfit_.at(name.value));
   throw ScenarioError(name.where, "there is no state " + quote(name.value) + " at this step",
                       names.empty() ? "declare it under [state." + name.value + "]"
@@ -143,6 +168,40 @@ void World::require_new(const Name& name) const {
                           "this operation cannot fill in place: use a new name, or drop it first");
     }
   }
+}
+
+bool World::exists(const std::string& name) const {
+  return std::ranges::any_of(holdings_, [&](const Holdings& held) { return held.contains(name); });
+}
+
+RankStates World::states_named(const Name& name) const {
+  RankStates states;
+  for (const int rank : holders(name)) {
+    readable(rank, name);
+    states.emplace_back(rank, holdings_[rank].at(name.value));
+  }
+  return states;
+}
+
+const RankStates* World::before_restart(const std::string& name) const {
+  const auto found = before_restart_.find(name);
+  return found == before_restart_.end() ? nullptr : &found->second;
+}
+
+Job& World::job(const Name& name) {
+  if (const auto found = jobs_.find(name.value); found != jobs_.end()) return found->second;
+  std::vector<std::string> names;
+  names.reserve(jobs_.size());
+  for (const auto& [each, job] : jobs_) names.push_back(each);
+  throw ScenarioError(
+      name.where, "there is no job " + quote(name.value),
+      names.empty() ? "declare it under [job." + name.value + "]" : suggest(name.value, names));
+}
+
+ContentPtr World::trained_content(const Shape& shape, uint64_t name) {
+  ContentPtr& content = trained_contents_[name];
+  if (!content) content = std::make_shared<TrainedContent>(shape, name, step_, settings_.trained);
+  return content;
 }
 
 void World::allocate(State& state) {

@@ -1,7 +1,8 @@
 // The model: what every rank holds, and every checkpoint, after each step of a case.
 //
-// It is a pure function of the case, the settings and what interrupted saves left behind. The supervisor runs it to validate a case,
-// and each warden runs it again to judge its rank.
+// It is a pure function of the case, the settings, what interrupted saves left behind and what
+// training made. The supervisor runs it to validate a case, and each warden runs it again to judge
+// its rank.
 #pragma once
 
 #include <map>
@@ -10,12 +11,15 @@
 
 #include "model/checkpoints.h"
 #include "model/history.h"
+#include "model/job.h"
+#include "model/trained.h"
 
 namespace harness {
 
 struct Settings {
   uint64_t seed = 0;
   std::string device = "cpu";
+  std::shared_ptr<const TrainedValues> trained = std::make_shared<TrainedValues>();
 };
 
 // Everything here throws ScenarioError where the case makes no sense.
@@ -39,6 +43,9 @@ class World {
   const Holdings& holdings(int rank) const { return holdings_[rank]; }
   const History& history() const { return history_; }
   const std::string& device() const { return settings_.device; }
+  const TrainedValues& trained() const { return *settings_.trained; }
+  const std::map<std::string, Job>& jobs() const { return jobs_; }
+  const std::string& subject() const { return subject_; }  // As the last restart spelt it.
 
   // Throws unless every declared state fitted the ranks at some point.
   void check_all_declared() const;
@@ -62,6 +69,13 @@ class World {
   const State& structure(int rank, const Name& name) const;  // It must exist,
   const State& readable(int rank, const Name& name) const;   // and not be retired.
   void require_new(const Name& name) const;
+  bool exists(const std::string& name) const;
+  RankStates states_named(const Name& name) const;  // Of its holders, and readable.
+  const RankStates* before_restart(
+      const std::string& name) const;  // The last that it lived to see.
+
+  Job& job(const Name& name);
+  ContentPtr trained_content(const Shape& shape, uint64_t name);
 
   // Gives the name to a state in new memory, which has the family of `may_share_with`, if any.
   void create(int rank, const std::string& name, State state,
@@ -70,7 +84,7 @@ class World {
   // Changes a state in place. If only `partly`, a retired state stays retired.
   void update(int rank, const std::string& name, State state, bool partly = false);
   void forget(int rank, const std::string& name) { holdings_[rank].erase(name); }
-  void restart(const TopologyChange& change);
+  void restart(const op::Restart& restart);
 
   Checkpoints checkpoints;
 
@@ -87,6 +101,10 @@ class World {
   std::vector<Holdings> holdings_;
   std::map<std::string, ScenarioError> unfit_;  // Declared states that do not fit these ranks.
   std::set<std::string> ever_declared_;
+  std::map<std::string, RankStates> before_restart_;
+  std::map<std::string, Job> jobs_;
+  std::map<uint64_t, ContentPtr> trained_contents_;
+  std::string subject_ = "tested";
   int step_ = 0;
   std::optional<int> discovery_;
   uint64_t last_number_ = 0;  // Of allocations and families.

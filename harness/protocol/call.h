@@ -9,7 +9,6 @@
 namespace harness {
 
 struct Call {
-  // gather, local, send, recv, broadcast, consolidate, save or load.
   std::string function;
   std::optional<std::string> from;
   std::optional<std::string> into;  // Filled in place if the rank has that state.
@@ -22,6 +21,9 @@ struct Call {
   std::optional<int> replicas_from;
   bool strict = true;
   bool cast = false;
+  std::optional<std::string> job;  // In a save or a load, it stands for `from` or `into`.
+  std::optional<int64_t> steps;
+  std::optional<std::string> parameter;
 };
 
 }  // namespace harness

@@ -124,6 +124,9 @@ void to_json(Json& json, const Call& call) {
   put(json, "to", call.to);
   put(json, "checkpoint", call.checkpoint);
   put(json, "replicas_from", call.replicas_from);
+  put(json, "job", call.job);
+  put(json, "steps", call.steps);
+  put(json, "parameter", call.parameter);
   json["cpu_offload"] = call.cpu_offload;
   json["strict"] = call.strict;
   json["cast"] = call.cast;
@@ -143,6 +146,9 @@ void from_json(const Json& json, Call& call) {
   take(json, "to", call.to);
   take(json, "checkpoint", call.checkpoint);
   take(json, "replicas_from", call.replicas_from);
+  take(json, "job", call.job);
+  take(json, "steps", call.steps);
+  take(json, "parameter", call.parameter);
   for (const auto& entry : json.at("map_location").items()) {
     call.map_location.emplace_back(entry.key(), entry.value().get<std::string>());
   }

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "scenario/declaration.h"
+#include "scenario/job.h"
 #include "scenario/known_failure.h"
 #include "values/error_kind.h"
 
@@ -93,11 +94,33 @@ struct Restart {
   TopologyChange topology;
   std::optional<Name> subject;
 };
+struct Train {
+  Name job;
+  int64_t steps = 1;
+};
+struct Backward {
+  Name job;
+};
+struct Freeze {
+  Name job;
+  std::string parameter;
+};
+struct AttachScheduler {
+  Name job;
+};
+struct GetState {
+  Name job, into;
+};
+struct SetState {
+  Name job, from;
+};
 
 }  // namespace op
 
-using Operation = std::variant<op::Blank, op::Mutate, op::Drop, op::Gather, op::Local, op::Send,
-                               op::Broadcast, op::Consolidate, op::Save, op::Wait, op::Corrupt, op::Load, op::Restart>;
+using Operation =
+    std::variant<op::Blank, op::Mutate, op::Drop, op::Gather, op::Local, op::Send, op::Broadcast,
+                 op::Consolidate, op::Save, op::Wait, op::Corrupt, op::Load, op::Restart, op::Train,
+                 op::Backward, op::Freeze, op::AttachScheduler, op::GetState, op::SetState>;
 
 struct Expect {
   template <class T>
@@ -107,6 +130,7 @@ struct Expect {
   ByPath<std::vector<Shape>> local_shapes;
   std::optional<Name> device;
   std::optional<Name> disjoint_from;
+  std::optional<Name> equal_to;
   std::optional<std::vector<int64_t>> max_extra_memory;  // One for all, or for each member.
   std::optional<std::vector<int64_t>> max_extra_device_memory;
   std::optional<Located<ErrorKind>> error;
@@ -121,7 +145,7 @@ struct Fault {
   enum class Point { start, write, fsync, rename, create, remove, any };
 
   static constexpr std::array<const char*, 5> kActions = {"delay", "kill", "stop", "enospc", "eio"};
-  static constexpr std::array<const char*, 7> kPoints = {"start", "write", "fsync", "rename",
+  static constexpr std::array<const char*, 7> kPoints = {"start",  "write",  "fsync", "rename",
                                                          "create", "remove", "any"};
 
   Rank rank;
@@ -157,6 +181,7 @@ struct Case {
   TopologyChange topology;
   double timeout = 30;
   std::vector<DeclaredState> states;
+  std::vector<DeclaredJob> jobs;
   std::vector<Step> steps;
   std::vector<KnownFailure> known_failures;  // Those whose `matrix` fits this case.
 };

@@ -14,11 +14,6 @@ bool is(const Step& step) {
   return std::holds_alternative<Op>(step.operation);
 }
 
-template <class Enum, size_t Count>
-Enum parse_enum(const TomlValue& value, const std::array<const char*, Count>& names) {
-  return static_cast<Enum>(value.as_choice({names.begin(), names.end()}));
-}
-
 void arrange_async_save(Step& step, op::Save& save, std::span<Step> later) {
   const auto wait = std::ranges::find_if(later, [](const Step& each) {
     const auto* next = std::get_if<op::Save>(&each.operation);
@@ -49,9 +44,9 @@ void arrange_async_save(Step& step, op::Save& save, std::span<Step> later) {
 Fault parse_fault(const TomlValue& table) {
   const Fields fields(table, "a fault", {"rank", "action", "at", "nth", "ms"});
   Fault fault{.rank = parse_rank(fields.require("rank")),
-              .action = parse_enum<Fault::Action>(fields.require("action"), Fault::kActions),
+              .action = fields.require("action").as_enum<Fault::Action>(Fault::kActions),
               .where = table.where};
-  if (const auto* at = fields.find("at")) fault.at = parse_enum<Fault::Point>(*at, Fault::kPoints);
+  if (const auto* at = fields.find("at")) fault.at = at->as_enum<Fault::Point>(Fault::kPoints);
   // A disk that fails from the start does so at the first write.
   if (fault.fails_call() && fault.at == Fault::Point::start) fault.at = Fault::Point::write;
   if (const auto* nth = fields.find("nth")) {

@@ -56,9 +56,10 @@ std::optional<std::vector<int64_t>> parse_limits(const TomlValue* value) {
 }  // namespace
 
 Expect parse_expect(const TomlValue& table) {
-  const Fields fields(table, "expect",
-                      {"values", "local_shapes", "device", "disjoint_from", "max_extra_memory", "max_extra_device_memory",
-                       "error", "message", "may_refuse"});
+  const Fields fields(
+      table, "expect",
+      {"values", "local_shapes", "device", "disjoint_from", "equal_to", "max_extra_memory",
+       "max_extra_device_memory", "error", "message", "may_refuse"});
   Expect expect{.may_refuse = fields.flag("may_refuse", false), .where = table.where};
   if (const auto* values = fields.find("values")) {
     for (const TomlValue& item : values->as_table()) {
@@ -76,6 +77,7 @@ Expect parse_expect(const TomlValue& table) {
     expect.device = Name{parse_device(*device), device->where};
   }
   if (const auto* state = fields.find("disjoint_from")) expect.disjoint_from = parse_name(*state);
+  if (const auto* state = fields.find("equal_to")) expect.equal_to = parse_name(*state);
   expect.max_extra_memory = parse_limits(fields.find("max_extra_memory"));
   expect.max_extra_device_memory = parse_limits(fields.find("max_extra_device_memory"));
   if (const auto* error = fields.find("error")) {

@@ -74,6 +74,12 @@ Operation parse_corrupt(const Fields& fields) {
                      file != nullptr && file->as_choice({"data", "index"}) == 1};
 }
 
+Operation parse_train(const Fields& fields) {
+  const TomlValue* steps = fields.find("steps");
+  return op::Train{name_at(fields, "job"),
+                   steps != nullptr ? steps->as_integer(1, limits::kTrainingSteps) : 1};
+}
+
 struct Grammar {
   std::string name;
   std::vector<std::string> keys;
@@ -135,6 +141,28 @@ const std::vector<Grammar>& grammars() {
        [](const Fields& f) -> Operation {
          return op::Restart{parse_topology(f), optional_at(f, "subject", parse_name)};
        }},
+      {"train", {"job", "steps"}, parse_train},
+      {"backward",
+       {"job"},
+       [](const Fields& f) -> Operation { return op::Backward{name_at(f, "job")}; }},
+      {"freeze",
+       {"job", "parameter"},
+       [](const Fields& f) -> Operation {
+         return op::Freeze{name_at(f, "job"), parse_parameter(f.require("parameter"))};
+       }},
+      {"attach_scheduler",
+       {"job"},
+       [](const Fields& f) -> Operation { return op::AttachScheduler{name_at(f, "job")}; }},
+      {"get_state",
+       {"job", "into"},
+       [](const Fields& f) -> Operation {
+         return op::GetState{name_at(f, "job"), name_at(f, "into")};
+       }},
+      {"set_state",
+       {"job", "from"},
+       [](const Fields& f) -> Operation {
+         return op::SetState{name_at(f, "job"), name_at(f, "from")};
+       }},
   };
   return all;
 }
@@ -167,7 +195,8 @@ Step parse_step(const TomlValue& table) {
             .where = table.where,
             .operation = grammar.parse(fields),
             .expect = optional_at(fields, "expect", parse_expect).value_or(Expect()),
-            .fault = optional_at(fields, "fault", parse_fault), .busy_stream = fields.flag("busy_stream", false)};
+            .fault = optional_at(fields, "fault", parse_fault),
+            .busy_stream = fields.flag("busy_stream", false)};
   if (const auto* measure = fields.find("measure")) step.measure = measure->as_text();
   if (const auto* options = fields.find("options")) {
     for (const TomlValue& subject : options->as_table()) {

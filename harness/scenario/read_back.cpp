@@ -41,6 +41,7 @@ void add_read_backs(Case& scenario) {
     const auto after = end - steps.begin() + 1;
     insert(scenario, steps.begin() + after, {"drop", where, op::Drop{copy}});
     insert(scenario, steps.begin() + after, {"load", where, op::Load{save.checkpoint, copy}});
+    if (std::ranges::count(scenario.jobs, save.from.value, &DeclaredJob::name) > 0) continue;
     insert(scenario, steps.begin() + position + 1, {"blank", where, op::Blank{save.from, copy}});
   }
 }

@@ -68,6 +68,21 @@ const std::vector<TomlValue>& entries(const TomlValue& value) {
   return value.items;
 }
 
+std::vector<DeclaredJob> parse_jobs(const TomlValue& table, const TomlValue* states) {
+  std::vector<DeclaredJob> jobs;
+  for (const TomlValue& job : table.as_table()) {
+    if (job.kind != TomlValue::Kind::table)
+      job.fail("a job needs a name", "head it with [job.NAME]");
+    if (states != nullptr && states->find(job.key) != nullptr) {
+      job.fail(quote(job.key) + " is both a job and a state", "rename one");
+    }
+    if (jobs.size() == limits::kJobs)
+      job.fail("too many jobs", fmt::format("the limit is {}", limits::kJobs));
+    jobs.push_back(parse_job(job));
+  }
+  return jobs;
+}
+
 }  // namespace
 
 Scenario::Scenario(std::string name, std::string source, Extras extras)
@@ -138,7 +153,7 @@ Case Scenario::make_case(size_t index) const {
   substitute(document, chosen);
   const Fields fields(document, "a scenario",
                       {"description", "source", "ranks", "members", "mesh", "timeout", "matrix",
-                       "state", "step", "known_failure"});
+                       "state", "job", "step", "known_failure"});
   Case result{.name = case_name(index),
               .description = fields.require("description").as_text(),
               .topology = parse_topology(fields)};
@@ -156,6 +171,7 @@ Case Scenario::make_case(size_t index) const {
       result.states.push_back({state.key, parse_declaration(state)});
     }
   }
+  if (const auto* jobs = fields.find("job")) result.jobs = parse_jobs(*jobs, fields.find("state"));
   const TomlValue* steps = fields.find("step");
   if (steps == nullptr || entries(*steps).empty()) {
     document.fail("the scenario has no step, so it tests nothing", "add a [[step]]");

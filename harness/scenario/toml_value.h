@@ -1,6 +1,7 @@
 // A TOML document in the order written, with a location on every key and value.
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <string>
 #include <string_view>
@@ -35,6 +36,10 @@ struct TomlValue {
   const std::vector<TomlValue>& as_array() const;
   const std::vector<TomlValue>& as_table() const;
   size_t as_choice(const std::vector<std::string>& choices) const;
+  template <class Enum, size_t Count>
+  Enum as_enum(const std::array<const char*, Count>& names) const {
+    return static_cast<Enum>(as_choice({names.begin(), names.end()}));
+  }
 
   // An array's items, or else the value alone.
   std::vector<TomlValue> one_or_many() const;

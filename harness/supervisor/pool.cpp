@@ -113,13 +113,16 @@ Pool::Outcomes Pool::collect(double seconds) {
   for (int rank = 0; rank < ranks(); ++rank) {
     awaited[rank] = {crew_->channel(rank).descriptor(), POLLIN, 0};
   }
-  std::vector<int> at_gate;
+  std::map<int, std::vector<Glimpse>> at_gate;
   auto deadline = seconds_from_now(seconds);
   bool settled = false;
   for (size_t missing = awaited.size(); missing > 0;) {
     check_interrupts();
     if (at_gate.size() == missing) {
-      for (const int rank : std::exchange(at_gate, {})) tell(rank, PassGate(), seconds);
+      PassGate pass;
+      for (const auto& [rank, own] : at_gate)
+        pass.glimpses.insert(pass.glimpses.end(), own.begin(), own.end());
+      for (const auto& [rank, own] : std::exchange(at_gate, {})) tell(rank, pass, seconds);
     }
     if (Clock::now() >= deadline) {
       if (settled) break;
@@ -129,9 +132,9 @@ Pool::Outcomes Pool::collect(double seconds) {
     for (int rank = 0; rank < ranks(); ++rank) {
       if (awaited[rank].revents == 0) continue;
       Outcome outcome = hear(rank);
-      std::erase(at_gate, rank);
+      at_gate.erase(rank);
       if (outcome.at_gate) {
-        at_gate.push_back(rank);
+        at_gate[rank] = std::move(outcome.glimpses);
         continue;
       }
       awaited[rank].fd = -1;

@@ -121,6 +121,10 @@ class Runner::Attempt {
     if (step.fault && !note_fault(step, outcomes)) return false;
     courses_.observe(number, outcomes);
     if (!accept(outcomes)) return false;
+    for (const auto& outcome : outcomes) {
+      const std::vector<Glimpse>& own = outcome.value().glimpses;
+      glimpses_.insert(glimpses_.end(), own.begin(), own.end());
+    }
     if (request.timed) {
       Sample& sample = result_.samples.emplace_back(Sample{number, subject_.name});
       for (const auto& outcome : outcomes) sample.costs.push_back(outcome.value().cost);
@@ -180,11 +184,13 @@ class Runner::Attempt {
         return skip(fmt::format("the ranks have no {} device", device));
       }
     }
+    if (!case_.jobs.empty() && !has(pool_->capabilities().functions, "train"))
+      return skip("the subject has no training job");
     const Scenario& scenario = selected_.file->scenario;
     const Pool::Outcomes outcomes =
         pool_->ask(BeginCase{scenario.name(), scenario.source(), selected_.index, options_.seed,
                              static_cast<int>(index), folder_, patience_, courses_.discoveries(),
-                             scenario.extras().reads_back, scenario.extras().trees},
+                             scenario.extras().reads_back, scenario.extras().trees, glimpses_},
                    3 * patience_);
     if (was_idle && judge(outcomes).status >= Status::crash) {
       pool_.reset();  // A rank may have died between cases.
@@ -259,6 +265,7 @@ class Runner::Attempt {
   double patience_;
   int64_t nth_;
   CourseKeeper courses_;
+  std::vector<Glimpse> glimpses_;  // For the wardens after a restart.
   SubjectProgram subject_;
   std::unique_ptr<Pool> pool_;
   bool is_reusable_ = true;

@@ -9,7 +9,7 @@ add_executable(print_layouts print_layouts.cpp)
 target_link_libraries(print_layouts PRIVATE shardproof_harness)
 
 foreach(name test_bench test_checkpoint_tools test_explore test_faults test_independence test_input
-             test_launchers test_planted_bugs test_processes test_results)
+             test_launchers test_planted_bugs test_processes test_results test_training)
   add_test(NAME "end_to_end/${name}"
            COMMAND sh -c "exec \"\${SHARDPROOF_TEST_PYTHON:-python3}\" -B -m unittest -v ${name}"
            WORKING_DIRECTORY "${CMAKE_CURRENT_SOURCE_DIR}/end_to_end")
@@ -18,6 +18,8 @@ foreach(name test_bench test_checkpoint_tools test_explore test_faults test_inde
 endforeach()
 set_property(TEST end_to_end/test_independence APPEND PROPERTY ENVIRONMENT
              "SHARDPROOF_JUDGE=$<TARGET_FILE:shardproof_harness>")
+set_property(TEST end_to_end/test_training APPEND PROPERTY ENVIRONMENT
+             "SHARDPROOF_TRAINING_LOOP=$<TARGET_FILE:train_and_resume>")
 
 add_subdirectory(docs)
 add_subdirectory(doubles)

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "checker/training_check.h"
 #include "values/text.h"
 #include "warden/call_verdict.h"
 #include "warden/damage.h"
@@ -29,16 +30,17 @@ bool is_damage(const std::optional<Refusal>& refusal) {
 
 }  // namespace
 
-CaseKeeper::CaseKeeper(RunningRank& rank, Case scenario, const BeginCase& begin,
-                       std::function<void()> gate)
+CaseKeeper::CaseKeeper(RunningRank& rank, Case scenario, const BeginCase& begin, Gate gate)
     : rank_(rank),
       client_(rank.client()),
       number_(rank.start().rank),
       folder_(begin.scratch_folder),
       patience_(begin.patience),
       case_(std::move(scenario)),
-      caller_(rank, case_.timeout, folder_, std::move(gate)) {
-  World world(case_, {begin.seed, rank.start().device});
+      gate_(std::move(gate)),
+      caller_(rank, case_.timeout, folder_, [this] { gate_({}); }) {
+  trained_->learn(begin.glimpses);
+  World world(case_, {begin.seed, rank.start().device, trained_});
   while (world.steps_taken() < begin.steps_taken) world.advance(begin.discoveries);
   beliefs_.emplace_back(std::move(world), number_, rank.capabilities().own_gpu);
 }
@@ -57,6 +59,9 @@ void CaseKeeper::begin() {
   rank_.allow(patience_, "building its states");
   client_.group(world().topology(), case_.timeout * kSubjectsShare);
   for (const auto& [name, state] : world().holdings(number_)) client_.build(name, *state);
+  if (world().topology().position(number_) >= 0) {
+    for (const auto& [name, job] : world().jobs()) client_.make_job(job, world().topology());
+  }
   start_report("");
   const auto findings = beliefs_.front().checker.check(client_.finish_report(), "", nullptr);
   if (!findings.empty()) throw built_wrongly(findings[0]);
@@ -137,6 +142,16 @@ bool CaseKeeper::restore_destination(const Step& step) {
   return true;
 }
 
+// Returns this rank's part of them.
+std::vector<Glimpse> CaseKeeper::learn_trained_values(const Report& report) {
+  const Belief& newest = beliefs_.back();
+  if (!has_unknown_values(newest.world, newest.effect.state)) return {};
+  std::vector<Glimpse> own = glimpse(newest.world, number_, newest.effect.state, report);
+  trained_->learn(gate_(own));
+  rank_.allow(patience_, "reporting its states");
+  return own;
+}
+
 void CaseKeeper::judge_states(const Step& step, Report report, Belief& belief) const {
   const std::string& result = belief.effect.state;
   const RankEffect& own = belief.effect.ranks[number_];
@@ -149,6 +164,8 @@ void CaseKeeper::judge_states(const Step& step, Report report, Belief& belief) c
   for (Finding& finding : belief.checker.check(report, result, &step)) {
     outcome.findings.push_back(std::move(finding));
   }
+  if (outcome.findings.empty() && own.gets_result)
+    outcome.findings = check_training(belief.world, belief.effect);
   if (outcome.findings.empty()) return;
   if (own.edit == Edit::build && outcome.findings[0].state == result) {
     throw built_wrongly(outcome.findings[0]);
@@ -200,8 +217,11 @@ Outcome CaseKeeper::run_step(const Step& step, const TakeStep& request) {
     start_report(effect.state);
     report = client_.finish_report();
   }
+  std::vector<Glimpse> glimpses;
+  if (beliefs_.back().outcome.status == Status::ok) glimpses = learn_trained_values(report);
   for (Belief& belief : beliefs_) judge_states(step, report, belief);
   Outcome outcome = conclude(request);
+  outcome.glimpses = std::move(glimpses);
   if (outcome.status == Status::ok && own.result_is) client_.alias(effect.state, *own.result_is);
   return outcome;
 }

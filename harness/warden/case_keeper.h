@@ -11,8 +11,10 @@ namespace harness {
 // Methods throw what RankClient throws.
 class CaseKeeper {
  public:
-  // `gate` returns once every warden has called it.
-  CaseKeeper(RunningRank& rank, Case scenario, const BeginCase& begin, std::function<void()> gate);
+  // Returns once every warden has called it or finished its step, with what all have passed.
+  using Gate = std::function<std::vector<Glimpse>(std::vector<Glimpse>)>;
+
+  CaseKeeper(RunningRank& rank, Case scenario, const BeginCase& begin, Gate gate);
 
   // Builds the declared states, and checks that the rank reports them as they were sent.
   void begin();
@@ -45,6 +47,7 @@ class CaseKeeper {
   Outcome run_step(const Step& step, const TakeStep& request);
   void judge_calls(const Step& step, const CallRecord& record, Belief& belief) const;
   bool restore_destination(const Step& step);
+  std::vector<Glimpse> learn_trained_values(const Report& report);
   void judge_states(const Step& step, Report report, Belief& belief) const;
   Outcome conclude(const TakeStep& request);
 
@@ -54,7 +57,9 @@ class CaseKeeper {
   std::filesystem::path folder_;
   double patience_;
   Case case_;
+  Gate gate_;
   Caller caller_;
+  std::shared_ptr<TrainedValues> trained_ = std::make_shared<TrainedValues>();
   std::list<Belief> beliefs_;
 };
 

@@ -7,8 +7,11 @@ namespace harness {
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(StartRank, command, environment, subject, is_reference, rank,
                                    ranks, meeting_folder, backend, device, local_rank, local_ranks,
                                    log, intercepts_files)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Glimpse, name, size, offset, bytes)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(PassGate, glimpses)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(BeginCase, scenario_name, source, index, seed, steps_taken,
-                                   scratch_folder, patience, discoveries, reads_back, trees)
+                                   scratch_folder, patience, discoveries, reads_back, trees,
+                                   glimpses)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(TakeStep, discoveries, versions, nth, timed, cold_cache)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Gpu, name, shared, stand_in)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Cost, seconds, extra_host_bytes, extra_device_bytes,
@@ -17,7 +20,7 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Finding, state, path, text)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Capabilities, versions, functions, devices, own_gpu, gpu,
                                    shows_stacks, fresh_groups)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Outcome, status, message, findings, called, raised, struck,
-                                   stacks, versions, cost, at_gate, capabilities)
+                                   stacks, versions, cost, glimpses, at_gate, capabilities)
 
 namespace {
 
@@ -39,6 +42,7 @@ void send(Channel& channel, const Request& request) {
   if (const auto* start = std::get_if<StartRank>(&request)) body = *start;
   if (const auto* begin = std::get_if<BeginCase>(&request)) body = *begin;
   if (const auto* step = std::get_if<TakeStep>(&request)) body = *step;
+  if (const auto* pass = std::get_if<PassGate>(&request)) body = *pass;
   send_packed(channel, request.index(), body);
 }
 
@@ -47,7 +51,8 @@ Request receive_request(Channel& channel) {
   if (kind == Request(StartRank()).index()) return unpack(channel).get<StartRank>();
   if (kind == Request(BeginCase()).index()) return unpack(channel).get<BeginCase>();
   if (kind == Request(TakeStep()).index()) return unpack(channel).get<TakeStep>();
-  return kind == Request(PassGate()).index() ? Request(PassGate()) : EndCase();
+  if (kind == Request(PassGate()).index()) return unpack(channel).get<PassGate>();
+  return EndCase();
 }
 
 void send(Channel& channel, const Outcome& outcome) {

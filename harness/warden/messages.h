@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "checker/report.h"
+#include "model/trained.h"
 #include "protocol/channel.h"
 
 namespace harness {
@@ -40,6 +41,7 @@ struct BeginCase {
   std::map<int, int> discoveries;  // As the model has them, of the steps taken.
   bool reads_back = false;         // These two are the scenario's extras.
   std::map<std::string, std::string> trees;
+  std::vector<Glimpse> glimpses;  // Of the steps taken, in order.
 };
 
 struct TakeStep {
@@ -53,7 +55,9 @@ struct TakeStep {
   bool cold_cache = false;  // For a timed load.
 };
 
-struct PassGate {};
+struct PassGate {
+  std::vector<Glimpse> glimpses;  // Those that the wardens brought to it, by rank.
+};
 struct EndCase {};
 
 using Request = std::variant<StartRank, BeginCase, TakeStep, PassGate, EndCase>;
@@ -105,8 +109,9 @@ struct Outcome {
   std::string stacks;         // Of a rank that hangs.
   std::vector<int> versions;  // Those of TakeStep's that fit what this rank found.
   Cost cost;
-  bool at_gate = false;       // The real answer follows a PassGate.
-  Capabilities capabilities;  // Answers StartRank.
+  std::vector<Glimpse> glimpses;  // Of trained values that this step shows for the first time.
+  bool at_gate = false;           // The real answer follows a PassGate.
+  Capabilities capabilities;      // Answers StartRank.
 };
 
 void send(Channel& channel, const Request& request);

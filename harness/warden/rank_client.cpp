@@ -91,6 +91,28 @@ void RankClient::build(const std::string& name, const State& state) {
   reply();
 }
 
+void RankClient::make_job(const Job& job, const Topology& topology) {
+  const DeclaredJob& declared = *job.declared;
+  Json values;
+  for (const auto& [name, content] : job.model) {
+    std::vector<float> elements(numel(content->shape));
+    content->read(0, std::ssize(elements), reinterpret_cast<char*>(elements.data()));
+    values[name] = elements;
+  }
+  channel_.send(
+      {{"verb", "job"},
+       {"job", declared.name},
+       {"optimizer", DeclaredJob::kOptimizers.at(static_cast<size_t>(declared.optimizer))},
+       {"parallel", DeclaredJob::kParallel.at(static_cast<size_t>(declared.parallel))},
+       {"values", values},
+       {"groups", parameter_groups(job)},
+       {"gamma", declared.gamma},
+       {"scheduler", declared.scheduler},
+       {"frozen", declared.frozen},
+       {"owners", zero_owners(topology.members.size())}});
+  reply();
+}
+
 void RankClient::overwrite(const std::string& name, const State& state) {
   std::vector<const Tensor*> leaves;
   uint64_t bytes = 0;

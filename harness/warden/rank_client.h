@@ -1,8 +1,7 @@
 // The warden's end of the rank protocol (docs/protocol.md): one method for each verb.
 #pragma once
 
-#include "model/state.h"
-#include "model/topology.h"
+#include "model/job.h"
 #include "protocol/call.h"
 #include "warden/messages.h"
 
@@ -44,6 +43,7 @@ class RankClient {
   Capabilities hello(const StartRank& start, const std::string& interface);
   void group(const Topology& topology, double timeout);
   void build(const std::string& name, const State& state);
+  void make_job(const Job& job, const Topology& topology);
   void overwrite(const std::string& name, const State& state);
   void alias(const std::string& name, const std::string& existing);
   void unsettle(const std::string& name, const State& state);

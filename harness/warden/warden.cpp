@@ -93,7 +93,8 @@ class Warden {
       scenario_.emplace(begin.scenario_name, begin.source,
                         Scenario::Extras{begin.reads_back, begin.trees});
     }
-    keeper_.emplace(rank(), scenario_->make_case(begin.index), begin, [this] { wait_at_gate(); });
+    keeper_.emplace(rank(), scenario_->make_case(begin.index), begin,
+                    [this](std::vector<Glimpse> own) { return wait_at_gate(std::move(own)); });
     patience_ = begin.patience;
     set_link_patience(supervisor_.descriptor(), keeper_->timeout() * kSubjectsShare);
     keeper_->begin();
@@ -112,9 +113,9 @@ class Warden {
     return {};
   }
 
-  void wait_at_gate() {
-    send(supervisor_, Outcome{.at_gate = true});
-    receive_request(supervisor_);
+  std::vector<Glimpse> wait_at_gate(std::vector<Glimpse> own) {
+    send(supervisor_, Outcome{.glimpses = std::move(own), .at_gate = true});
+    return std::get<PassGate>(receive_request(supervisor_)).glimpses;
   }
 
   Channel& supervisor_;

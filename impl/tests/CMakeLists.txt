@@ -10,7 +10,8 @@ add_executable(shardproof_core_tests
 target_link_libraries(shardproof_core_tests PRIVATE shardproof_fuzz_targets Zstd::zstd)
 
 add_executable(shardproof_library_tests
-  async_save_test.cpp checkpoint_test.cpp durability_test.cpp pytorch_test.cpp transfer_test.cpp)
+  async_save_test.cpp checkpoint_test.cpp durability_test.cpp pytorch_test.cpp training_test.cpp
+  transfer_test.cpp)
 target_link_libraries(shardproof_library_tests
   PRIVATE shardproof::shardproof nlohmann_json::nlohmann_json OpenSSL::Crypto)
 

@@ -23,15 +23,16 @@ shardproof::MapLocation map_location_of(const Call& call) {
   return map;
 }
 
+shardproof::LoadOptions load_options_of(const Call& call, const shardproof::Context& context) {
+  return {.strict = call.strict, .cast = call.cast, .device = context.device};
+}
+
 // Returns the result if it is a new state.
-std::optional<State> dispatch(shardproof::Subject& subject, const Call& call,
+std::optional<State> dispatch(shardproof::Subject& subject, const Call& call, const State& from,
                               const shardproof::Context& context, Holdings& holdings) {
-  static const State nothing = shardproof::Dict();
-  const State& from = call.from ? holdings.at(*call.from) : nothing;
   Held* into = call.into ? holdings.find(*call.into) : nullptr;
   const std::string& function = call.function;
-  const shardproof::LoadOptions load_options{
-      .strict = call.strict, .cast = call.cast, .device = context.device};
+  const shardproof::LoadOptions load_options = load_options_of(call, context);
 
   if (function == "gather") return subject.gather(from, {call.to, call.cpu_offload}, context);
   if (function == "local") return subject.local(from, context);
@@ -62,6 +63,42 @@ std::optional<State> dispatch(shardproof::Subject& subject, const Call& call,
   return std::nullopt;
 }
 
+// A template cannot know which keys a job will have, so it is used only where there is no other
+// way.
+State load_for(const Job& job, shardproof::Subject& subject, const Call& call,
+               const shardproof::Context& context) {
+  try {
+    return subject.load(*call.checkpoint, load_options_of(call, context), context);
+  } catch (const shardproof::NotImplemented&) {
+    State state = job.copy_of_state();
+    subject.load_into(state, *call.checkpoint, load_options_of(call, context), context);
+    return state;
+  }
+}
+
+// Returns the job's state where the protocol wants it.
+std::optional<State> dispatch_to_job(shardproof::Subject& subject, const Call& call,
+                                     const State& from, const shardproof::Context& context,
+                                     Holdings& holdings) {
+  Job& job = *holdings.jobs.at(*call.job);
+  const std::string& function = call.function;
+  if (function == "save" || function == "save_async")
+    return dispatch(subject, call, job.state(), context, holdings);
+  if (function == "backward") job.backward();
+  if (function == "freeze") job.freeze(call.parameter.value());
+  if (function == "attach_scheduler") job.attach_scheduler();
+  if (function == "train") {
+    job.train(call.steps.value());
+  } else if (function == "set_state") {
+    job.set_state(from);
+  } else if (function == "load") {
+    job.set_state(load_for(job, subject, call, context));
+  } else if (function != "get_state") {
+    return std::nullopt;
+  }
+  return job.copy_of_state();
+}
+
 std::string category_of(const std::exception& error) {
   const bool is_slip = (dynamic_cast<const std::logic_error*>(&error) != nullptr &&
                         dynamic_cast<const std::invalid_argument*>(&error) == nullptr) ||
@@ -82,8 +119,11 @@ std::optional<Thrown> make_call(shardproof::Subject& subject, const Call& call,
                                 const shardproof::Context& context, Holdings& holdings) {
   using shardproof::ErrorKind;
   try {
-    if (auto result = dispatch(subject, call, context, holdings)) {
-      holdings.put(*call.into, {std::move(*result)});
+    static const State nothing = shardproof::Dict();
+    const State& from = call.from ? holdings.at(*call.from) : nothing;
+    if (auto result =
+            (call.job ? dispatch_to_job : dispatch)(subject, call, from, context, holdings)) {
+      holdings.put(call.into ? *call.into : *call.job, {std::move(*result)});
     }
     return std::nullopt;
   } catch (const shardproof::NotImplemented&) {

@@ -4,6 +4,7 @@
 #include <map>
 
 #include "protocol/channel.h"
+#include "ranks/cpp/job.h"
 #include "shardproof/checkpoint.h"
 #include "values/node.h"
 
@@ -45,6 +46,7 @@ class Holdings {
   void settle();
 
   std::unique_ptr<shardproof::AsyncSave> async_save;  // Until it is waited on.
+  std::map<std::string, std::unique_ptr<Job>> jobs;
 
  private:
   std::map<std::string, std::shared_ptr<Held>> states_;

@@ -77,8 +77,9 @@ class Rank {
     answer["versions"] = {{"torch", TORCH_VERSION},
                           {"backend", uses_nccl_ ? shardproof::accelerator()->backend_version()
                                                  : "gloo of torch " TORCH_VERSION}};
-    answer["functions"] = Json::array({"gather", "local", "send", "recv", "broadcast",
-                                       "consolidate", "save", "save_async", "load"});
+    answer["functions"] = Json::array(
+        {"gather", "local", "send", "recv", "broadcast", "consolidate", "save", "save_async",
+         "load", "train", "backward", "freeze", "attach_scheduler", "get_state", "set_state"});
     answer["stacks"] = true;
     return answer;
   }
@@ -100,7 +101,10 @@ class Rank {
     const std::string verb = message.at("verb");
     const std::string name = message.value("state", "");
     if (verb == "group") {
+      holdings_.jobs.clear();
       join(message.at("members").get<std::vector<int>>());
+    } else if (verb == "job") {
+      holdings_.jobs[message.at("job")] = make_job(message, group_.value(), device_);
     } else if (verb == "build") {
       holdings_.put(name, build_state(message, channel_));
     } else if (verb == "overwrite") {

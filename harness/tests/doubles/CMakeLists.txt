@@ -17,7 +17,7 @@ file(CREATE_LINK "${PROJECT_BINARY_DIR}/share" "${CMAKE_CURRENT_BINARY_DIR}/shar
 
 file(GLOB topics CONFIGURE_DEPENDS RELATIVE "${PROJECT_SOURCE_DIR}/scenarios"
      "${PROJECT_SOURCE_DIR}/scenarios/*/")
-list(REMOVE_ITEM topics bench)
+list(REMOVE_ITEM topics bench training)  # The stand-in device cannot compute.
 set(nccl_topics ${topics})
 set(gloo_topics ${topics})
 list(REMOVE_ITEM gloo_topics faults)  # Slow, and under Gloo they take the same path as on the CPU.

@@ -20,6 +20,8 @@ foreach(name environments examples faults planted_bugs protocol release_table sh
 endforeach()
 add_python_test(python/learning_rate SHARDPROOF_TEST_PYTHON test_learning_rate.PresentRelease)
 add_python_test(python/old/learning_rate SHARDPROOF_TEST_OLD_PYTHON test_learning_rate.OldRelease)
+add_python_test(python/training SHARDPROOF_TEST_PYTHON test_training.PlantedLosses)
+add_python_test(python/old/training SHARDPROOF_TEST_OLD_PYTHON test_training.OldRelease)
 add_python_test(python/old/protocol SHARDPROOF_TEST_OLD_PYTHON test_protocol.PythonRank)
 
 file(GLOB folders LIST_DIRECTORIES true "${PROJECT_SOURCE_DIR}/scenarios/*")

@@ -34,11 +34,46 @@ std::string with_gather(const std::string& keys) {
   return with_steps("{ op = 'gather', from = 's', into = 'g', " + keys + " }");
 }
 
+std::string with_job(const std::string& keys, const std::string& steps) {
+  return "description = 'd'\nstep = [" + steps + "]\njob.k = {}\njob.j = { " + keys + " }\n";
+}
+
 std::vector<BadScenario> bad_scenarios() {
+  const std::string take = "{ op = 'get_state', job = 'k', into = 's' }, ";
   const std::string save = "{ op = 'save', from = 's', checkpoint = 'c' }, ";
   std::string matrix = "[matrix]\n";
   for (int i = 0; i < 13; ++i) matrix += "m" + std::to_string(i) + " = [1, 2]\n";
   return {
+      {with_job("optimizer = @'adamv'", take), "did you mean \"adam"},
+      {with_job("lr = @0", take), "out of range"},
+      {with_job("lr = @[0.1, 0.1, 0.1]", take), "2 parameter groups"},
+      {with_job("frozen = [@'hiden.bias']", take), "did you mean \"hidden.bias\""},
+      {with_job("", "{ op = 'train', job = @'x' }"), "no job \"x\""},
+      {with_job("", "{ op = 'gather', from = @'j', into = 's' }"), "get_state"},
+      {with_job("", take + "@{ op = 'blank', from = 's', into = 'j' }"), "is a job"},
+      {with_job("", "{ op = 'attach_scheduler', job = @'j' }"), "scheduler already"},
+      {with_job("optimizer = 'sgd'", take + "{ op = 'set_state', job = 'j', from = @'s' }"),
+       "does not fit the job"},
+      {with_job(
+           "",
+           take + "{ op = 'mutate', state = 's' }, { op = 'set_state', job = 'j', from = @'s' }"),
+       "does not fit the job"},
+      {with_job("parallel = 'zero'",
+                "{ op = 'get_state', job = 'j', into = 's' }, { op = 'set_state', job = 'k', from "
+                "= @'s' }"),
+       "has no optim/state/"},
+      {with_job("", take + "{ op = 'train', job = 'k', expect.equal_to = @'s' }"), "not equal"},
+      {with_job("", "{ op = 'get_state', job = 'k', into = 's', expect.equal_to = @'s' }"),
+       "with itself"},
+      {with_job(
+           "",
+           "{ op = 'train', job = 'k', expect.values = { @'model/center' = [0, 0, 0, 0, 0, 0] } }"),
+       "cannot know"},
+      {with_job("",
+                "{ op = 'load', checkpoint = 'c', into = 'j', expect.error = 'not_found' }, { op = "
+                "'train', job = @'j' }"),
+       "undefined since step 1"},
+      {with_gather("expect.equal_to = @'t'"), "not equal"},
       {"@", "needs the key \"description\""},
       {"@description = 'd'", "has no step"},
       {"description = @d", "valid TOML"},

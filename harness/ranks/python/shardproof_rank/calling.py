@@ -12,6 +12,8 @@ from .channel import Json
 from .holdings import Held, Holdings
 from .subject import functions_of
 
+JOB_FUNCTIONS = ("train", "backward", "freeze", "attach_scheduler", "get_state", "set_state")
+
 
 def _map_location(devices: dict[str, str]) -> str | dict[str, str]:
     return devices["*"] if list(devices) == ["*"] else devices
@@ -22,6 +24,8 @@ def _arguments_for(call: Json, holdings: Holdings) -> tuple[tuple[Any, ...], dic
     function = call["function"]
     source = holdings[call["from"]].state if "from" in call else None
     template = holdings[call["into"]].state if call.get("into") in holdings else None
+    if "job" in call:
+        source = template = holdings.jobs[call["job"]].parts()
     peer, path = call.get("peer"), call.get("checkpoint")
     positional = {
         "gather": (source,),
@@ -40,7 +44,7 @@ def _arguments_for(call: Json, holdings: Holdings) -> tuple[tuple[Any, ...], dic
         options.update(to=call.get("to"), cpu_offload=call["cpu_offload"])
     if function == "load":
         options.update(strict=call["strict"], cast=call["cast"])
-    elif template is not None:
+    elif call.get("into") in holdings:
         options["into"] = template
     if "like" in call:
         options["like"] = holdings[call["like"]].state
@@ -51,21 +55,48 @@ def _arguments_for(call: Json, holdings: Holdings) -> tuple[tuple[Any, ...], dic
     return positional, {**options, **trees.decode(call["options"])}
 
 
+def _bind_to_job(call: Json, holdings: Holdings) -> Callable[[], Any]:
+    job = holdings.jobs[call["job"]]
+    if call["function"] == "get_state":
+        return partial(job.copy_of_state)
+    arguments = [call[key] for key in ("steps", "parameter") if key in call]
+    if "from" in call:
+        arguments.append(holdings[call["from"]].state)
+    return partial(getattr(job, call["function"]), *arguments)
+
+
+def _shows_job(call: Json) -> bool:
+    return "job" in call and call["function"] in ("train", "set_state", "load")
+
+
+def _showing_job(function: Callable[[], Any], job: Any) -> Any:
+    function()
+    return job.copy_of_state()
+
+
 def bind(call: Json, subject: ModuleType, holdings: Holdings, group: Any) -> Callable[[], Any]:
     """The subject's function with its arguments."""
     name = call["function"]
     if name == "wait":
         handle, holdings.async_save = holdings.async_save, None
         return lambda: handle.result()
-    if name not in functions_of(subject):
+    if name in JOB_FUNCTIONS:
+        function = _bind_to_job(call, holdings)
+    elif name in functions_of(subject):
+        positional, options = _arguments_for(call, holdings)
+        function = partial(getattr(subject, name), *positional, **{"group": group, **options})
+    else:
         raise Skip(f"the subject has no {name}")
-    positional, options = _arguments_for(call, holdings)
-    return partial(getattr(subject, name), *positional, **{"group": group, **options})
+    if _shows_job(call):
+        return partial(_showing_job, function, holdings.jobs[call["job"]])
+    return function
 
 
 def keep_result(call: Json, result: Any, holdings: Holdings) -> None:
     if call["function"] == "save_async":
         holdings.async_save = result
+    if _shows_job(call):
+        holdings.put(call["job"], Held(result))
     if "into" not in call:
         return
     if call["into"] not in holdings:

@@ -26,6 +26,7 @@ class Holdings:
     def __init__(self) -> None:
         self._states: dict[str, Held] = {}
         self.async_save: Any = None  # What save_async returned, until it is waited on.
+        self.jobs: dict[str, Any] = {}
 
     def __contains__(self, name: object) -> bool:
         return name in self._states

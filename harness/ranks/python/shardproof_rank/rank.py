@@ -10,7 +10,7 @@ import torch
 from .answers import Fault
 from .blame import describe_raised
 from .building import build_state, overwrite_state
-from .calling import bind, keep_result
+from .calling import JOB_FUNCTIONS, bind, keep_result
 from .channel import Channel, Json
 from .gpu_watch import GpuWatch
 from .gpus import Gpus, nccl_version
@@ -66,7 +66,7 @@ class Rank:
                 "python": platform.python_version(),
                 "backend": nccl_version() if self._backend == "nccl" else gloo,
             },
-            "functions": functions_of(self._subject),
+            "functions": [*functions_of(self._subject), *JOB_FUNCTIONS],
             "stacks": True,
             "fresh_groups": self._renews_groups,
             **self._gpus.describe(),
@@ -81,11 +81,16 @@ class Rank:
         verb, name = request["verb"], request.get("state", "")
         if verb == "group":
             self._team = None
+            self._holdings.jobs.clear()
             if self._renews_groups:
                 self._groups.renew()
             self._team = self._groups.join(request["members"], request["mesh"], request["timeout"])
         elif verb == "build":
             self._holdings.put(name, build_state(request, self._channel, self._joined()))
+        elif verb == "job":
+            from .training.job import Job  # Slow to import, and seldom needed.
+
+            self._holdings.jobs[request["job"]] = Job(request, self._joined())
         elif verb == "overwrite":
             held = self._holdings[name]
             held.state = overwrite_state(held.state, request["tree"], self._channel)

@@ -1,0 +1,118 @@
+#include "model/equality.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "model/number.h"
+#include "model/unite.h"
+#include "values/text.h"
+
+namespace harness {
+namespace {
+
+std::string describe(const Tensor& tensor) {
+  return fmt::format("a {} tensor of shape {}", tensor.dtype->name, show(tensor.shape));
+}
+
+std::optional<std::string> first_difference(const Content& expected, const Content& found) {
+  constexpr int64_t kElementsAtOnce = 1 << 16;
+  const int size = expected.dtype->size;
+  const int64_t total = numel(expected.shape);
+  for (int64_t first = 0; first < total; first += kElementsAtOnce) {
+    const int64_t count = std::min(kElementsAtOnce, total - first);
+    const std::string left = expected.bytes(first, count);
+    const std::string right = found.bytes(first, count);
+    const int64_t at = (std::ranges::mismatch(left, right).in1 - left.begin()) / size;
+    if (at == count) continue;
+    return fmt::format(
+        "{}expected {}, found {}",
+        expected.shape.empty() ? "" : "at " + show(unravel(first + at, expected.shape)) + " ",
+        show_element(*expected.dtype, &left[at * size]),
+        show_element(*expected.dtype, &right[at * size]));
+  }
+  return std::nullopt;
+}
+
+struct Comparison {
+  const State& expected;
+  const State& found;
+  const TrainedValues* trained;
+  std::vector<Difference> result;
+
+  void tensors(const Tensor& left, const Tensor& right, const std::string& path) {
+    if (left.shape != right.shape || left.dtype != right.dtype) {
+      result.push_back(
+          {path, fmt::format("expected {}, found {}", describe(left), describe(right))});
+      return;
+    }
+    if (left.content == right.content) return;
+    std::optional<std::string> text;
+    const auto compare = [&] { text = first_difference(*left.content, *right.content); };
+    if (trained == nullptr) compare();
+    if (trained != nullptr && trained->had_to_guess(compare)) return;
+    if (text) result.push_back({path, *text});
+  }
+
+  void items(const Node& left, const Node& right, const std::string& path) {
+    const ItemIndex in_left(left);
+    const ItemIndex in_right(right);
+    for (size_t i = 0; i < left.items.size(); ++i) {
+      if (const auto position = in_right.find(left.key(i))) {
+        nodes(left.items[i], right.items[*position], join_path(path, left.key(i)));
+      } else {
+        result.push_back({join_path(path, left.key(i)), "expected this key, found none"});
+      }
+    }
+    for (size_t i = 0; i < right.items.size(); ++i) {
+      if (!in_left.find(right.key(i)))
+        result.push_back({join_path(path, right.key(i)), "expected no such key"});
+    }
+  }
+
+  void nodes(const Node& left, const Node& right, const std::string& path) {
+    if (left.is_tensor() && right.is_tensor()) {
+      tensors(expected.tensor(left), found.tensor(right), path);
+    } else if (left.is_container() && left.kind == right.kind) {
+      items(left, right, path);
+    } else if (!same(left, right)) {
+      result.push_back({path, fmt::format("expected {}, found {}", show(left), show(right))});
+    }
+  }
+};
+
+State whole(const RankStates& states, const std::string& name, Location where) {
+  Refusals refusals;
+  State united = unite(states, std::nullopt, refusals);
+  if (refusals) {
+    throw ScenarioError(where,
+                        quote(name) + " has no one value to compare: " + refusals.first()->reason,
+                        "compare states whose replicas agree");
+  }
+  return united;
+}
+
+}  // namespace
+
+std::vector<Difference> differences(const State& expected, const State& found,
+                                    const TrainedValues* trained) {
+  Comparison comparison{expected, found, trained};
+  comparison.nodes(expected.tree, found.tree, "");
+  return std::move(comparison.result);
+}
+
+std::vector<Difference> differences_from_equal(const World& world, const std::string& result) {
+  const Name& other = world.step().expect.equal_to.value();
+  const RankStates* former = world.before_restart(other.value);
+  const bool is_result = other.value == result;
+  if (is_result && former == nullptr) {
+    throw ScenarioError(other.where, "this compares " + quote(result) + " with itself",
+                        "name another state");
+  }
+  const bool is_former = former != nullptr && (is_result || !world.exists(other.value));
+  return differences(
+      whole(is_former ? *former : world.states_named(other), other.value, other.where),
+      whole(world.states_named({result, other.where}), result, other.where), &world.trained());
+}
+
+}  // namespace harness

@@ -1,0 +1,263 @@
+// The steps of a training job.
+#include "model/training.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <bit>
+#include <cmath>
+
+#include "model/generator.h"
+#include "model/number.h"
+#include "model/operations.h"
+#include "model/unite.h"
+#include "values/text.h"
+
+namespace harness {
+namespace {
+
+ContentPtr float_content(const Shape& shape, const std::vector<float>& values) {
+  return literal_content(
+      shape, find_dtype("float32"),
+      {reinterpret_cast<const char*>(values.data()), values.size() * sizeof(float)});
+}
+
+// Between -0.5 and 0.5.
+ContentPtr initial_content(const Shape& shape, uint64_t seed) {
+  std::vector<float> values(numel(shape));
+  for (float& value : values) value = static_cast<float>(mix(seed++) >> 44) * 0x1p-20F - 0.5F;
+  return float_content(shape, values);
+}
+
+uint64_t name_of(const ContentPtr& content) {
+  const TrainedContent* trained = as_trained(content);
+  return trained != nullptr ? trained->name : mix(0, content->bytes(0, numel(content->shape)));
+}
+
+// The model counts steps itself, so a count that it does not know is that of no step.
+float steps_in(const Job::Tensors& entry) {
+  const auto step = entry.find("step");
+  if (step == entry.end() || as_trained(step->second) != nullptr) return 0;
+  return static_cast<float>(decode(*step->second->dtype, step->second->bytes(0, 1).data()).real);
+}
+
+bool gets_gradient(const Job& job, const JobParameter& parameter) {
+  return parameter.is_used && !job.frozen.contains(parameter.name);
+}
+
+// A hash of all that the next step of training depends on.
+uint64_t lineage(const World& world, const Job& job) {
+  uint64_t hash = mix(job.position, world.subject());
+  const auto add = [&](uint64_t value) { hash = mix(mix(hash) + value); };
+  add(world.topology().members.size());
+  add(static_cast<uint64_t>(job.declared->optimizer));
+  add(static_cast<uint64_t>(job.declared->parallel));
+  for (const double rate : job.lr) add(std::bit_cast<uint64_t>(rate));
+  for (const auto& [name, content] : job.model) add(name_of(content));
+  for (const JobParameter& parameter : job_parameters()) {
+    add(gets_gradient(job, parameter) ? 1 : 0);
+    const auto entry = job.optim.find(parameter.name);
+    if (entry == job.optim.end()) continue;
+    for (const auto& [key, content] : entry->second) add(name_of(content));
+  }
+  return hash;
+}
+
+void train_once(World& world, Job& job) {
+  const uint64_t hash = lineage(world, job);
+  for (const JobParameter& parameter : job_parameters()) {
+    if (!gets_gradient(job, parameter)) continue;
+    const uint64_t name = mix(hash, parameter.name);
+    job.model[parameter.name] = world.trained_content(parameter.shape, name);
+    Job::Tensors& entry = job.optim[parameter.name];
+    if (counts_steps(*job.declared)) entry["step"] = float_content({}, {steps_in(entry) + 1});
+    for (const std::string& key : moment_names(*job.declared)) {
+      entry[key] = world.trained_content(parameter.shape, mix(name, key));
+    }
+  }
+  job.model[kBufferName] = world.trained_content(job_buffer_shape(), hash);
+  ++job.position;
+  if (!job.schedule) return;
+  const double factor = std::pow(job.declared->gamma, static_cast<double>(++job.schedule->epoch));
+  for (size_t i = 0; i < job.lr.size(); ++i) job.lr[i] = job.schedule->base_lrs[i] * factor;
+}
+
+void attach(Job& job) {
+  if (job.initial_lr.empty()) job.initial_lr = job.lr;
+  job.schedule = {job.position, job.initial_lr};
+  const double factor = std::pow(job.declared->gamma, static_cast<double>(job.position));
+  for (size_t i = 0; i < job.lr.size(); ++i) job.lr[i] = job.initial_lr[i] * factor;
+}
+
+Job& sound_job(World& world, const Name& name) {
+  Job& job = world.job(name);
+  if (job.spoilt_by != 0) {
+    throw ScenarioError(name.where,
+                        fmt::format("the job {} is undefined since step {} failed",
+                                    quote(name.value), job.spoilt_by),
+                        "set its state first, or restart");
+  }
+  return job;
+}
+
+Job& trainable_job(World& world, const Name& name) {
+  Job& job = sound_job(world, name);
+  if (std::ranges::none_of(job_parameters(),
+                           [&](const auto& each) { return gets_gradient(job, each); })) {
+    throw ScenarioError(name.where, "no parameter of " + quote(name.value) + " gets a gradient",
+                        "freeze fewer");
+  }
+  return job;
+}
+
+// In a copy of a job's state, a tied weight is two tensors.
+void create_copies(World& world, const Name& job, const std::string& name, Effect& effect) {
+  effect.state = name;
+  for (const auto& [rank, state] : states_of_job(world, job)) {
+    State copy{.tree = state->tree};
+    for_each_leaf(copy.tree, [&](const std::string& /*path*/, Node& leaf) {
+      if (!leaf.is_tensor()) return;
+      copy.tensors.push_back(state->tensor(leaf));
+      leaf = Node::tensor(copy.tensors.size() - 1);
+    });
+    world.create(rank, name, std::move(copy));
+    effect.ranks[rank].gets_result = true;
+  }
+}
+
+Effect call_job(const World& world, const Name& job, Call call) {
+  Effect effect = world.no_effect();
+  call.job = job.value;
+  call_on_members(world, effect, call, {});
+  return effect;
+}
+
+// A rank sets its part of the job from its own state, with no help from the others.
+void require_own_part(const World& world, const Job& job, int rank, const Name& from) {
+  const State& given = world.readable(rank, from);
+  const State own = rank_state(job, world.topology(), rank, world.device());
+  const bool is_whole = std::ranges::none_of(
+      given.tensors, [](const Tensor& tensor) { return tensor.sharding.is_sharded(); });
+  for_each_leaf(own.tree, [&](const std::string& path, const Node& leaf) {
+    const Node* node = find_path(given.tree, path);
+    const bool is_unstepped = path.starts_with("optim/state/") &&
+                              (!leaf.is_tensor() || !job.optim.contains(split(path, '/').at(2)));
+    if (is_unstepped ||
+        (node != nullptr && (is_whole || !leaf.is_tensor() ||
+                             given.tensor(*node).sharding == own.tensor(leaf).sharding))) {
+      return;
+    }
+    throw ScenarioError(
+        from.where,
+        fmt::format("on rank {}, {} {}", rank, quote(from.value),
+                    node == nullptr ? "has no " + path
+                                    : "has " + path + " in a layout that is not the job's"),
+        "give every rank the whole state, or its part as get_state gives it");
+  });
+}
+
+}  // namespace
+
+Job new_job(World& world, const DeclaredJob& declared) {
+  if (declared.is_sharded() && world.topology().mesh.size() != 1) {
+    throw ScenarioError(declared.where, "a job under FSDP needs a mesh of one dimension",
+                        "remove mesh");
+  }
+  const uint64_t start = mix(world.history().seed() + world.steps_taken());
+  const uint64_t own = mix(start, declared.name);
+  const uint64_t seed = declared.seed ? mix(start + *declared.seed) : own;
+  Job job{.declared = &declared, .lr = declared.lr, .frozen = declared.frozen};
+  job.model[kBufferName] = initial_content(job_buffer_shape(), seed);
+  for (const JobParameter& parameter : job_parameters()) {
+    job.model[parameter.name] = initial_content(parameter.shape, mix(seed, parameter.name));
+    Job::Tensors& entry = job.unstepped[parameter.name];
+    const uint64_t name = mix(own, parameter.name);
+    if (counts_steps(declared)) entry["step"] = world.trained_content({}, name);
+    for (const std::string& key : moment_names(declared)) {
+      entry[key] = world.trained_content(parameter.shape, mix(name, key));
+    }
+  }
+  if (declared.scheduler) attach(job);
+  return job;
+}
+
+RankStates states_of_job(World& world, const Name& job) {
+  RankStates states;
+  for (const int rank : world.topology().members) {
+    states.emplace_back(rank, std::make_shared<State>(rank_state(
+                                  sound_job(world, job), world.topology(), rank, world.device())));
+  }
+  return states;
+}
+
+void show_job(World& world, Job& job, bool is_refused, Effect& effect) {
+  const std::string& name = job.declared->name;
+  effect.state = "";
+  if (is_refused || world.step().is_disrupted()) {
+    job.spoilt_by = world.steps_taken();
+    return;
+  }
+  effect.shows_job = true;
+  create_copies(world, {name}, name, effect);
+}
+
+Effect perform(World& world, const op::Train& train) {
+  Job& job = trainable_job(world, train.job);
+  Effect effect = call_job(world, train.job, {.function = "train", .steps = train.steps});
+  const Job::Tensors before = job.model;
+  for (int64_t i = 0; i < train.steps; ++i) train_once(world, job);
+  show_job(world, job, false, effect);
+  for (const auto& [name, content] : job.model) {
+    if (effect.shows_job && content != before.at(name)) {
+      effect.changes.push_back({"model/" + name, before.at(name), content});
+    }
+  }
+  return effect;
+}
+
+Effect perform(World& world, const op::Backward& backward) {
+  trainable_job(world, backward.job);
+  return call_job(world, backward.job, {.function = "backward"});
+}
+
+Effect perform(World& world, const op::Freeze& freeze) {
+  sound_job(world, freeze.job).frozen.insert(freeze.parameter);
+  return call_job(world, freeze.job, {.function = "freeze", .parameter = freeze.parameter});
+}
+
+Effect perform(World& world, const op::AttachScheduler& attach_scheduler) {
+  const Name& name = attach_scheduler.job;
+  Job& job = sound_job(world, name);
+  if (job.schedule) {
+    throw ScenarioError(name.where, "the job " + quote(name.value) + " has its scheduler already",
+                        "declare it with scheduler = false");
+  }
+  attach(job);
+  return call_job(world, name, {.function = "attach_scheduler"});
+}
+
+Effect perform(World& world, const op::GetState& get) {
+  world.require_new(get.into);
+  Effect effect = call_job(world, get.job, {.function = "get_state", .into = get.into.value});
+  create_copies(world, get.job, get.into.value, effect);
+  return effect;
+}
+
+Effect perform(World& world, const op::SetState& set) {
+  Job& job = world.job(set.job);
+  Refusals refusals;
+  const State whole = unite(world, set.from, std::nullopt, refusals);
+  if (refusals) {
+    throw ScenarioError(
+        set.from.where,
+        quote(set.from.value) + " cannot be a job's state: " + refusals.first()->reason,
+        "give it one that get_state made, or one filled from that");
+  }
+  restore(job, whole, quote(set.from.value), set.from.where);
+  for (const int rank : world.topology().members) require_own_part(world, job, rank, set.from);
+  Effect effect = call_job(world, set.job, {.function = "set_state", .from = set.from.value});
+  show_job(world, job, false, effect);
+  return effect;
+}
+
+}  // namespace harness

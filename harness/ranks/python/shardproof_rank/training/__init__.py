@@ -1,0 +1,1 @@
+"""A scenario's training job, on torch.optim. See docs/training.md."""

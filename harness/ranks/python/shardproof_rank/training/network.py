@@ -1,0 +1,34 @@
+"""The network that every job trains, and its data."""
+
+from __future__ import annotations
+
+import torch
+from torch import nn
+
+_FEATURES, _WIDTH, _BATCH = 11, 6, 4
+
+
+class Network(nn.Module):
+    def __init__(self, values: dict[str, list[float]]) -> None:
+        super().__init__()
+        self.embed = nn.Embedding(_FEATURES, _WIDTH)
+        self.hidden = nn.Linear(_WIDTH, _WIDTH)
+        self.head = nn.Linear(_WIDTH, _FEATURES)
+        self.head.weight = self.embed.weight
+        self.spare = nn.Parameter(torch.empty(3))
+        self.register_buffer("center", torch.empty(_WIDTH))
+        tensors = self.state_dict()
+        for name, elements in values.items():
+            tensors[name].view(-1).copy_(torch.tensor(elements))
+
+    def forward(self, phase: torch.Tensor) -> torch.Tensor:
+        """Returns the loss."""
+        hidden = self.hidden((phase.sin() @ self.embed.weight).tanh() - self.center).tanh()
+        return (self.head(hidden) - (phase * 1.7).cos()).square().mean()
+
+    def batch(self, position: int, member: int) -> torch.Tensor:
+        count = torch.arange(_BATCH * _FEATURES, dtype=torch.float32, device=self.center.device)
+        return count.view(_BATCH, _FEATURES) * 0.37 + (1.3 * position + 0.71 * member)
+
+    def move_center(self, position: int) -> None:
+        self.center.mul_(0.9).add_(0.01 * (position % 7 + 1))
