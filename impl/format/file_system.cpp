@@ -85,6 +85,8 @@ class NativeOutput final : public OutputFile {
           uninterrupted([&] { return ::write(file_.number(), bytes.data(), bytes.size()); });
       if (written <= 0) fail("write", path_, written < 0 ? errno : EIO);
       bytes.remove_prefix(written);
+      size_ += written;
+      start_writeback();
     }
   }
 
@@ -94,8 +96,19 @@ class NativeOutput final : public OutputFile {
   }
 
  private:
+  // The disk then works while the rest is copied. Only a hint: fsync still reports any failure.
+  void start_writeback() {
+    constexpr int64_t kStep = 8 << 20;
+    const int64_t end = size_ / kStep * kStep;
+    if (end == started_ || getenv("NO_WB")) return;
+    ::sync_file_range(file_.number(), started_, end - started_, SYNC_FILE_RANGE_WRITE);
+    started_ = end;
+  }
+
   FilePath path_;
   Descriptor file_;
+  int64_t size_ = 0;
+  int64_t started_ = 0;
 };
 
 class NativeFileSystem final : public FileSystem {

@@ -51,7 +51,10 @@ class IndexReader {
     const PyValue* exact = root.find(kExactTreeField);
     if (exact) check_version(*exact);
 
-    for_each_entry(root.at("state_dict_metadata"),
+    const PyValue& items = root.at("state_dict_metadata");
+    index_.items.reserve(items.entries().size() / 2);
+    items_.reserve(index_.items.capacity());
+    for_each_entry(items,
                    [&](const PyValue& key, const PyValue& item) { read_item(key.text(), item); });
     if (const PyValue* locations = root.find("storage_data")) {
       for_each_entry(*locations, [&](const PyValue& address, const PyValue& info) {

@@ -1,6 +1,7 @@
 #include "format/pickle_reader.h"
 
 #include <algorithm>
+#include <array>
 #include <bit>
 #include <new>
 #include <vector>
@@ -46,7 +47,7 @@ class Unpickler {
       case Opcode::newfalse:
         return push_integer(opcode == Opcode::newtrue, Type::boolean);
       case Opcode::binint1:
-        return push_integer(static_cast<int64_t>(in_.number(1)));
+        return push_small_integer(in_.number(1));
       case Opcode::binint2:
         return push_integer(static_cast<int64_t>(in_.number(2)));
       case Opcode::binint:
@@ -208,6 +209,15 @@ class Unpickler {
     return push(value);
   }
 
+  // An index is mostly these, so each is made once.
+  bool push_small_integer(uint64_t integer) {
+    PyValue*& value = small_integers_[integer];
+    if (value != nullptr) return push(value);
+    push_integer(static_cast<int64_t>(integer));
+    value = stack_.back();
+    return true;
+  }
+
   bool push_long(std::string_view digits) {
     if (digits.size() > sizeof(int64_t)) return push_chars(Type::big_integer, digits);
     int64_t integer = !digits.empty() && (digits.back() & 0x80) ? -1 : 0;
@@ -300,6 +310,7 @@ class Unpickler {
   size_t size_;
   std::pmr::memory_resource& arena_;
   PyValue* none_;
+  std::array<PyValue*, 256> small_integers_{};
   std::vector<PyValue*> stack_;
   std::vector<size_t> marks_;
   std::vector<PyValue*> memo_;

@@ -119,6 +119,18 @@ void RecordReader::visit_object(const Item& item, const std::function<void(Pickl
   });
 }
 
+// Tensors of one shape and dtype have the same pickle, and a model has few kinds of tensor.
+StoredTensor RecordReader::tensor_in(const ZipReader& zip) {
+  constexpr size_t kMostRemembered = 64;
+  std::string pickle = pickle_in(zip, kMaxTensorPickleBytes);
+  if (const auto known = tensors_by_pickle_.find(pickle); known != tensors_by_pickle_.end())
+    return known->second;
+  const StoredValue value = value_in(zip, kMaxTensorPickleBytes);
+  if (!value.tree.get_if<TensorRef>()) throw_corrupt("the record holds no tensor");
+  if (tensors_by_pickle_.size() == kMostRemembered) tensors_by_pickle_.clear();
+  return tensors_by_pickle_[std::move(pickle)] = value.tensors[0];
+}
+
 RecordReader::Stored RecordReader::find_tensor(const Item& item, const Box& box,
                                                const Location& location) {
   if (location.encoding == Encoding::raw) {
@@ -132,9 +144,7 @@ RecordReader::Stored RecordReader::find_tensor(const Item& item, const Box& box,
     return find_safetensor(item, box, location);
   }
   ZipReader zip(open(location));
-  StoredValue value = value_in(zip, kMaxTensorPickleBytes);
-  if (!value.tree.get_if<TensorRef>()) throw_corrupt("the record holds no tensor");
-  StoredTensor& tensor = value.tensors[0];
+  StoredTensor tensor = tensor_in(zip);
   check_as_indexed(tensor.dtype, tensor.size, item.dtype, box.size);
   EntryReader storage = storage_of(zip, tensor);
   return {std::move(tensor), std::move(storage), std::move(zip)};

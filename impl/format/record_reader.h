@@ -58,12 +58,14 @@ class RecordReader {
   std::string name_of(const Item& item, const Location& location) const;
   const ByteRange& file_holding(const Location& location);
   ByteRange open(const Location& location);
+  StoredTensor tensor_in(const ZipReader& zip);
   Stored find_tensor(const Item& item, const Box& box, const Location& location);
   Stored find_safetensor(const Item& item, const Box& box, const Location& location);
 
   Folder folder_;
   const Index& index_;
   Copier copier_;
+  std::unordered_map<std::string, StoredTensor> tensors_by_pickle_;
   int file_number_ = -1;
   std::optional<ByteRange> file_;
   // Small records of that file, read together. Those that are wanted go on up to `read_ahead_to_`.

@@ -93,6 +93,7 @@ class Builder {
       : index_(index), read_object_(read_object), used_(index.items.size()) {}
 
   SavedState run() {
+    saved_.manifest.tensors.reserve(index_.items.size());
     if (index_.exact) {
       saved_.manifest.tree = index_.exact->skeleton;
       for (const std::vector<TensorAddress>& tie : index_.exact->ties) {

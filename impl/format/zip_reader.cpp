@@ -14,6 +14,7 @@ namespace {
 
 constexpr int64_t kMaxDirectoryBytes = 64 << 20;
 constexpr int64_t kSkipBytes = 256 << 10;
+constexpr size_t kUsualEntries = 8;
 constexpr int kDeflated = 8;
 constexpr int kFolderAttribute = 0x10;
 
@@ -88,6 +89,7 @@ void EntryReader::check_up_to(int64_t offset) {
 ZipReader::ZipReader(ByteRange archive) : archive_(std::move(archive)) {
   std::tie(directory_offset_, directory_size_) = find_directory(archive_);
   const std::string directory = archive_.read(directory_offset_, directory_size_);
+  entries_.reserve(kUsualEntries);
   for (ByteCursor in(directory); !in.rest().empty();) {
     Entry entry{};
     expect_signature(in, zip::kCentralHeader, "directory");

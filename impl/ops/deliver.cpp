@@ -60,6 +60,7 @@ class Delivery {
 
   std::string offer() {
     src_ = party_.member_of(part_.src);
+    if (part_.destination) target_ = Inventory(*part_.destination);
     if (!is_source()) return {};
     given_ = Inventory(*part_.given);
     given_.prepare_all(timeout());
@@ -105,7 +106,6 @@ class Delivery {
   }
 
   void plan_in_place() {
-    target_ = Inventory(*part_.destination);
     std::vector<Pairing> pairings = match_template(target_.manifest());
     // A source that is refused anyway need not cover the template.
     std::erase_if(pairings, [&](const Pairing& pairing) {
@@ -172,6 +172,7 @@ class Delivery {
     target_.prepare(plan_.filled, timeout());
     if (!is_source()) {
       std::vector<View>& views = traffic[0].receives[party_.position_of(src_)];
+      views.reserve(plan_.copies.size());
       for (const Copy& copy : std::exchange(plan_.copies, {})) {
         views.push_back(view_of(target_.views(), copy.to));
       }

@@ -105,6 +105,7 @@ class Gather {
   // The new tensors: one for each spread, then one for each plain tensor that is offloaded.
   void allocate() {
     Manifest wanted;
+    wanted.tensors.reserve(merged_.spreads.size());
     for (const Spread& spread : merged_.spreads) {
       const DeviceId device =
           options_.cpu_offload ? DeviceId() : spread.holdings[party_.me()].spec->device;

@@ -13,6 +13,7 @@ Box span_of(const View& view) {
 }  // namespace
 
 LocalFill::LocalFill(const Views& source, const Views& target, const FillPlan& plan) {
+  copies_.reserve(plan.copies.size());
   for (const Copy& copy : plan.copies) {
     Step step{view_of(target, copy.to), view_of(source, copy.from)};
     if (!step.to.is_same_as(step.from)) copies_.push_back(std::move(step));

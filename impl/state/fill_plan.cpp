@@ -29,7 +29,7 @@ class Offer {
     std::vector<const Box*> boxes;
     for (int shard = 0; shard < std::ssize(spec.shards); ++shard) {
       for (const Piece& piece : spec.shards[shard].pieces) {
-        pieces_.emplace_back(shard, &piece);
+        pieces_.push_back({shard, &piece});
         boxes.push_back(&piece.box);
       }
     }
@@ -37,7 +37,7 @@ class Offer {
   }
 
   int tensor_;
-  std::vector<std::pair<int, const Piece*>> pieces_;
+  Few<std::pair<int, const Piece*>> pieces_;
   BoxSet boxes_;
 };
 
@@ -47,7 +47,9 @@ class Planner {
       : source_(source),
         target_(target),
         findings_(findings),
-        first_source_(target.tensors.size(), kNone) {}
+        first_source_(target.tensors.size(), kNone) {
+    plan_.copies.reserve(target.tensors.size());
+  }
 
   void add(int from, int to) {
     const int first = first_source_[to];
@@ -146,6 +148,7 @@ FillPlan plan_fill(const Manifest& source, const Manifest& target,
 
 FillPlan plan_replica(const Manifest& target) {
   FillPlan plan;
+  plan.copies.reserve(target.tensors.size());
   for (int tensor = 0; tensor < std::ssize(target.tensors); ++tensor) {
     plan.filled.push_back(tensor);
     const TensorSpec& spec = target.tensors[tensor];

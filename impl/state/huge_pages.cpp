@@ -4,14 +4,45 @@
 #include <unistd.h>
 
 #include <cstdint>
+#include <system_error>
 
 namespace shardproof::detail {
 namespace {
 
 constexpr size_t kHugePage = 2 << 20;
 constexpr int kPopulateWrite = 23;  // MADV_POPULATE_WRITE, which Linux before 5.14 declines.
+constexpr size_t kWorthAThread = 32 << 20;
+
+std::byte* page_of(std::byte* address) {
+  static const auto page = static_cast<uintptr_t>(::sysconf(_SC_PAGESIZE));
+  return address - reinterpret_cast<uintptr_t>(address) % page;
+}
+
+// Judging by the page in its middle.
+bool is_present(std::span<std::byte> run) {
+  unsigned char present = 1;
+  ::mincore(page_of(&run[run.size() / 2]), 1, &present);
+  return (present & 1) != 0;
+}
 
 }  // namespace
+
+std::jthread populate_backwards(std::vector<std::span<std::byte>> runs) {
+  std::erase_if(runs, [](auto run) { return run.size() < kHugePage / 2 || is_present(run); });
+  size_t bytes = 0;
+  for (const auto run : runs) bytes += run.size();
+  if (bytes < kWorthAThread) return {};
+  try {
+    return std::jthread([runs = std::move(runs)](const std::stop_token& stop) {
+      for (auto run = runs.rbegin(); run != runs.rend() && !stop.stop_requested(); ++run) {
+        std::byte* const first = page_of(run->data());
+        ::madvise(first, run->data() + run->size() - first, kPopulateWrite);
+      }
+    });
+  } catch (const std::system_error&) {
+    return {};  // The writer then takes every fault itself.
+  }
+}
 
 std::unique_ptr<HugePages> HugePages::map(size_t bytes) {
   if (bytes < kHugePage) return nullptr;

@@ -1,6 +1,7 @@
 #include "state/inventory.h"
 
 #include <algorithm>
+#include <memory_resource>
 #include <numeric>
 #include <unordered_map>
 
@@ -61,7 +62,8 @@ bool pieces_fit(const Shard& shard, const Shape& local_shape, const Shape& shape
 }  // namespace
 
 Inventory::Inventory(const State& state) {
-  std::unordered_multimap<size_t, int> by_address;
+  std::pmr::monotonic_buffer_resource arena;
+  std::pmr::unordered_multimap<size_t, int> by_address(&arena);
   manifest_.tree = convert<Outline>(state, [&]<class Leaf>(const Leaf& tensor) {
     const size_t address = address_of(tensor);
     int id = static_cast<int>(entries_.size());
@@ -189,27 +191,28 @@ void Inventory::prepare_all(std::chrono::milliseconds timeout) {
 void Inventory::allocate(int id) {
   const TensorSpec& spec = manifest_.tensors[id];
   views_[id].clear();
+  allocated_.resize(entries_.size());
   const auto allocate_shard = [&](const ShardSpec& shard) {
     at::Tensor data = new_tensor(shard.size, spec.dtype, spec.device);
     views_[id].push_back(view_of(data));
     return data;
   };
   if (!spec.sharded) {
-    entries_[id].allocated = Tensor(allocate_shard(spec.shards[0]));
+    allocated_[id] = Tensor(allocate_shard(spec.shards[0]));
     return;
   }
   ShardedTensor tensor{spec.shape, to_scalar_type(spec.dtype), to_device(spec.device)};
   tensor.role = spec.role;
   for (const ShardSpec& shard : spec.shards) {
-    tensor.shards.push_back({allocate_shard(shard), shard.pieces});
+    tensor.shards.push_back({allocate_shard(shard), {shard.pieces.begin(), shard.pieces.end()}});
     tensor.device = tensor.shards[0].data.device();
   }
-  entries_[id].allocated = std::move(tensor);
+  allocated_[id] = std::move(tensor);
 }
 
 State Inventory::leaf(int tensor) const {
   const Entry& entry = entries_[tensor];
-  if (entry.is_new) return entry.allocated;
+  if (entry.is_new) return allocated_[tensor];
   if (const auto* plain = std::get_if<const Tensor*>(&entry.original))
     return Tensor((*plain)->data);
   ShardedTensor sharded = *std::get<const ShardedTensor*>(entry.original);
@@ -230,7 +233,7 @@ void Inventory::write_back(State& state, const Outline& node) const {
     const Entry& entry = entries_[ref->id];
     if (!entry.prepared) return;
     if (entry.is_new) {
-      state = entry.allocated;
+      state = allocated_[ref->id];
     } else if (auto* plain = state.get_if<Tensor>()) {
       plain->pending = nullptr;
     } else {

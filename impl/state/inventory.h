@@ -52,7 +52,6 @@ class Inventory {
     std::vector<std::shared_ptr<Pending>> pending;  // Of all the tied leaves.
     bool is_new = false;
     bool prepared = false;
-    State allocated;
   };
 
   void describe(int id, const Tensor& tensor);
@@ -65,6 +64,7 @@ class Inventory {
   Manifest manifest_;
   Views views_;
   std::vector<Entry> entries_;
+  std::vector<State> allocated_;  // By tensor, once any is new and prepared.
 };
 
 }  // namespace shardproof::detail

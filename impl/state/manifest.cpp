@@ -117,11 +117,10 @@ TensorSpec read_spec(WireReader& in) {
   spec.sharded = in.number() != 0;
   if (!spec.sharded) return TensorSpec::plain(spec.dtype, spec.shape, spec.device);
   spec.role = {in.small_number(), in.small_number(), in.small_number()};
-  spec.shards.resize(in.count());
-  for (ShardSpec& shard : spec.shards) {
-    shard.size = in.shape();
-    shard.pieces.resize(in.count());
-    for (Piece& piece : shard.pieces) piece = {in.box(), in.shape()};
+  for (size_t shards = in.count(); shards > 0; --shards) {
+    ShardSpec& shard = spec.shards.emplace_back({in.shape()});
+    for (size_t pieces = in.count(); pieces > 0; --pieces)
+      shard.pieces.push_back({in.box(), in.shape()});
   }
   return spec;
 }
@@ -147,8 +146,9 @@ std::string encode(const Manifest& manifest) {
 Manifest decode_manifest(std::string_view bytes) {
   WireReader in(bytes);
   Manifest manifest{read_tree(in)};
-  manifest.tensors.resize(in.count());
-  for (TensorSpec& spec : manifest.tensors) spec = read_spec(in);
+  const size_t count = in.count();
+  manifest.tensors.reserve(count);
+  while (manifest.tensors.size() < count) manifest.tensors.push_back(read_spec(in));
   return manifest;
 }
 

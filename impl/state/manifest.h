@@ -5,6 +5,7 @@
 #include <string_view>
 #include <vector>
 
+#include "layout/few.h"
 #include "layout/view.h"
 #include "state/outline.h"
 #include "state/wire.h"
@@ -13,7 +14,7 @@ namespace shardproof::detail {
 
 struct ShardSpec {
   Shape size;  // Of the local tensor.
-  std::vector<Piece> pieces;
+  Few<Piece> pieces;
 
   bool operator==(const ShardSpec&) const = default;
 };
@@ -24,7 +25,7 @@ struct TensorSpec {
   Shape shape;
   DeviceId device;
   bool sharded = false;
-  std::vector<ShardSpec> shards;
+  Few<ShardSpec> shards;
   Role role;
 
   static TensorSpec plain(Dtype dtype, const Shape& shape, DeviceId device = {});
@@ -45,7 +46,7 @@ struct Region {
 };
 
 // The memory behind a manifest, by tensor and shard.
-using Views = std::vector<std::vector<View>>;
+using Views = std::vector<Few<View>>;
 
 inline View view_of(const Views& views, const Region& region) {
   return views[region.tensor][region.shard].part(region.box);

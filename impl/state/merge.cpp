@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <memory_resource>
 #include <numeric>
 #include <unordered_map>
 #include <utility>
@@ -28,7 +29,10 @@ Kind kind_of(const Outline& node) {
 class Merger {
  public:
   Merger(Union& result, const std::vector<int>& ranks, Findings& findings)
-      : result_(result), ranks_(ranks), findings_(findings) {}
+      : result_(result), ranks_(ranks), findings_(findings) {
+    result.spreads.reserve(result.manifests[0].tensors.size());
+    spreads_.reserve(result.spreads.capacity());
+  }
 
   Outline merge_nodes(const Nodes& nodes, const Trail& trail) {
     const Kind kind = kind_of(*nodes[0].tree);
@@ -96,6 +100,8 @@ class Merger {
   Outline merge_dicts(const Nodes& nodes, const Trail& trail) {
     Outline::Dict merged;
     std::vector<Nodes> children;
+    merged.reserve(nodes[0].tree->as<Outline::Dict>().size());
+    children.reserve(merged.capacity());
     KeyFinder finder(merged);
     for (const Node& node : nodes) {
       size_t guess = 0;
@@ -104,7 +110,7 @@ class Merger {
             &node == nodes.data() ? merged.size() : finder.find(key, guess).value_or(merged.size());
         if (position == merged.size()) {
           merged.emplace_back(key, None{});
-          children.emplace_back();
+          children.emplace_back().reserve(std::min<size_t>(nodes.size(), 8));
         }
         children[position].push_back({node.member, &child});
         guess = position + 1;
@@ -141,7 +147,9 @@ class Merger {
   Union& result_;
   const std::vector<int>& ranks_;
   Findings& findings_;
-  std::unordered_multimap<const TensorSpec*, int> spreads_;  // By their first holding.
+  std::pmr::monotonic_buffer_resource arena_;
+  std::pmr::unordered_multimap<const TensorSpec*, int> spreads_{
+      &arena_};  // By their first holding.
 };
 
 // Ties the plain tensors that any member ties, each to the first of its group.

@@ -45,11 +45,12 @@ std::vector<HeldBox> group_by_box(std::vector<Holder> holders) {
     return std::tie(holder.piece->box.offset, holder.piece->box.size, holder.member, holder.shard);
   });
   std::vector<HeldBox> boxes;
+  boxes.reserve(std::min<size_t>(holders.size(), 2));
   for (auto begin = holders.begin(); begin != holders.end();) {
     const auto end = std::find_if(begin, holders.end(), [&](const Holder& holder) {
       return holder.piece->box != begin->piece->box;
     });
-    boxes.emplace_back(std::vector<Holder>(begin, end));
+    boxes.emplace_back(Few<Holder>(begin, end));
     begin = end;
   }
   return boxes;
@@ -74,7 +75,7 @@ void check_tiling(const Spread& spread, size_t term, Findings& findings) {
 
 }  // namespace
 
-HeldBox::HeldBox(std::vector<Holder> holders) : holders_(std::move(holders)) {
+HeldBox::HeldBox(Few<Holder> holders) : holders_(std::move(holders)) {
   if (std::ranges::is_sorted(holders_, {}, &Holder::replica)) return;
   by_replica_.resize(holders_.size());
   std::iota(by_replica_.begin(), by_replica_.end(), 0);
@@ -82,13 +83,13 @@ HeldBox::HeldBox(std::vector<Holder> holders) : holders_(std::move(holders)) {
 }
 
 const Holder* HeldBox::on_member(int member) const {
-  const auto found = std::ranges::lower_bound(holders_, member, {}, &Holder::member);
+  const auto* found = std::ranges::lower_bound(holders_, member, {}, &Holder::member);
   return found != holders_.end() && found->member == member ? &*found : nullptr;
 }
 
 const Holder* HeldBox::in_replica(int replica) const {
   if (by_replica_.empty()) {
-    const auto found = std::ranges::lower_bound(holders_, replica, {}, &Holder::replica);
+    const auto* found = std::ranges::lower_bound(holders_, replica, {}, &Holder::replica);
     return found != holders_.end() && found->replica == replica ? &*found : nullptr;
   }
   const auto replica_at = [&](int i) { return holders_[i].replica; };

@@ -33,17 +33,17 @@ struct Holder {
 // A distinct box, and all who hold it.
 class HeldBox {
  public:
-  explicit HeldBox(std::vector<Holder> holders);  // At least one, in the members' order.
+  explicit HeldBox(Few<Holder> holders);  // At least one, in the members' order.
 
   const Box& box() const { return holders_[0].piece->box; }
-  const std::vector<Holder>& holders() const { return holders_; }
+  const Few<Holder>& holders() const { return holders_; }
 
   // The first such holder, or null.
   const Holder* on_member(int member) const;
   const Holder* in_replica(int replica) const;
 
  private:
-  std::vector<Holder> holders_;
+  Few<Holder> holders_;
   std::vector<int> by_replica_;  // Positions in `holders_`; empty if that is their order too.
 };
 
@@ -51,9 +51,9 @@ class HeldBox {
 struct Spread {
   std::string path;  // Quoted, for messages.
   std::vector<Holding> holdings;
-  std::vector<std::vector<HeldBox>> terms;  // The tensor is their sum; each tiles it.
-  bool sharded = false;                     // On any member.
-  std::optional<int> meta_member;           // The first on which it has no data.
+  Few<std::vector<HeldBox>> terms;  // The tensor is their sum; each tiles it.
+  bool sharded = false;             // On any member.
+  std::optional<int> meta_member;   // The first on which it has no data.
 
   Dtype dtype() const { return holdings[0].spec->dtype; }
   const Shape& shape() const { return holdings[0].spec->shape; }

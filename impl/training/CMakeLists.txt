@@ -3,5 +3,4 @@ add_library(shardproof_training OBJECT entries.cpp module.cpp optimizer.cpp opti
 target_include_directories(shardproof_training PRIVATE .. ../include)
 target_link_libraries(shardproof_training PRIVATE LibTorch::cpu)
 target_precompile_headers(shardproof_training PRIVATE <torch/nn/module.h>)
-target_compile_options(shardproof_training PRIVATE -O1)  # All the work is LibTorch's.
 target_sources(shardproof_library PRIVATE $<TARGET_OBJECTS:shardproof_training>)

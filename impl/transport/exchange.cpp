@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "state/huge_pages.h"
 #include "transport/backend_error.h"
 
 namespace shardproof::detail {
@@ -83,7 +84,23 @@ void Exchange::attempt(const Work& work) {
   }
 }
 
+std::vector<std::span<std::byte>> Exchange::received_runs() const {
+  std::vector<std::span<std::byte>> runs;
+  if (phases_.empty() || getenv("NO_PREFAULT")) return runs;
+  for (const auto& [distance, shift] : phases_[0].shifts) {
+    for (const Batch& batch : shift.in) {
+      for (const Message& message : batch) {
+        const View& view = message.parcels[0].view;
+        if (view.device.is_host() && !needs_staging(message, false))
+          runs.emplace_back(view.data, message.bytes);
+      }
+    }
+  }
+  return runs;
+}
+
 void Exchange::run() {
+  const std::jthread populator = populate_backwards(received_runs());
   for (const Phase& phase : phases_) {
     const bool add = &phase != phases_.data();
     for (size_t i = 0; i < phase.own_targets.size(); ++i) {
@@ -134,11 +151,23 @@ View Exchange::packed(const Parcel& parcel, std::byte* message) const {
                         transport_.device);
 }
 
+// How many batches may be in flight once that one is posted.
+size_t Exchange::lead_of(const Shift& shift, size_t step, bool add) const {
+  const auto stages = [&](const std::vector<Batch>& batches, bool adds) {
+    return step < batches.size() &&
+           std::ranges::any_of(
+               batches[step], [&](const Message& message) { return needs_staging(message, adds); });
+  };
+  const bool is_free =
+      transport_.device.is_host() && !stages(shift.in, add) && !stages(shift.out, false);
+  return is_free && !getenv("NO_LEAD") ? kUnstagedInFlight : slots_.size();
+}
+
 void Exchange::run_shift(int distance, const Shift& shift, bool add) {
   const size_t steps = std::max(shift.out.size(), shift.in.size());
   size_t posted = 0;
   for (size_t step = 0; step < steps; ++step) {
-    for (; posted < std::min(steps, step + slots_.size()); ++posted) {
+    for (; posted < steps && posted < step + lead_of(shift, posted, add); ++posted) {
       post(distance, shift, posted, add);
     }
     finish(shift, step, add);

@@ -4,6 +4,7 @@
 #include <array>
 #include <map>
 #include <optional>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -37,6 +38,8 @@ class Exchange {
 
  private:
   static constexpr size_t kBatchesInFlight = 2;
+  // On the host, batches that need no staging cost nothing to post early.
+  static constexpr size_t kUnstagedInFlight = 8;
 
   // At shift s, a rank sends to the one s places after it and receives from the one s before.
   struct Shift {
@@ -59,6 +62,8 @@ class Exchange {
   int64_t staged_bytes(const std::vector<Batch>& batches, bool add) const;
   std::vector<std::byte*> addresses(const Batch& batch, const Buffer& staging, bool add) const;
   View packed(const Parcel& parcel, std::byte* message) const;
+  std::vector<std::span<std::byte>> received_runs() const;  // Host memory that is written directly.
+  size_t lead_of(const Shift& shift, size_t step, bool add) const;
   void run_shift(int distance, const Shift& shift, bool add);
   void post(int distance, const Shift& shift, size_t step, bool add);
   void finish(const Shift& shift, size_t step, bool add);

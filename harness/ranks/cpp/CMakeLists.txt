@@ -18,7 +18,6 @@ target_link_libraries(shardproof_rank
   PRIVATE shardproof_protocol Deflate::deflate ${CMAKE_DL_LIBS})
 target_precompile_headers(shardproof_rank PRIVATE <ATen/core/Tensor.h> <nlohmann/json.hpp>)
 set_source_files_properties(job.cpp stacks.cpp PROPERTIES SKIP_PRECOMPILE_HEADERS ON)
-set_source_files_properties(job.cpp PROPERTIES COMPILE_OPTIONS -O0)  # Slow to compile, and tiny to run.
 # So that the stack of a rank that hangs has the names of the program's functions.
 target_link_options(shardproof_rank INTERFACE -rdynamic)
 
