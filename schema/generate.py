@@ -29,6 +29,10 @@ def integer(least: int, most: int | None = None) -> Schema:
     return {"type": "integer", "minimum": least, **({"maximum": most} if most else {})}
 
 
+def fraction(least: float) -> Schema:
+    return {"type": "number", "minimum": least, "maximum": 1}
+
+
 def words(choices: str) -> Schema:
     return {"enum": choices.split()}
 
@@ -66,6 +70,7 @@ def spelling(examples: str) -> Schema:
 
 
 DEVICE = spelling("cpu meta cuda")
+PARAMETER = spelling("embed.weight hidden.weight hidden.bias head.bias spare")
 FORM = {
     "dtype": (spelling("float32 bfloat16 float16 int64 bool"), "PyTorch's name, or a short one."),
     "layout": (
@@ -117,6 +122,12 @@ OPERATIONS = {
     "corrupt": ("checkpoint how", "file"),
     "load": ("checkpoint into", "strict cast"),
     "restart": ("", "ranks members mesh subject"),
+    "train": ("job", "steps"),
+    "backward": ("job", ""),
+    "freeze": ("job parameter", ""),
+    "attach_scheduler": ("job", ""),
+    "get_state": ("job into", ""),
+    "set_state": ("job from", ""),
 }
 KEYS_OF_EVERY_STEP = "expect fault options measure busy_stream"
 STEP_KEYS = {
@@ -138,6 +149,9 @@ STEP_KEYS = {
     "strict": (FLAG, "If false, load the keys that both sides have."),
     "cast": (FLAG, "Convert to the template's dtypes."),
     "subject": (NAME, "reference, pytorch, tested, or a path relative to the scenario."),
+    "job": (NAME, "The training job."),
+    "steps": (integer(1, 1000), "How many training steps to take."),
+    "parameter": (PARAMETER, "The parameter that gets no more gradients."),
     "expect": (ref("expect"), "What must hold, beyond the contract."),
     "fault": (ref("fault"), "What goes wrong on one rank."),
     "options": (map_of({"type": "object"}), "By subject: passed to it as they are."),
@@ -176,12 +190,22 @@ DEFINITIONS = {
         offset=(SHAPE, "Where it starts in the whole tensor."),
         size=(SHAPE, "Its shape."),
     ),
+    "job": table(
+        optimizer=(words("adamw adam sgd"), "sgd has momentum."),
+        parallel=(words("ddp zero fsdp1 fsdp2"), "How the ranks share the work."),
+        lr=(one_or_many(fraction(0.0001)), "One rate, or one for each parameter group."),
+        gamma=(fraction(0.5), "The schedule is initial_lr * gamma ** step."),
+        scheduler=(FLAG, "If false, the job starts without one."),
+        frozen=(one_or_many(PARAMETER), "The parameters that require no gradient."),
+        seed=({"type": "integer"}, "Jobs with the same seed start with the same weights."),
+    ),
     "step": step(),
     "expect": table(
         values=({"type": "object"}, "By path: the result's value."),
         local_shapes=(map_of(list_of(SHAPE)), "By path: each member's local shape."),
         device=(DEVICE, "Where every received tensor is."),
         disjoint_from=(NAME, "A state with which no received tensor shares memory."),
+        equal_to=(NAME, "A state that the result equals, bit for bit."),
         max_extra_memory=(one_or_many(SIZE), "The most that a rank's resident memory may rise."),
         max_extra_device_memory=(one_or_many(SIZE), "The same for GPU memory."),
         error=(
@@ -226,6 +250,7 @@ SCENARIO = table(
     timeout=({"type": "number", "minimum": 0, "exclusiveMinimum": True}, "Seconds for a step."),
     matrix=(map_of({"type": "array", "minItems": 1}), "A case for each combination of values."),
     state=(map_of(NODE), "The states that the ranks start with, by name."),
+    job=(map_of(ref("job")), "Training jobs, by name."),
     step=(list_of(ref("step"), minItems=1), "What the ranks do, in order."),
     known_failure=(list_of(ref("known_failure")), "Failures that are recorded."),
     **TOPOLOGY,
