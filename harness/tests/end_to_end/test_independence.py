@@ -26,13 +26,13 @@ def output(*command):
 
 
 class Independence(unittest.TestCase):
-    def test_only_the_rank_library_and_the_checkpoint_tools_include_the_reference(self):
+    def test_only_the_ranks_their_doubles_and_the_checkpoint_tools_include_the_reference(self):
         found = {
             path.relative_to(ROOT / "harness").parent.parts[:2]
             for path, name in includes(ROOT / "harness")
             if is_file_of(name, "impl", "impl/include") or re.match("(ATen|c10|torch)/", name)
         }
-        self.assertEqual(found, {("ranks", "cpp"), ("checkpoint_tools",)})
+        self.assertEqual(found, {("ranks", "cpp"), ("checkpoint_tools",), ("tests", "doubles")})
 
     def test_only_the_command_line_uses_the_checkpoint_tools(self):
         found = {
