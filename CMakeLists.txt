@@ -36,6 +36,7 @@ else()
   set(SHARDPROOF_BUILD_TESTS OFF)
 endif()
 include(ShardproofScenarios)
+include(Units)
 
 if(SHARDPROOF_BUILD_TESTS)
   enable_testing()

@@ -160,11 +160,10 @@ find_toolchain() {
 # Runs a command with the toolchain. The user's own PATH stays as it is for everything else.
 with_tools() {
   PATH=$tools CCACHE_DIR=$cache/ccache CCACHE_BASEDIR=$root \
-    CCACHE_SLOPPINESS=pch_defines,time_macros,include_file_mtime,include_file_ctime "$@"
+    CCACHE_SLOPPINESS=include_file_mtime,include_file_ctime "$@"
 }
 
-# configure [OPTION...]: runs CMake, unless it has run for this checkout and LibTorch.
-# shellcheck disable=SC2120 # ci/lint passes options.
+# Runs CMake, unless it has run for this checkout and LibTorch.
 configure() {
   local options=(-DCMAKE_PREFIX_PATH="$prefix" -DSHARDPROOF_CUDA=OFF) stamp="$root $prefix"
   if [[ $libtorch != cpu ]]; then
@@ -176,7 +175,7 @@ configure() {
   [[ $route == conda ]] && options+=(-DCMAKE_CXX_COMPILER="$prefix/bin/g++")
   with_tools have ccache && options+=(-DCMAKE_CXX_COMPILER_LAUNCHER=ccache)
   say "configuring $build"
-  with_tools cmake --fresh --preset release -S "$root" -B "$build" "${options[@]}" "$@" >&2 &&
+  with_tools cmake --fresh --preset release -S "$root" -B "$build" "${options[@]}" >&2 &&
     echo "$stamp" >"$build/.configured"
 }
 

@@ -17,6 +17,7 @@ add_library(shardproof_protocol STATIC
 target_include_directories(shardproof_protocol PUBLIC $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}>)
 target_link_libraries(shardproof_protocol
   PUBLIC $<BUILD_INTERFACE:nlohmann_json::nlohmann_json> PRIVATE fmt::fmt)
+shardproof_compile_together(shardproof_protocol AS protocol)
 
 # All of the binary but its command line and the checkpoint tools. It sees neither impl/ nor LibTorch.
 add_library(shardproof_harness STATIC
@@ -111,9 +112,7 @@ target_compile_definitions(shardproof_harness PUBLIC SHARDPROOF_VERSION="${PROJE
 target_link_libraries(shardproof_harness
   PUBLIC shardproof_protocol fmt::fmt
   PRIVATE benchmark::benchmark Deflate::deflate pugixml::pugixml Threads::Threads tomlplusplus::tomlplusplus)
-target_precompile_headers(shardproof_harness PRIVATE
-  <algorithm> <chrono> <filesystem> <functional> <map> <memory> <optional> <set> <string>
-  <unordered_map> <variant> <vector> <fmt/format.h>)
+shardproof_compile_together(shardproof_harness)
 
 add_subdirectory(checkpoint_tools)
 
@@ -130,6 +129,7 @@ add_executable(shardproof
   cli/run.cpp
   cli/session.cpp)
 target_link_libraries(shardproof PRIVATE shardproof_checkpoint_tools shardproof_harness CLI11::CLI11)
+shardproof_compile_together(shardproof)
 add_executable(shardproof::cli ALIAS shardproof)
 
 # The binary finds what it ships with relative to itself, here as in an installation.

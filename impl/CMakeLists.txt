@@ -41,33 +41,28 @@ target_include_directories(shardproof_core
 target_compile_features(shardproof_core PUBLIC cxx_std_20)
 target_link_libraries(shardproof_core
   PRIVATE Deflate::deflate Zstd::zstd $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>)
+shardproof_compile_together(shardproof_core)
 
 if(NOT SHARDPROOF_HAS_REFERENCE)
   return()
 endif()
 
-# Each of these takes many seconds to compile, so the list is kept short.
-set(with_libtorch
+add_library(shardproof_library STATIC
+  ops/assembly.cpp
+  ops/background_write.cpp
+  ops/census.cpp
   ops/consolidate.cpp
   ops/deliver.cpp
   ops/gather.cpp
   ops/load.cpp
   ops/local.cpp
+  ops/local_fill.cpp
+  ops/record_writer.cpp
   ops/save.cpp
+  ops/save_job.cpp
   state/inventory.cpp
   state/memory.cpp
   state/sharded_tensor.cpp)
-
-# These reach tensors only through state/memory.h.
-set(without_libtorch
-  ops/assembly.cpp
-  ops/background_write.cpp
-  ops/census.cpp
-  ops/local_fill.cpp
-  ops/record_writer.cpp
-  ops/save_job.cpp)
-
-add_library(shardproof_library STATIC ${with_libtorch} ${without_libtorch})
 add_library(shardproof::shardproof ALIAS shardproof_library)
 set_target_properties(shardproof_library PROPERTIES OUTPUT_NAME shardproof)
 target_include_directories(shardproof_library
@@ -75,8 +70,7 @@ target_include_directories(shardproof_library
 target_link_libraries(shardproof_library
   PUBLIC shardproof_core LibTorch::cpu Threads::Threads
   PRIVATE Deflate::deflate)
-target_precompile_headers(shardproof_library PRIVATE <ATen/core/Tensor.h>)
-set_source_files_properties(${without_libtorch} PROPERTIES SKIP_PRECOMPILE_HEADERS ON)
+shardproof_compile_together(shardproof_library AS ops)
 
 add_subdirectory(device)
 add_subdirectory(training)

@@ -12,3 +12,4 @@ add_library(shardproof_checkpoint_tools STATIC
 target_include_directories(shardproof_checkpoint_tools PRIVATE "${PROJECT_SOURCE_DIR}/impl")
 target_link_libraries(shardproof_checkpoint_tools
   PRIVATE shardproof_core shardproof_harness OpenSSL::Crypto)
+shardproof_compile_together(shardproof_checkpoint_tools)

@@ -62,7 +62,8 @@ std::vector<TensorListing> list_tensors(const std::filesystem::path& path) {
     for (const stored::Item& item : checkpoint->index.items) {
       Opened::check_indexed(item);
       if (!item.dtype) continue;
- tensors.push_back({item.key, std::string(item.dtype->name), {item.shape.begin(), item.shape.end()}});
+      tensors.push_back(
+          {item.key, std::string(item.dtype->name), {item.shape.begin(), item.shape.end()}});
     }
     return tensors;
   } catch (const Error& error) {

@@ -1,4 +1,5 @@
-// What the model says is on disk. It knows no file format: a checkpoint is the state that was saved.
+// What the model says is on disk. It knows no file format: a checkpoint is the state that was
+// saved.
 #pragma once
 
 #include <map>

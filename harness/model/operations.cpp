@@ -25,9 +25,9 @@ void expect_fault_errors(const World& world, Effect& effect) {
     if (rank == struck && fault.ends_rank()) continue;
     for (Invocation& invocation : effect.ranks[rank].calls) {
       const Call& call = invocation.call;
-      const bool is_apart = call.function == "local" ||
-                            ((call.function == "send" || call.function == "recv") &&
-                             call.peer != struck && rank != struck);
+      const bool is_apart =
+          call.function == "local" || ((call.function == "send" || call.function == "recv") &&
+                                       call.peer != struck && rank != struck);
       if (!invocation.refusal && !is_apart) invocation.refusal = refusal;
     }
   }

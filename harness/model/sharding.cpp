@@ -9,8 +9,6 @@
 namespace harness {
 namespace {
 
-using Kind = Placement::Kind;
-
 // Part `index` of `count`, as torch.chunk cuts: equal parts, the last ones short or empty.
 Runs chunk(const Runs& runs, int64_t index, int64_t count) {
   const int64_t length = (total_length(runs) + count - 1) / count;
@@ -38,7 +36,7 @@ Runs held_along(const Sharding& sharding, int dim, int64_t length) {
   std::vector<std::pair<size_t, int64_t>> cuts;  // In order: a mesh dimension and its factor.
   for (size_t m = sharding.mesh.size(); m-- > 0;) {
     const Placement& placement = sharding.placements[m];
-    if (placement.kind < Kind::shard || placement.dim != dim) continue;
+    if (placement.kind < Placement::Kind::shard || placement.dim != dim) continue;
     auto place = cuts.begin();
     int64_t ranks = 1;
     while (ranks < placement.factor && place != cuts.end()) ranks *= sharding.mesh[place++->first];
@@ -70,9 +68,9 @@ Sharding on_mesh(const Shape& shape, const Layout& layout, const Shape& mesh, in
     Placement& placement = sharding.placements[m];
     const auto size = static_cast<int>(mesh[m]);
     const auto index = static_cast<int>(sharding.coordinate[m]);
-    if (placement.kind == Kind::replicate) {
+    if (placement.kind == Placement::Kind::replicate) {
       sharding.replica = sharding.replica * size + index;
-    } else if (placement.kind == Kind::partial) {
+    } else if (placement.kind == Placement::Kind::partial) {
       sharding.term = sharding.term * size + index;
       sharding.terms *= size;
     } else if (placement.dim < -dims || placement.dim >= dims) {
@@ -130,10 +128,10 @@ std::string show(const std::vector<Placement>& placements) {
   std::vector<std::string> words;
   words.reserve(placements.size());
   for (const auto& [kind, dim, factor] : placements) {
-    words.push_back(kind == Kind::replicate ? "replicate"
-                    : kind == Kind::partial ? "partial"
-                    : kind == Kind::shard   ? fmt::format("shard({})", dim)
-                                            : fmt::format("strided({}, {})", dim, factor));
+    words.push_back(kind == Placement::Kind::replicate ? "replicate"
+                    : kind == Placement::Kind::partial ? "partial"
+                    : kind == Placement::Kind::shard ? fmt::format("shard({})", dim)
+                                                     : fmt::format("strided({}, {})", dim, factor));
   }
   return join(words, ", ");
 }

@@ -47,7 +47,8 @@ Address in_numbers(const sockaddr* address) {
   std::array<char, NI_MAXHOST> host{};
   std::array<char, NI_MAXSERV> port{};
   ::getnameinfo(address, address->sa_family == AF_INET ? sizeof(sockaddr_in) : sizeof(sockaddr_in6),
-                host.data(), host.size(), port.data(), port.size(), NI_NUMERICHOST | NI_NUMERICSERV);
+                host.data(), host.size(), port.data(), port.size(),
+                NI_NUMERICHOST | NI_NUMERICSERV);
   return {host.data(), port.data()};
 }
 
@@ -63,7 +64,8 @@ Address address_of(int socket, int (*query)(int, sockaddr*, socklen_t*)) {
 Address Address::parse(const std::string& text) {
   Address address{text};
   const size_t colon = text.rfind(':');
-  if (colon != std::string::npos && colon > 0 && (colon == text.find(':') || text[colon - 1] == ']')) {
+  if (colon != std::string::npos && colon > 0 &&
+      (colon == text.find(':') || text[colon - 1] == ']')) {
     address = {text.substr(0, colon), text.substr(colon + 1)};
   }
   if (address.host.starts_with('[') && address.host.ends_with(']')) {

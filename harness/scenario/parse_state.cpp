@@ -11,8 +11,6 @@
 namespace harness {
 namespace {
 
-using Kind = Declaration::Kind;
-
 // The shards must cover each element exactly once.
 void check_tiling(const TomlValue& value, const std::vector<DeclaredShard>& shards,
                   const Shape& shape) {
@@ -92,10 +90,12 @@ Declaration parse_tensor(const TomlValue& value) {
     fields.require("differs").fail("only a plain tensor can differ by rank",
                                    "remove differs, or the layout");
   }
-  return {.kind = Kind::tensor, .tensor = std::make_shared<DeclaredTensor>(std::move(tensor))};
+  return {.kind = Declaration::Kind::tensor,
+          .tensor = std::make_shared<DeclaredTensor>(std::move(tensor))};
 }
 
-Declaration of_items(Kind kind, Node::Kind container, const std::vector<TomlValue>& items) {
+Declaration of_items(Declaration::Kind kind, Node::Kind container,
+                     const std::vector<TomlValue>& items) {
   Declaration declaration{.kind = kind, .node = {.kind = container}};
   for (const TomlValue& item : items) {
     if (container == Node::Kind::dict) declaration.node.keys.emplace_back(item.key);
@@ -105,7 +105,7 @@ Declaration of_items(Kind kind, Node::Kind container, const std::vector<TomlValu
 }
 
 Declaration parse_pairs(const TomlValue& pairs) {
-  Declaration dict{.kind = Kind::container, .node = {.kind = Node::Kind::dict}};
+  Declaration dict{.kind = Declaration::Kind::container, .node = {.kind = Node::Kind::dict}};
   std::set<Key> seen;
   for (const TomlValue& pair : pairs.as_array()) {
     if (pair.kind != TomlValue::Kind::array || pair.items.size() != 2) {
@@ -145,7 +145,7 @@ Declaration parse_table(const TomlValue& table) {
   if (table.find("tensor")) return parse_tensor(table);
   if (table.find("repeat")) {
     const Fields fields(table, "a repeat", {"repeat", "item"});
-    return {.kind = Kind::repeat,
+    return {.kind = Declaration::Kind::repeat,
             .items = {parse_declaration(fields.require("item"))},
             .count = fields.require("repeat").as_integer(0, limits::kNodes)};
   }
@@ -161,13 +161,14 @@ Declaration parse_table(const TomlValue& table) {
     return value;
   };
   if (const auto* tuple = only("tuple")) {
-    return of_items(Kind::container, Node::Kind::tuple, tuple->as_array());
+    return of_items(Declaration::Kind::container, Node::Kind::tuple, tuple->as_array());
   }
   if (const auto* each = only("per_rank")) {
-    return of_items(Kind::per_rank, Node::Kind::list, each->as_array());
+    return of_items(Declaration::Kind::per_rank, Node::Kind::list, each->as_array());
   }
   if (const auto* pairs = only("dict")) return parse_pairs(*pairs);
-  if (const auto* tied = only("tied")) return {.kind = Kind::tied, .tied_path = tied->as_text()};
+  if (const auto* tied = only("tied"))
+    return {.kind = Declaration::Kind::tied, .tied_path = tied->as_text()};
   if (const auto* none = only("none")) {
     if (!none->as_bool()) none->fail("none = false has no meaning", "write { none = true }");
     return {};
@@ -178,11 +179,12 @@ Declaration parse_table(const TomlValue& table) {
     return {.node = {.kind = Node::Kind::bytes, .text = *bytes}};
   }
   refuse_misspelt_tensor(table);
-  return of_items(Kind::container, Node::Kind::dict, table.items);
+  return of_items(Declaration::Kind::container, Node::Kind::dict, table.items);
 }
 
 Node plain_value(const Declaration& declaration) {
-  if (declaration.kind != Kind::value && declaration.kind != Kind::container) {
+  if (declaration.kind != Declaration::Kind::value &&
+      declaration.kind != Declaration::Kind::container) {
     throw ScenarioError(declaration.where, "only plain values can stand here",
                         "give a tensor as the flat list of its elements");
   }
@@ -198,7 +200,7 @@ Declaration parse_declaration(const TomlValue& value) {
   if (value.kind == TomlValue::Kind::table) {
     declaration = parse_table(value);
   } else if (value.kind == TomlValue::Kind::array) {
-    declaration = of_items(Kind::container, Node::Kind::list, value.items);
+    declaration = of_items(Declaration::Kind::container, Node::Kind::list, value.items);
   } else {
     declaration.node = parse_literal(value);
   }

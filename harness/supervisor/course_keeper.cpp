@@ -36,7 +36,8 @@ void CourseKeeper::observe(int step, Pool::Outcomes& outcomes) {
   std::vector<int> shared = versions_at(step);
   if (shared.empty()) return;
   for (const Outcome* outcome : callers) {
-    std::erase_if(shared, [&](int each) { return std::ranges::count(outcome->versions, each) == 0; });
+    std::erase_if(shared,
+                  [&](int each) { return std::ranges::count(outcome->versions, each) == 0; });
   }
   const auto blame = [&](const std::function<std::string(const Outcome&)>& message) {
     for (Outcome* outcome : callers) {
@@ -45,7 +46,8 @@ void CourseKeeper::observe(int step, Pool::Outcomes& outcomes) {
     }
   };
   if (shared.empty()) {
-    blame([](const Outcome& own) { return finding(own.versions.back()) + ", unlike another rank"; });
+    blame(
+        [](const Outcome& own) { return finding(own.versions.back()) + ", unlike another rank"; });
     return;
   }
 

@@ -17,7 +17,7 @@ namespace {
 
 namespace fs = std::filesystem;
 
-constexpr double kSecondsToStop = 10;
+constexpr double kSecondsForLauncherToStop = 10;
 constexpr double kSecondsToTerminate = 3;
 
 ChildOptions launcher_options(std::string command, int ranks, const Address& address,
@@ -39,7 +39,8 @@ class LaunchedCrew : public Crew {
  public:
   LaunchedCrew(const Launcher& launcher, int ranks, const fs::path& folder, const fs::path& log)
       : door_(std::in_place, Address::parse(launcher.listen), folder / "token"),
-        launcher_(launcher_options(launcher.command, ranks, door_->address(), folder / "token", log)),
+        launcher_(
+            launcher_options(launcher.command, ranks, door_->address(), folder / "token", log)),
         log_(log),
         wardens_(ranks) {}
 
@@ -47,7 +48,7 @@ class LaunchedCrew : public Crew {
     const bool was_complete = !door_;
     door_.reset();
     wardens_.clear();
-    if (launcher_.wait(was_complete && !has_lost_one_ ? kSecondsToStop : 0)) return;
+    if (launcher_.wait(was_complete && !has_lost_one_ ? kSecondsForLauncherToStop : 0)) return;
     launcher_.signal(SIGTERM);  // So that it ends its tasks, which are not all in its group.
     launcher_.wait(kSecondsToTerminate);
   }
@@ -61,10 +62,11 @@ class LaunchedCrew : public Crew {
       } else if (const auto end = launcher_.wait(0)) {
         fail(fmt::format("{} before {} had connected", *end, show_ranks(missing())));
       } else if (Clock::now() >= deadline) {
-        fail(fmt::format("had not started {} after {:g} s; it should start {}, which must reach {} "
-                         "(see --listen and --launch-timeout)",
-                         show_ranks(missing()), seconds, plural(wardens_.size(), "task"),
-                         door_.value().address().text()));
+        fail(
+            fmt::format("had not started {} after {:g} s; it should start {}, which must reach {} "
+                        "(see --listen and --launch-timeout)",
+                        show_ranks(missing()), seconds, plural(wardens_.size(), "task"),
+                        door_.value().address().text()));
       }
     }
     door_.reset();
@@ -73,7 +75,9 @@ class LaunchedCrew : public Crew {
   Channel& channel(int rank) override { return wardens_[rank]->channel; }
 
   Place place(int rank) const override {
-    const auto is_neighbour = [&](const auto& other) { return other->host == wardens_[rank]->host; };
+    const auto is_neighbour = [&](const auto& other) {
+      return other->host == wardens_[rank]->host;
+    };
     const auto all = static_cast<int>(std::ranges::count_if(wardens_, is_neighbour));
     const auto before =
         static_cast<int>(std::count_if(wardens_.begin(), wardens_.begin() + rank, is_neighbour));
@@ -84,7 +88,8 @@ class LaunchedCrew : public Crew {
   Outcome loss(int rank, bool went_silent) override {
     has_lost_one_ = true;
     const std::string& host = wardens_[rank]->host;
-    if (went_silent) return {Outcome::Status::hang, "its host, " + host + ", has stopped answering"};
+    if (went_silent)
+      return {Outcome::Status::hang, "its host, " + host + ", has stopped answering"};
     return {Outcome::Status::crash, "its warden on " + host + " has been ended"};
   }
 
@@ -105,10 +110,12 @@ class LaunchedCrew : public Crew {
 
   void seat(Arrival arrival) {
     const auto wanted = static_cast<int>(wardens_.size());
-    if ((arrival.ranks != 0 && arrival.ranks != wanted) || arrival.rank < 0 || arrival.rank >= wanted) {
-      fail(fmt::format("started {}, and the case has {}; write {{ranks}} for the number in --launcher",
-                       arrival.ranks != 0 ? plural(arrival.ranks, "task") : "too many tasks",
-                       plural(wanted, "rank")));
+    if ((arrival.ranks != 0 && arrival.ranks != wanted) || arrival.rank < 0 ||
+        arrival.rank >= wanted) {
+      fail(fmt::format(
+          "started {}, and the case has {}; write {{ranks}} for the number in --launcher",
+          arrival.ranks != 0 ? plural(arrival.ranks, "task") : "too many tasks",
+          plural(wanted, "rank")));
     }
     if (wardens_[arrival.rank]) fail(fmt::format("started two tasks as rank {}", arrival.rank));
     wardens_[arrival.rank] = std::make_unique<Seat>(

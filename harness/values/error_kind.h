@@ -21,8 +21,10 @@ enum class ErrorKind {
 };
 
 inline constexpr std::array<const char*, 11> kErrorKindNames = {
-    "missing_key", "unexpected_key", "shape_mismatch", "dtype_mismatch", "replica_mismatch",
-    "unsupported", "not_found", "corrupt", "io", "peer_lost", "timeout"};
+    "missing_key",    "unexpected_key",   "shape_mismatch",
+    "dtype_mismatch", "replica_mismatch", "unsupported",
+    "not_found",      "corrupt",          "io",
+    "peer_lost",      "timeout"};
 
 inline std::string name(ErrorKind kind) {
   return kErrorKindNames[static_cast<size_t>(kind)];

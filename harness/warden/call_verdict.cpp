@@ -16,7 +16,8 @@ bool is_about_a_peer(ErrorKind kind) {
 
 bool satisfies(const Raised& raised, ErrorKind kind, bool is_reference, size_t members) {
   if (!is_reference) {
-    return raised.category == "refusal" || (raised.category == "connection" && is_about_a_peer(kind));
+    return raised.category == "refusal" ||
+           (raised.category == "connection" && is_about_a_peer(kind));
   }
   // The first rank to give up on a stopped peer closes its connections, which a third one sees.
   return raised.kind == name(kind) ||
@@ -63,7 +64,8 @@ void judge_call(const Step& step, const Invocation& invocation, const std::optio
                   raised->kind.empty() ? "" : " (" + raised->kind + ")", raised->message);
   outcome.raised = what;
   if (!refusal && step.is_disrupted()) {
-    if (is_reference && !is_due_to(step.fault.value(), *raised)) worsen(outcome, Status::error, what);
+    if (is_reference && !is_due_to(step.fault.value(), *raised))
+      worsen(outcome, Status::error, what);
   } else if (!refusal) {
     const bool is_allowed = raised->category == "refusal" && step.expect.may_refuse;
     worsen(outcome, is_allowed ? Status::refused : Status::error, what);

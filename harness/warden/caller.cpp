@@ -28,7 +28,8 @@ std::optional<Raised> Caller::finish(const CallTerms& terms, Clock::time_point s
   record.waited_for_busy_stream |= answer.waited_for_busy_stream.value_or(false);
   Cost& cost = record.cost;
   cost.seconds += answer.seconds.value_or(waited);
-  cost.extra_device_bytes = std::max(cost.extra_device_bytes, answer.extra_device_bytes.value_or(0));
+  cost.extra_device_bytes =
+      std::max(cost.extra_device_bytes, answer.extra_device_bytes.value_or(0));
   cost.extra_reserved_device_bytes =
       std::max(cost.extra_reserved_device_bytes, answer.extra_reserved_device_bytes);
   return std::nullopt;

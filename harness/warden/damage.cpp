@@ -40,7 +40,8 @@ std::optional<size_t> storage_in_archive(std::string_view bytes) {
     std::array<uint16_t, 2> lengths{};  // Of the name and the extra field.
     std::memcpy(lengths.data(), &bytes[at + kLengthsAt], sizeof lengths);
     const size_t payload = at + kNameAt + lengths[0] + lengths[1];
-    if (payload >= bytes.size() || !glob_match("*/data/*", bytes.substr(at + kNameAt, lengths[0]))) {
+    if (payload >= bytes.size() ||
+        !glob_match("*/data/*", bytes.substr(at + kNameAt, lengths[0]))) {
       continue;
     }
     const bool is_empty =

@@ -18,7 +18,8 @@ std::string contents(const std::string& file) {
 }
 
 bool is_stopped(pid_t pid) {
-  return contents("/proc/" + std::to_string(pid) + "/status").find("State:\tT") != std::string::npos;
+  return contents("/proc/" + std::to_string(pid) + "/status").find("State:\tT") !=
+         std::string::npos;
 }
 
 }  // namespace

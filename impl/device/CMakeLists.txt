@@ -1,4 +1,5 @@
 set(sources accelerator.cpp host_copies.cpp streams.cpp)
+shardproof_compile_together(shardproof_library FILES ${sources})
 if(TARGET LibTorch::cuda)
   list(APPEND sources cuda.cpp)
   target_link_libraries(shardproof_library PRIVATE $<LINK_ONLY:LibTorch::cuda>)
@@ -10,5 +11,3 @@ else()
   list(APPEND sources no_cuda.cpp)
 endif()
 target_sources(shardproof_library PRIVATE ${sources})
-set_source_files_properties(${sources} TARGET_DIRECTORY shardproof_library
-                            PROPERTIES SKIP_PRECOMPILE_HEADERS ON)

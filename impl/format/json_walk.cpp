@@ -11,25 +11,27 @@
 namespace shardproof::detail {
 namespace {
 
-using Type = JsonValue::Type;
+using JsonType = JsonValue::Type;
 
 class Walker final : public nlohmann::json_sax<nlohmann::json> {
  public:
   explicit Walker(const std::function<void(const JsonValue&)>& visit) : visit_(visit) {}
 
-  bool null() override { return emit(Type::other); }
-  bool boolean(bool) override { return emit(Type::other); }
-  bool number_integer(number_integer_t) override { return emit(Type::other); }  // A negative one.
-  bool number_float(number_float_t, const string_t&) override { return emit(Type::other); }
-  bool binary(binary_t&) override { return emit(Type::other); }
-  bool string(string_t& text) override { return emit(Type::text, text); }
+  bool null() override { return emit(JsonType::other); }
+  bool boolean(bool) override { return emit(JsonType::other); }
+  bool number_integer(number_integer_t) override {
+    return emit(JsonType::other);
+  }  // A negative one.
+  bool number_float(number_float_t, const string_t&) override { return emit(JsonType::other); }
+  bool binary(binary_t&) override { return emit(JsonType::other); }
+  bool string(string_t& text) override { return emit(JsonType::text, text); }
   bool number_unsigned(number_unsigned_t number) override {
-    if (!std::in_range<int64_t>(number)) return emit(Type::other);
-    return emit(Type::count, {}, static_cast<int64_t>(number));
+    if (!std::in_range<int64_t>(number)) return emit(JsonType::other);
+    return emit(JsonType::count, {}, static_cast<int64_t>(number));
   }
 
-  bool start_object(size_t) override { return enter(Type::object); }
-  bool start_array(size_t) override { return enter(Type::array); }
+  bool start_object(size_t) override { return enter(JsonType::object); }
+  bool start_array(size_t) override { return enter(JsonType::array); }
   bool end_object() override { return leave(); }
   bool end_array() override { return leave(); }
   bool key(string_t& name) override {
@@ -42,12 +44,12 @@ class Walker final : public nlohmann::json_sax<nlohmann::json> {
   }
 
  private:
-  bool emit(Type type, std::string_view text = {}, int64_t count = 0) {
+  bool emit(JsonType type, std::string_view text = {}, int64_t count = 0) {
     visit_({path_, type, text, count});
     return true;
   }
 
-  bool enter(Type type) {
+  bool enter(JsonType type) {
     if (path_.size() == kMaxJsonDepth) {
       throw_corrupt("its JSON is nested more than " + std::to_string(kMaxJsonDepth) + " deep");
     }
@@ -67,7 +69,7 @@ class Walker final : public nlohmann::json_sax<nlohmann::json> {
 
 }  // namespace
 
-const JsonValue& JsonValue::expect(Type expected) const {
+const JsonValue& JsonValue::expect(JsonType expected) const {
   constexpr const char* kNames[] = {"an object", "an array", "a string", "a whole number"};
   if (type == expected) return *this;
   throw_corrupt("its JSON lacks " + std::string(kNames[static_cast<int>(expected)]) + " at " +

@@ -10,7 +10,7 @@
 namespace shardproof::detail {
 namespace {
 
-using Type = JsonValue::Type;
+using JsonType = JsonValue::Type;
 
 constexpr int64_t kLengthBytes = 8;
 constexpr std::string_view kPackedPairs = "F4";  // Its shapes count halves of bytes.
@@ -47,14 +47,14 @@ Dtype dtype_spelt(std::string_view spelling) {
 // Takes in a value that is, or is inside, an array of counts whose path has `depth` parts.
 void read_counts(const JsonValue& value, size_t depth, std::optional<Shape>& counts) {
   if (value.path.size() == depth) {
-    value.expect(Type::array);
+    value.expect(JsonType::array);
     counts.emplace();
     return;
   }
   if (counts->size() == kMaxDimensions) {
     throw_corrupt("'" + value.path[0] + "' has more than 64 dimensions");
   }
-  counts->push_back(value.expect(Type::count).count);
+  counts->push_back(value.expect(JsonType::count).count);
 }
 
 class HeaderParser {
@@ -79,20 +79,20 @@ class HeaderParser {
   void visit(const JsonValue& value) {
     const auto& path = value.path;
     if (path.empty()) {
-      value.expect(Type::object);
+      value.expect(JsonType::object);
     } else if (path[0] == "__metadata__") {
       if (path.size() == 2 && path[1] == "DCP_SHARDING_INFO") {
-        sharding_ = value.expect(Type::text).text;
+        sharding_ = value.expect(JsonType::text).text;
       }
     } else if (path.size() == 1) {
-      value.expect(Type::object);
+      value.expect(JsonType::object);
       complete_tensor();
       if (!positions_.emplace(path[0], tensors_.size()).second) {
         throw_corrupt("its header lists '" + path[0] + "' twice");
       }
       tensors_.push_back({path[0]});
     } else if (path[1] == "dtype") {
-      tensors_.back().dtype_name = value.expect(Type::text).text;
+      tensors_.back().dtype_name = value.expect(JsonType::text).text;
     } else if (path[1] == "shape") {
       read_counts(value, 2, shape_);
     } else if (path[1] == "data_offsets") {

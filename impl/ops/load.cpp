@@ -18,7 +18,7 @@ namespace shardproof {
 namespace detail {
 namespace {
 
-constexpr int kLeader = 0;  // Reads the index for all, so that all see the same checkpoint.
+constexpr int kIndexReader = 0;  // Reads the index for all, so that all see the same checkpoint.
 constexpr int64_t kComparedBytes = 4 << 20;
 
 // The keys of all the items that could hold the node or a part of it.
@@ -45,12 +45,12 @@ class Load {
         options_(options) {}
 
   State run() {
-    const std::vector<std::string> indexes =
-        party_.share([&] { return party_.me() == kLeader ? encode(read_raw_index(folder_)) : ""; });
+    const std::vector<std::string> indexes = party_.share(
+        [&] { return party_.me() == kIndexReader ? encode(read_raw_index(folder_)) : ""; });
     const std::vector<std::string> unclaimed =
-        party_.collect(kLeader, [&] { return plan(decode_raw_index(indexes[kLeader])); });
+        party_.collect(kIndexReader, [&] { return plan(decode_raw_index(indexes[kIndexReader])); });
     party_.agree([&] {
-      if (party_.me() == kLeader) find_unclaimed_by_all(unclaimed, findings_);
+      if (party_.me() == kIndexReader) find_unclaimed_by_all(unclaimed, findings_);
       findings_.raise_through(ErrorKind::dtype_mismatch);
       for (const Comparison& comparison : plan_.comparisons) compare(comparison);
       findings_.raise();

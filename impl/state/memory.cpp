@@ -45,7 +45,8 @@ const std::array<Dtype, kScalarTypes>& dtypes_by_scalar_type() {
 at::Tensor tensor_on(std::unique_ptr<HugePages> pages, const Shape& size, at::ScalarType type) {
   void* const data = pages->data();
   const size_t bytes = pages->bytes();
-  c10::DataPtr owner(data, pages.release(), [](void* own) { delete static_cast<HugePages*>(own); }, at::kCPU);
+  c10::DataPtr owner(
+      data, pages.release(), [](void* own) { delete static_cast<HugePages*>(own); }, at::kCPU);
   at::Tensor tensor(at::detail::empty_cpu({0}, type));
   tensor.unsafeGetTensorImpl()->set_storage_keep_dtype(c10::Storage(
       c10::Storage::use_byte_size_t(), bytes, std::move(owner), c10::GetCPUAllocator(), true));

@@ -20,6 +20,7 @@ foreach(tests shardproof_core_tests shardproof_library_tests)
     PRIVATE shardproof_simulated_disk Deflate::deflate GTest::gtest_main)
   target_compile_definitions(${tests} PRIVATE SHARDPROOF_TESTS_DIR="${CMAKE_CURRENT_SOURCE_DIR}")
   target_compile_options(${tests} PRIVATE -O0)  # Compiling them takes far longer than running them.
+  shardproof_compile_together(${tests})
   gtest_discover_tests(${tests} DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60 TEST_PREFIX impl.
                        PROPERTIES LABELS unit TIMEOUT 120)
 endforeach()

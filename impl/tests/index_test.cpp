@@ -10,7 +10,7 @@
 namespace shardproof::detail {
 namespace {
 
-Index sample(bool exact) {
+Index sample_index(bool exact) {
   Index index{{"__0_0.distcp"}};
   index.items.push_back({"a.1", {"a", 1}, dtype_named("uint16"), {4}});
   index.items[0].chunks = {{{Shape{0}, Shape{3}}, {0, 0, 500}},
@@ -27,16 +27,16 @@ SavedState without_objects(const Index& index) {
 }
 
 TEST(Index, ReadsBackWhatWasWritten) {
-  const Index plain = decode_index(encode(sample(false)));
-  EXPECT_EQ(encode(plain), encode(sample(false)));
+  const Index plain = decode_index(encode(sample_index(false)));
+  EXPECT_EQ(encode(plain), encode(sample_index(false)));
   EXPECT_EQ(plain.items[0].chunks[1].location.offset, int64_t{5} << 30);
-  const Index exact = decode_index(encode(sample(true)));
-  EXPECT_EQ(exact.exact->ties, sample(true).exact->ties);
+  const Index exact = decode_index(encode(sample_index(true)));
+  EXPECT_EQ(exact.exact->ties, sample_index(true).exact->ties);
   EXPECT_TRUE(without_objects(exact).manifest.tree.at("a").get_if<Outline::Dict>());
 }
 
 TEST(Index, AGapInAListWasAnEmptyDict) {
-  const Index index = sample(false);
+  const Index index = sample_index(false);
   const SavedState saved = without_objects(index);
   const auto& list = saved.manifest.tree.at("a").as<Outline::List>();
   ASSERT_EQ(list.size(), 2U);
@@ -44,7 +44,7 @@ TEST(Index, AGapInAListWasAnEmptyDict) {
 }
 
 TEST(Index, AnyFlippedBitOrTruncationIsCorrupt) {
-  const std::string intact = encode(sample(true));
+  const std::string intact = encode(sample_index(true));
   for (size_t i = 0; i < intact.size(); ++i) {
     std::string bytes = intact;
     bytes[i] = static_cast<char>(bytes[i] ^ 1 << i % 8);
@@ -54,7 +54,7 @@ TEST(Index, AnyFlippedBitOrTruncationIsCorrupt) {
 }
 
 TEST(Index, DamageWithoutAChecksumThrowsOnlyErrors) {
-  const std::string intact = encode(sample(false));
+  const std::string intact = encode(sample_index(false));
   int refused = 0;
   for (size_t bit = 0; bit < intact.size() * 8; ++bit) {
     std::string bytes = intact;
@@ -65,7 +65,7 @@ TEST(Index, DamageWithoutAChecksumThrowsOnlyErrors) {
 }
 
 TEST(Index, ANewerVersionSaysSo) {
-  std::string bytes = encode(sample(true));
+  std::string bytes = encode(sample_index(true));
   bytes.resize(bytes.size() - kTrailerBytes);
   bytes[bytes.find("K\1", bytes.find("version")) + 1] = 2;
   const uint32_t crc = crc32(bytes);
@@ -75,7 +75,7 @@ TEST(Index, ANewerVersionSaysSo) {
 }
 
 TEST(Index, RefusesFilesOutsideTheFolder) {
-  Index index = sample(false);
+  Index index = sample_index(false);
   index.files[0] = "sub/../../other";
   const Index read = decode_index(encode(index));
   EXPECT_TRUE(read.files.empty());
@@ -83,7 +83,7 @@ TEST(Index, RefusesFilesOutsideTheFolder) {
 }
 
 TEST(Index, ChunksMustTileAndBeReadable) {
-  Index index = sample(false);
+  Index index = sample_index(false);
   const auto check = [&] {
     Findings findings;
     check_stored(without_objects(index), 0, findings);

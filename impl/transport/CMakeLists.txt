@@ -1,7 +1,6 @@
-set(without_libtorch deadline.cpp exchange.cpp lifelines.cpp party.cpp staging.cpp)
-target_sources(shardproof_library PRIVATE connect.cpp group.cpp ${without_libtorch})
-set_source_files_properties(${without_libtorch} TARGET_DIRECTORY shardproof_library
-                            PROPERTIES SKIP_PRECOMPILE_HEADERS ON)
+set(sources connect.cpp deadline.cpp exchange.cpp group.cpp lifelines.cpp party.cpp staging.cpp)
+target_sources(shardproof_library PRIVATE ${sources})
+shardproof_compile_together(shardproof_library FILES ${sources})
 
 # ProcessGroupGloo.hpp includes Gloo's headers, which most LibTorch packages leave out.
 if(NOT EXISTS "${LibTorch_INCLUDE_DIR}/gloo/context.h")

@@ -16,8 +16,7 @@ target_include_directories(shardproof_rank PUBLIC $<BUILD_INTERFACE:${CMAKE_CURR
 target_link_libraries(shardproof_rank
   PUBLIC shardproof::shardproof
   PRIVATE shardproof_protocol Deflate::deflate ${CMAKE_DL_LIBS})
-target_precompile_headers(shardproof_rank PRIVATE <ATen/core/Tensor.h> <nlohmann/json.hpp>)
-set_source_files_properties(job.cpp stacks.cpp PROPERTIES SKIP_PRECOMPILE_HEADERS ON)
+shardproof_compile_together(shardproof_rank)
 # So that the stack of a rank that hangs has the names of the program's functions.
 target_link_options(shardproof_rank INTERFACE -rdynamic)
 

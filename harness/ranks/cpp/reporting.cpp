@@ -83,7 +83,8 @@ Node Reporter::describe_node(const State& state, Json& tensors) {
     return Node::tensor(tensors.size() - 1);
   }
   if (const auto* sharded = state.get_if<shardproof::ShardedTensor>()) {
-    Json json = describe_tensor(listed(sharded->shape), sharded->dtype, sharded->device, sharded->pending);
+    Json json =
+        describe_tensor(listed(sharded->shape), sharded->dtype, sharded->device, sharded->pending);
     json["sharded"] = true;
     json["terms"] = sharded->role.terms;
     for (const auto& [data, pieces] : sharded->shards) {
@@ -92,7 +93,9 @@ Node Reporter::describe_node(const State& state, Json& tensors) {
         return {.kind = Kind::other, .text = "a shard that belies its tensor's dtype or device"};
       }
       Json& boxes = json["locals"].emplace_back(describe_local(data))["boxes"] = Json::array();
-      for (const auto& [box, at] : pieces) { boxes.emplace_back(Box{listed(box.offset), listed(box.size), listed(at)}); }
+      for (const auto& [box, at] : pieces) {
+        boxes.emplace_back(Box{listed(box.offset), listed(box.size), listed(at)});
+      }
     }
     tensors.push_back(std::move(json));
     return Node::tensor(tensors.size() - 1);

@@ -1,8 +1,7 @@
-set(with_libtorch device.cpp planted.cpp stand_in.cpp strict_backend.cpp subject.cpp)
-add_executable(doubles memory.cpp streams.cpp ${with_libtorch})
+add_executable(doubles
+  device.cpp memory.cpp planted.cpp stand_in.cpp streams.cpp strict_backend.cpp subject.cpp)
 target_link_libraries(doubles PRIVATE shardproof::rank shardproof_protocol)
-target_precompile_headers(doubles PRIVATE <torch/csrc/distributed/c10d/Backend.hpp>)
-set_source_files_properties(memory.cpp streams.cpp PROPERTIES SKIP_PRECOMPILE_HEADERS ON)
+shardproof_compile_together(doubles)
 target_compile_options(doubles PRIVATE -O0)  # Compiling takes far longer than running.
 
 # The harness holds the reference to more than other subjects, such as the kind of each error. It

@@ -83,7 +83,9 @@ class Bench(CommandTest):
         run = self.run_cases(*arguments, command="bench")
         figures = {figure["name"]: figure for figure in run.cases[0]["measurements"]}
         self.assertEqual(len(figures), 9, run.output)
-        self.assertTrue(all(each["stand_in"] and each["floor_seconds"] for each in figures.values()))
+        self.assertTrue(
+            all(each["stand_in"] and each["floor_seconds"] for each in figures.values())
+        )
         gathered = figures["gather_all"]
         self.assertGreaterEqual(gathered["extra_device_bytes"], gathered["bytes"])
         self.assertLess(figures["gather_one"]["extra_device_bytes"], gathered["bytes"])

@@ -30,7 +30,9 @@ class Bench(CommandTest):
     def test_a_measurement_has_its_samples_floor_and_bandwidths(self):
         run = self.bench("ranks = 4" + MEASURED)
         (figure,) = run.figures
-        self.assertEqual((figure["name"], figure["subject"], figure["bytes"]), ("all", "reference", 32))
+        self.assertEqual(
+            (figure["name"], figure["subject"], figure["bytes"]), ("all", "reference", 32)
+        )
         self.assertEqual((len(figure["seconds"]), len(figure["floor_samples"])), (3, 3))
         self.assertEqual(figure["floor_seconds"], statistics.median(figure["floor_samples"]))
         bandwidth = 32 / statistics.median(figure["seconds"])
@@ -41,7 +43,9 @@ class Bench(CommandTest):
     def test_loads_say_which_cache_they_had(self):
         for cache in ("warm", "cold"):
             save, load = self.bench(SAVE + LOAD, "--cache", cache).figures
-            self.assertEqual((save["floor"], load["floor"], load["cache"]), ("write", "read", cache))
+            self.assertEqual(
+                (save["floor"], load["floor"], load["cache"]), ("write", "read", cache)
+            )
             self.assertEqual((save["bytes"], load["bytes"]), (1 << 20, 1 << 20))
 
     def test_a_sample_is_the_slowest_ranks_time(self):
@@ -105,7 +109,8 @@ class Bench(CommandTest):
     def test_what_cannot_be_timed_is_bad_usage(self):
         for text, cause in {
             GATHER: "no selected case has a step to time",
-            GATHER + '[[step]]\nop = "drop"\nstate = "whole"\nmeasure = "x"': "makes no call to time",
+            GATHER
+            + '[[step]]\nop = "drop"\nstate = "whole"\nmeasure = "x"': "makes no call to time",
             MEASURED.replace("tensor = [4, 2]", 'shapes_from = "absent"'): "case.toml:5",
         }.items():
             done = self.command("bench", self.write(text))

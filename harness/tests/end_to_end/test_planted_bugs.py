@@ -119,7 +119,9 @@ class PlantedBugs(CommandTest):
     def test_a_rank_hangs(self):
         pattern = "rank 1  did not finish gather within 1 s"
         run = self.check("hangs", "timeout = 1" + GATHER, "hang", pattern, r"rank 0 .*\(timeout\)")
-        self.assertRegex(run.cases[0]["message"], r"(?s)stacks of rank 1:.*Main thread:.* pause in ")
+        self.assertRegex(
+            run.cases[0]["message"], r"(?s)stacks of rank 1:.*Main thread:.* pause in "
+        )
         self.assertRegex(run.cases[0]["message"], r"harness::make_call in planted\+0x")
         self.assertIn("last words", run.output)
 

@@ -21,7 +21,9 @@ step = [
 
 class EqualTo(CommandTest):
     def test_holds_across_layouts(self):
-        run = self.run_cases(self.write(TWO_JOBS.replace("OTHER", '{ seed = 1, parallel = "zero" }')))
+        run = self.run_cases(
+            self.write(TWO_JOBS.replace("OTHER", '{ seed = 1, parallel = "zero" }'))
+        )
         self.assertEqual(run.verdicts, ["pass"], run.output)
 
     def test_fails_where_trained_values_differ(self):

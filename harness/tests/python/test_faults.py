@@ -2,8 +2,10 @@
 
 from runs import HERE, SCENARIOS, RunTest
 
-KILL_AT_COMMIT = (SCENARIOS / "faults/kill_at_every_call.toml").read_text().replace(
-    'at = "any", nth = "each"', 'at = "rename"'
+KILL_AT_COMMIT = (
+    (SCENARIOS / "faults/kill_at_every_call.toml")
+    .read_text()
+    .replace('at = "any", nth = "each"', 'at = "rename"')
 )
 
 
@@ -28,7 +30,12 @@ class CarelessStore(RunTest):
         fault = r"rank 1 found the disk full at write 1 \(latest/2-1\)"
         returned = "ranks 0-1  expected save to be refused with io"
         self.check(
-            "swallows_disk_errors", "faults/full_disk.toml", "wrong", fault, returned, only="*false*"
+            "swallows_disk_errors",
+            "faults/full_disk.toml",
+            "wrong",
+            fault,
+            returned,
+            only="*false*",
         )
 
     def test_an_overwrite_in_place_leaves_a_mix(self):
