@@ -196,6 +196,7 @@ DEFINITIONS = {
         lr=(one_or_many(fraction(0.0001)), "One rate, or one for each parameter group."),
         gamma=(fraction(0.5), "The schedule is initial_lr * gamma ** step."),
         scheduler=(FLAG, "If false, the job starts without one."),
+        tied=(FLAG, "If false, the embedding has no second name, head.weight."),
         frozen=(one_or_many(PARAMETER), "The parameters that require no gradient."),
         seed=({"type": "integer"}, "Jobs with the same seed start with the same weights."),
     ),

@@ -72,7 +72,7 @@ State state_with(const Job& job, const std::map<std::string, Job::Tensors>& opti
     return node;
   };
   Node model = add(job.model);
-  model.add(kTiedName, Node(*find_path(model, job_parameters()[0].name)));
+  if (job.declared->tied) model.add(kTiedName, Node(*find_path(model, job_parameters()[0].name)));
   Node entries{.kind = Kind::dict};
   for (const auto& [name, tensors] : optim) entries.add(name, add(tensors));
   state.tree = dict({{"model", model},
@@ -195,8 +195,8 @@ void restore(Job& job, const State& state, const std::string& what, Location whe
     throw ScenarioError(where,
                         fmt::format("{} does not fit the job {}: {}: {}", what,
                                     quote(job.declared->name), difference.path, difference.text),
-                        "give it the state of a job with the same optimizer, and with a scheduler "
-                        "if this one has one");
+                        "give it the state of a job with the same optimizer and ties, and with a "
+                        "scheduler if this one has one");
   }
 }
 

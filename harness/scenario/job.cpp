@@ -57,10 +57,13 @@ std::string parse_parameter(const TomlValue& value) {
 }
 
 DeclaredJob parse_job(const TomlValue& table) {
-  const Fields fields(table, "a job",
-                      {"optimizer", "parallel", "lr", "gamma", "scheduler", "frozen", "seed"});
-  DeclaredJob job{
-      .name = table.key, .where = table.where, .scheduler = fields.flag("scheduler", true)};
+  const Fields fields(
+      table, "a job",
+      {"optimizer", "parallel", "lr", "gamma", "scheduler", "frozen", "tied", "seed"});
+  DeclaredJob job{.name = table.key,
+                  .where = table.where,
+                  .scheduler = fields.flag("scheduler", true),
+                  .tied = fields.flag("tied", true)};
   if (const auto* optimizer = fields.find("optimizer")) {
     job.optimizer = optimizer->as_enum<DeclaredJob::Optimizer>(DeclaredJob::kOptimizers);
   }

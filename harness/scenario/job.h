@@ -41,6 +41,7 @@ struct DeclaredJob {
   std::vector<double> lr = {0.01, 0.02};
   double gamma = 0.9;
   bool scheduler = true;
+  bool tied = true;  // Whether the first parameter also goes by kTiedName.
   std::set<std::string> frozen = {"spare"};
   std::optional<int64_t> seed;
 

@@ -108,6 +108,7 @@ void RankClient::make_job(const Job& job, const Topology& topology) {
        {"groups", parameter_groups(job)},
        {"gamma", declared.gamma},
        {"scheduler", declared.scheduler},
+       {"tied", declared.tied},
        {"frozen", declared.frozen},
        {"owners", zero_owners(topology.members.size())}});
   reply();

@@ -100,7 +100,7 @@ class NativeOutput final : public OutputFile {
   void start_writeback() {
     constexpr int64_t kStep = 8 << 20;
     const int64_t end = size_ / kStep * kStep;
-    if (end == started_ || getenv("NO_WB")) return;
+    if (end == started_) return;
     ::sync_file_range(file_.number(), started_, end - started_, SYNC_FILE_RANGE_WRITE);
     started_ = end;
   }

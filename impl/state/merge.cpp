@@ -148,8 +148,8 @@ class Merger {
   const std::vector<int>& ranks_;
   Findings& findings_;
   std::pmr::monotonic_buffer_resource arena_;
-  std::pmr::unordered_multimap<const TensorSpec*, int> spreads_{
-      &arena_};  // By their first holding.
+  // By their first holding.
+  std::pmr::unordered_multimap<const TensorSpec*, int> spreads_{&arena_};
 };
 
 // Ties the plain tensors that any member ties, each to the first of its group.

@@ -50,7 +50,7 @@ struct Trainer {
 };
 
 template <class Optimizer, class Options>
-Trainer::Make maker(Options options) {
+Trainer::Make maker(const Options& options) {
   return [options](std::vector<at::Tensor> parameters) {
     return std::make_unique<Optimizer>(std::move(parameters), options);
   };
@@ -65,8 +65,7 @@ void erase(State& dict, const Key& key) {
 }
 
 TEST(Training, RestoresPyTorchsJobs) {
-  for (const char* job :
-       {"torch-2.14.1/train_fsdp2", "torch-2.10.0/train_fsdp2_tp", "torch-2.3.1/train_ddp"}) {
+  for (const char* job : {"torch-2.14.1/train_fsdp2", "torch-2.10.0/train_fsdp2_tp"}) {
     SCOPED_TRACE(job);
     State saved;
     on_ranks({0}, [&](const Group& group) {

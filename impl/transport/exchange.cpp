@@ -86,7 +86,7 @@ void Exchange::attempt(const Work& work) {
 
 std::vector<std::span<std::byte>> Exchange::received_runs() const {
   std::vector<std::span<std::byte>> runs;
-  if (phases_.empty() || getenv("NO_PREFAULT")) return runs;
+  if (phases_.empty()) return runs;
   for (const auto& [distance, shift] : phases_[0].shifts) {
     for (const Batch& batch : shift.in) {
       for (const Message& message : batch) {
@@ -160,7 +160,7 @@ size_t Exchange::lead_of(const Shift& shift, size_t step, bool add) const {
   };
   const bool is_free =
       transport_.device.is_host() && !stages(shift.in, add) && !stages(shift.out, false);
-  return is_free && !getenv("NO_LEAD") ? kUnstagedInFlight : slots_.size();
+  return is_free ? kUnstagedInFlight : slots_.size();
 }
 
 void Exchange::run_shift(int distance, const Shift& shift, bool add) {

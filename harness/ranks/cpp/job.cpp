@@ -28,7 +28,7 @@ constexpr int64_t kBatch = 4;
 
 class Network : public torch::nn::Module {
  public:
-  Network(const Json& values, at::Device device) {
+  Network(const Json& values, bool tied, at::Device device) {
     const auto initial = [&](const char* name, at::IntArrayRef shape) {
       return at::tensor(values.at(name).get<std::vector<float>>()).view(shape).to(device).clone();
     };
@@ -41,7 +41,7 @@ class Network : public torch::nn::Module {
     weight_ = hidden->register_parameter("weight", initial("hidden.weight", {kWidth, kWidth}));
     bias_ = hidden->register_parameter("bias", initial("hidden.bias", {kWidth}));
     const auto head = layer("head");
-    head->register_parameter("weight", embed_);
+    if (tied) head->register_parameter("weight", embed_);
     head_bias_ = head->register_parameter("bias", initial("head.bias", {kFeatures}));
     register_parameter("spare", initial("spare", {3}));
     center_ = register_buffer("center", initial("center", {kWidth}));
@@ -105,7 +105,7 @@ class DataParallelJob : public Job {
         parallel_(request.at("parallel")),
         owners_(request.at("owners").get<std::map<std::string, int>>()),
         gamma_(request.at("gamma")),
-        network_(request.at("values"), device) {
+        network_(request.at("values"), request.at("tied"), device) {
     const State groups = to_state(request.at("groups").get<Node>());
     optimizer_ = make_optimizer(request.at("optimizer"), network_, groups);
     extras_ = set_optimizer_state(*optimizer_, network_, Dict{{"param_groups", groups}});
@@ -149,7 +149,7 @@ class DataParallelJob : public Job {
   }
 
   void attach_scheduler() override {
-    schedule_.emplace();
+    schedule_ = Schedule{};
     for (size_t i = 0; i < extras_.size(); ++i) {
       if (std::ranges::count(extras_[i], shardproof::Key("initial_lr"), &Dict::value_type::first) ==
           0) {

@@ -2,7 +2,7 @@
 
 from driver import SCENARIOS, CommandTest
 
-SWEEP = (SCENARIOS / "faults/kill_at_every_call.toml").read_text()
+SWEEP = (SCENARIOS / "faults/kill_at_every_call.toml").read_text().split("[[known_failure]]")[0]
 
 
 class Faults(CommandTest):

@@ -37,7 +37,7 @@ class EveryRank:
     def test_hello(self):
         self.assertEqual(self.hello["protocol"], 1)
         self.assertLessEqual({"torch", "backend"}, set(self.hello["versions"]))
-        self.assertEqual(len(self.hello["functions"]), 9)
+        self.assertEqual(len(set(self.hello["functions"])), 15)
         self.assertLessEqual({"cpu", "meta"}, set(self.hello["devices"]))
 
     def test_trees_keep_their_types_and_bits(self):

@@ -39,7 +39,8 @@ class Job:
         self._member = team.members.index(dist.get_rank())
         self._position = 0
         self._scheduler: Any = None
-        self._network = Network(request["values"]).to(team.gpus.device(team.mesh.device_type))
+        network = Network(request["values"], request["tied"])
+        self._network = network.to(team.gpus.device(team.mesh.device_type))
         for name in request["frozen"]:
             self._network.get_parameter(name).requires_grad_(False)
         kind = Zero if request["parallel"] == "zero" else Parallel

@@ -9,12 +9,12 @@ _FEATURES, _WIDTH, _BATCH = 11, 6, 4
 
 
 class Network(nn.Module):
-    def __init__(self, values: dict[str, list[float]]) -> None:
+    def __init__(self, values: dict[str, list[float]], tied: bool) -> None:
         super().__init__()
         self.embed = nn.Embedding(_FEATURES, _WIDTH)
         self.hidden = nn.Linear(_WIDTH, _WIDTH)
         self.head = nn.Linear(_WIDTH, _FEATURES)
-        self.head.weight = self.embed.weight
+        self.head.register_parameter("weight", self.embed.weight if tied else None)
         self.spare = nn.Parameter(torch.empty(3))
         self.register_buffer("center", torch.empty(_WIDTH))
         tensors = self.state_dict()
@@ -24,7 +24,9 @@ class Network(nn.Module):
     def forward(self, phase: torch.Tensor) -> torch.Tensor:
         """Returns the loss."""
         hidden = self.hidden((phase.sin() @ self.embed.weight).tanh() - self.center).tanh()
-        return (self.head(hidden) - (phase * 1.7).cos()).square().mean()
+        weight = self.embed.weight if self.head.weight is None else self.head.weight
+        output = nn.functional.linear(hidden, weight, self.head.bias)
+        return (output - (phase * 1.7).cos()).square().mean()
 
     def batch(self, position: int, member: int) -> torch.Tensor:
         count = torch.arange(_BATCH * _FEATURES, dtype=torch.float32, device=self.center.device)
