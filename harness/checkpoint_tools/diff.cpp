@@ -234,7 +234,9 @@ bool diff_checkpoints(const std::filesystem::path& first, const std::filesystem:
     out << "equal: " << plural(keys, "key") << '\n';
     return true;
   }
-  out << "different: " << differing << " of " << plural(keys, "key");
+  out << (differing > 0 ? "different: " : "undecided: ") << differing << " of "
+      << plural(keys, "key");
+  if (differing == 0) out << " found to differ";
   if (problems.count() > 0) out << ", and " << plural(problems.count(), "problem");
   out << '\n';
   return false;

@@ -51,6 +51,9 @@ struct Comparison {
     const auto compare = [&] { text = first_difference(*left.content, *right.content); };
     if (trained == nullptr) compare();
     if (trained != nullptr && trained->had_to_guess(compare)) return;
+    if (text && as_trained(left.content) != nullptr && as_trained(right.content) != nullptr) {
+      *text += "; the scenario trains the two differently";
+    }
     if (text) result.push_back({path, *text});
   }
 

@@ -192,11 +192,15 @@ void restore(Job& job, const State& state, const std::string& what, Location whe
   // Whatever could not be taken now shows as a difference.
   for (const Difference& difference : differences(whole_state(job), state)) {
     if (!job.schedule && difference.path == "sched") continue;
-    throw ScenarioError(where,
-                        fmt::format("{} does not fit the job {}: {}: {}", what,
-                                    quote(job.declared->name), difference.path, difference.text),
-                        "give it the state of a job with the same optimizer and ties, and with a "
-                        "scheduler if this one has one");
+    const bool breaks_tie =
+        job.declared->tied && difference.path == std::string("model/") + kTiedName;
+    throw ScenarioError(
+        where,
+        fmt::format("{} does not fit the job {}: {}: {}", what, quote(job.declared->name),
+                    difference.path, difference.text),
+        breaks_tie ? "this job ties it to embed.weight, so the state must have both, with one value"
+                   : "give it the state of a job with the same optimizer and ties, and with a "
+                     "scheduler if this one has one");
   }
 }
 

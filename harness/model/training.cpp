@@ -204,12 +204,14 @@ void show_job(World& world, Job& job, bool is_refused, Effect& effect) {
 Effect perform(World& world, const op::Train& train) {
   Job& job = trainable_job(world, train.job);
   Effect effect = call_job(world, train.job, {.function = "train", .steps = train.steps});
-  const Job::Tensors before = job.model;
+  const Job before = job;
   for (int64_t i = 0; i < train.steps; ++i) train_once(world, job);
   show_job(world, job, false, effect);
-  for (const auto& [name, content] : job.model) {
-    if (effect.shows_job && content != before.at(name)) {
-      effect.changes.push_back({"model/" + name, before.at(name), content});
+  for (const JobParameter& parameter : job_parameters()) {
+    const std::string& name = parameter.name;
+    if (effect.shows_job && gets_gradient(job, parameter) &&
+        before.lr[parameter.group] >= kLeastRate) {
+      effect.changes.push_back({"model/" + name, before.model.at(name), job.model.at(name)});
     }
   }
   return effect;

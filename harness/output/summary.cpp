@@ -54,6 +54,9 @@ std::string message_of(const CaseResult& result) {
   }
   if (result.verdict == Verdict::pass && result.sweep_points > 0) {
     lines.push_back("the fault fired at each of " + plural(result.sweep_points, "call"));
+  } else if (result.verdict == Verdict::pass && result.ended_at > 0) {
+    lines.push_back(fmt::format("ended at step {}: the interrupted save had left no checkpoint",
+                                result.ended_at));
   }
   if (!result.problems.empty()) {
     lines.push_back(result.step == 0 ? result.file + "  before the first step"

@@ -8,9 +8,7 @@
 namespace harness {
 namespace {
 
-// Beyond these, training would stand still or overflow, and prove nothing.
-constexpr double kLeastRate = 1e-4;
-constexpr double kLeastGamma = 0.5;
+constexpr double kLeastGamma = 0.5;  // Below it, training would soon stand still.
 
 double parse_fraction(const TomlValue& value, const char* key, double least) {
   const double number = value.as_number();

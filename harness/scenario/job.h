@@ -20,6 +20,7 @@ struct JobParameter {
 };
 
 inline constexpr size_t kParameterGroups = 2;
+inline constexpr double kLeastRate = 1e-4;  // Below it, rounding may swallow a whole update.
 inline constexpr const char* kTiedName = "head.weight";  // Another name for the first parameter.
 inline constexpr const char* kBufferName = "center";
 

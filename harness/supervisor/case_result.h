@@ -61,6 +61,7 @@ struct CaseResult {
   std::map<int, std::string> stacks;  // Of the ranks that hang.
   std::vector<std::string> faults;    // Where each one fired.
   int64_t sweep_points = 0;           // At how many calls a sweep's fault has fired.
+  int ended_at = 0;  // A load that rightly found nothing, so that later steps did not run.
   std::string skip_reason;
   std::optional<KnownFailure> known_failure;  // For `known` and `fixed`.
   std::vector<RankLog> logs;

@@ -129,7 +129,8 @@ class Runner::Attempt {
       Sample& sample = result_.samples.emplace_back(Sample{number, subject_.name});
       for (const auto& outcome : outcomes) sample.costs.push_back(outcome.value().cost);
     }
-    return !courses_.ends_at(number);
+    if (courses_.ends_at(number)) result_.ended_at = number;
+    return result_.ended_at == 0;
   }
 
   bool note_fault(const Step& step, Pool::Outcomes& outcomes) {

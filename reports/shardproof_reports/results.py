@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import PurePosixPath
 from statistics import median
 
@@ -139,6 +139,18 @@ def _measurement(fields: Fields) -> Measurement:
     )
 
 
+def _measurements(fields: Fields) -> list[Measurement]:
+    """Steps that share a name are numbered, so that each is judged and drawn."""
+    found: dict[tuple[str, str], Measurement] = {}
+    for each in map(_measurement, fields.items(optional=True)):
+        name, number = each.name, 1
+        while (each.subject, name) in found:
+            number += 1
+            name = f"{each.name} ({number})"
+        found[each.subject, name] = replace(each, name=name)
+    return list(found.values())
+
+
 def _peer(fields: Fields) -> Peer:
     subject, versions = fields["subject"].text(), fields["versions"]
     torch = "" if versions.is_absent else versions["torch"].text("")
@@ -162,7 +174,7 @@ def _case(fields: Fields) -> Case:
         rerun=fields["rerun"].text(""),
         known_reason="" if known.is_absent else known["reason"].text(""),
         by_design=not known.is_absent and known["by_design"].flag(),
-        measurements=[_measurement(each) for each in fields["measurements"].items(optional=True)],
+        measurements=_measurements(fields["measurements"]),
         peer=None if fields["against"].is_absent else _peer(fields["against"]),
     )
 

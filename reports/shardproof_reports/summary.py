@@ -31,12 +31,15 @@ def headline(comparison: Comparison) -> str:
         found.append("the run ended early")
     if found:
         return "FAILED: " + ", ".join(found)
-    cases = f"no new failure in {plural(len(comparison.new.cases), 'case')}"
+    skips = sum(case.verdict == "skip" for case in comparison.new.cases)
+    text = f"Passed: no new failure in {plural(len(comparison.new.cases), 'case')}"
+    if skips:
+        text += f" ({skips} skipped)"
     if comparison.changes:
-        return f"Passed: {cases}, no regression in {plural(len(comparison.changes), 'benchmark')}"
-    return f"Passed: {cases}" + (
-        "; timings are not comparable" if comparison.not_comparable else ""
-    )
+        text += f", no regression in {plural(len(comparison.changes), 'benchmark')}"
+    if comparison.not_comparable:
+        text += f"; {'not all timings are' if comparison.changes else 'timings are not'} comparable"
+    return text
 
 
 def _row(change: Change) -> list[str]:

@@ -26,6 +26,15 @@ class Times(ReportTest):
         output = self.judge(1, r"load .* \+\d\d% .* SLOWER", new, base=base)
         self.assertRegex(output, "save .* same")
 
+    def test_steps_that_share_a_name_are_each_judged(self):
+        base = bench(measurement(), measurement())
+        self.judge(1, r"save \(2\) .* SLOWER", bench(measurement(), measurement(time=2)), base=base)
+
+    def test_the_last_line_says_what_was_not_judged(self):
+        few = bench(measurement(samples=1))
+        self.judge(0, "Passed: .*not all timings are comparable", few, base=few)
+        self.judge(0, r"Passed: .*\(1 skipped\)", run(case(verdict="skip")))
+
     def test_a_slower_machine_is_no_regression(self):
         self.judge(0, "same", bench(measurement(time=2, floor=2)))
 

@@ -27,6 +27,11 @@ class Faults(CommandTest):
         self.assertEqual(run.verdicts[0], "wrong", run.output)
         self.assertRegex(run.cases[0]["message"], r"(?s)killed at .*step  expected 1, found")
 
+    def test_a_pass_that_ends_early_says_so(self):
+        run = self.run_cases(SCENARIOS / "faults/first_save_killed.toml")
+        self.assertEqual(run.verdicts, ["pass", "pass"], run.output)
+        self.assertIn("ended at step 4", run.cases[0]["message"])
+
     def test_a_flipped_bit_in_the_index_is_noticed(self):
         text = (SCENARIOS / "catalogue/flipped_bit.toml").read_text()
         run = self.run_cases(self.write(text.replace('"data"', '"index"')))

@@ -35,6 +35,21 @@ class EqualTo(CommandTest):
         run = self.run_cases(self.write(text))
         self.assertEqual(run.verdicts, ["wrong"], run.output)
         self.assertRegex(run.output, r'model/embed.weight +at \[0, 0\] .*not equal to "first"')
+        self.assertIn("the scenario trains the two differently", run.output)
+
+
+class LongTraining(CommandTest):
+    def test_weights_may_stand_still_once_the_schedule_has_run_out(self):
+        text = """
+            description = "A job trains until its updates are lost in rounding."
+            job.run = {}
+            step = [
+                { op = "train", job = "run", steps = 300 },
+                { op = "train", job = "run", steps = 7 },
+            ]
+        """
+        run = self.run_cases(self.write(text))
+        self.assertEqual(run.verdicts, ["pass"], run.output)
 
 
 class Example(CommandTest):
