@@ -22,10 +22,11 @@ void Match::pair_up(const Node& source, Node& target, const std::string& path,
                                             (source_opens || source.items.empty()) &&
                                             (target_opens || target.items.empty());
   if (!alike) {
-    const bool is_empty = (target.is_dict() || target.is_sequence()) && target.items.empty();
-    if (options_.strict && !is_empty) {
-      refusals_.add(missing_key, fmt::format("{} is a {} in the template and a {} in the source",
-                                             path, type_name(target), type_name(source)));
+    // Even if another rank's template takes the source's side.
+    if (options_.strict) {
+      refusals_.add(target.is_dict() && target.items.empty() ? unexpected_key : missing_key,
+                    fmt::format("{} is a {} in the template and a {} in the source", path,
+                                type_name(target), type_name(source)));
     }
     return;
   }

@@ -53,4 +53,4 @@ class OldRelease(RunTest):
         run = self.run_subject("pytorch", scenario, "--no-known-failures")
         self.assertEqual((run.status, run.verdicts), (1, ["wrong"]), run.output)
         self.assertRegex(run.environment["torch"], r"^2\.3\.")
-        self.assertRegex(run.output, r"optim/param_groups/0/lr +expected 0\.0025, found 0\.01")
+        self.assertRegex(run.output, r"optim/param_groups/0/lr +expected 0\.0025, found 0\.005")

@@ -20,7 +20,10 @@ _OPTIMIZERS = {"adamw": torch.optim.AdamW, "adam": torch.optim.Adam, "sgd": torc
 def _wrap(network: Any, parallel: str, team: Team) -> Any:
     device = network.center.device
     if parallel == "fsdp2":
-        return find("fsdp", "fully_shard")(network, mesh=team.mesh)
+        fully_shard = find("fsdp", "fully_shard")
+        if device.type == "cpu" and not hasattr(torch.cpu.Stream, "record_event"):
+            raise Skip("this PyTorch has FSDP2 only on a GPU")
+        return fully_shard(network, mesh=team.mesh)
     if parallel == "fsdp1":
         if device.type == "cpu" and torch.__version__ < "2.6":
             raise Skip("this PyTorch has FSDP only on a GPU")
