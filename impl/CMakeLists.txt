@@ -35,7 +35,8 @@ add_library(shardproof_core STATIC
   state/match.cpp
   state/merge.cpp
   state/outline.cpp
-  state/spread.cpp)
+  state/spread.cpp
+  state/tensor_specs.cpp)
 target_include_directories(shardproof_core
   PUBLIC $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include> PRIVATE .)
 target_compile_features(shardproof_core PUBLIC cxx_std_20)
@@ -62,6 +63,7 @@ add_library(shardproof_library STATIC
   ops/save_job.cpp
   state/inventory.cpp
   state/memory.cpp
+  state/new_tensors.cpp
   state/sharded_tensor.cpp)
 add_library(shardproof::shardproof ALIAS shardproof_library)
 set_target_properties(shardproof_library PROPERTIES OUTPUT_NAME shardproof)

@@ -14,20 +14,22 @@ namespace shardproof::detail {
 namespace {
 
 constexpr int64_t kSide = 4096;
+constexpr int64_t kShapes = 16;  // The layers of a model repeat.
 constexpr int64_t kMostShardsAtOnce = 1 << 20;
 
 // The rank's rows of each tensor.
 Manifest manifest_of(int64_t rank, int64_t ranks, int64_t tensors) {
-  const Shape size = {kSide / ranks, kSide};
-  const TensorSpec spec{.dtype = dtype_named("bfloat16"),
-                        .shape = {kSide, kSide},
-                        .sharded = true,
-                        .shards = {{size, {{{{rank * size[0], 0}, size}, {0, 0}}}}}};
-  Outline::Dict tree;
+  Manifest manifest{Outline::Dict()};
   for (int id = 0; id < tensors; ++id) {
-    tree.emplace_back("layers." + std::to_string(id) + ".weight", TensorRef{id});
+    const Shape size = {kSide / ranks, kSide - id % kShapes};
+    manifest.tensors.push_back({.dtype = dtype_named("bfloat16"),
+                                .shape = {kSide, size[1]},
+                                .sharded = true,
+                                .shards = {{size, {{{{rank * size[0], 0}, size}, {0, 0}}}}}});
+    manifest.tree.as<Outline::Dict>().emplace_back("layers." + std::to_string(id) + ".weight",
+                                                   TensorRef{id});
   }
-  return {std::move(tree), std::vector(tensors, spec)};
+  return manifest;
 }
 
 class Job {
@@ -38,7 +40,7 @@ class Job {
   }
 
   Union merged() {
-    Union result = merge(decode_manifests(manifests_), ranks_, std::nullopt, findings_);
+    Union result = merge(manifests_, ranks_, std::nullopt, findings_);
     findings_.raise();
     return result;
   }

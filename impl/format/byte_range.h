@@ -51,6 +51,14 @@ class ByteRange {
     return result;
   }
 
+  // The same bytes in memory, where they may be already.
+  ByteRange loaded() const {
+    return file_ ? ByteRange(std::make_shared<std::string>(read(0, size_))) : *this;
+  }
+
+  // Of a range in memory.
+  std::string_view view() const { return {memory_ + start_, static_cast<size_t>(size_)}; }
+
  private:
   void require(int64_t offset, int64_t bytes) const {
     if (!contains(offset, bytes)) throw_corrupt("the record's structure points outside the record");

@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <limits>
+#include <memory_resource>
 #include <unordered_map>
 #include <utility>
 
@@ -99,8 +100,15 @@ class IndexReader {
   }
 
   Item* find_item(std::string_view key) {
-    const auto found = items_.find(charged(key));
-    return found == items_.end() ? nullptr : &index_.items[found->second];
+    charged(key);
+    // Records and paths mostly come in the items' order.
+    for (const size_t guess : {last_found_, last_found_ + 1}) {
+      if (guess < index_.items.size() && index_.items[guess].key == key) {
+        return &index_.items[last_found_ = guess];
+      }
+    }
+    const auto found = items_.find(key);
+    return found == items_.end() ? nullptr : &index_.items[last_found_ = found->second];
   }
 
   void read_item(std::string_view key, const PyValue& value) {
@@ -131,7 +139,10 @@ class IndexReader {
     if (!checked_bytes(item.shape, item.dtype->size)) {
       throw_corrupt("it has the impossible shape " + to_text(item.shape));
     }
-    for (const PyValue* chunk : value.at("chunks").items()) {
+    const PyValue::Items chunks = value.at("chunks").items();
+    pickle_.charge(std::ssize(chunks) * static_cast<int64_t>(sizeof(Chunk)));
+    item.chunks.reserve(chunks.size());
+    for (const PyValue* chunk : chunks) {
       Box box{read_shape(chunk->at("offsets")), read_shape(chunk->at("sizes"))};
       const bool is_empty = checked_bytes(box.size, 1) == 0;
       if (!is_empty && !fits(box, item.shape)) {
@@ -224,7 +235,9 @@ class IndexReader {
   bool trailed_;
   Pickle pickle_;
   Index index_;
-  std::unordered_map<std::string_view, size_t> items_;
+  std::pmr::monotonic_buffer_resource arena_;
+  std::pmr::unordered_map<std::string_view, size_t> items_{&arena_};
+  size_t last_found_ = 0;
   std::unordered_map<std::string_view, int> files_;
 };
 

@@ -1,3 +1,5 @@
+#include <map>
+
 #include "format/crc32.h"
 #include "format/index.h"
 #include "format/little_endian.h"
@@ -10,13 +12,19 @@ namespace {
 constexpr std::string_view kMetadataModule = "torch.distributed.checkpoint.metadata";
 constexpr std::string_view kFilesystemModule = "torch.distributed.checkpoint.filesystem";
 
-// Names of classes, fields, dtypes and files are memo labels; no two of these are the same.
+// A name that the pickle spells out once, and then recalls.
+struct Recalled {
+  std::string_view name;
+  std::string_view module;  // Of a class. Empty for a field.
+  PickleWriter::Slot slot;
+};
+
 class IndexWriter {
  public:
-  explicit IndexWriter(const Index& index) : index_(index) {}
+  explicit IndexWriter(const Index& index) : index_(index), files_(index.files.size()) {}
 
   std::string run() {
-    object(kMetadataModule, "Metadata", [&] {
+    object(metadata_class_, [&] {
       field("state_dict_metadata").dict([&] { write_items(); });
       field("planner_data").dict([&] { write_paths(); });
       field("storage_data").dict([&] { write_locations(); });
@@ -33,33 +41,44 @@ class IndexWriter {
 
  private:
   PickleWriter& field(std::string_view name) {
-    out_.shared(name, [&] { out_.text(name); });
+    out_.text(name);
     return out_;
   }
 
-  void instance(std::string_view module, std::string_view name) {
-    out_.shared(name, [&] { out_.global(module, name); });
+  PickleWriter& field(Recalled& key) {
+    out_.shared(key.slot, [&] { out_.text(key.name); });
+    return out_;
+  }
+
+  void push_class(Recalled& type) {
+    out_.shared(type.slot, [&] { out_.global(type.module, type.name); });
+  }
+
+  void instance(Recalled& type) {
+    push_class(type);
     out_.op(Opcode::empty_tuple);
     out_.op(Opcode::newobj);
   }
 
   template <class PushFields>
-  void object(std::string_view module, std::string_view name, const PushFields& push_fields) {
-    instance(module, name);
+  void object(Recalled& type, const PushFields& push_fields) {
+    instance(type);
     out_.dict(push_fields);
     out_.op(Opcode::build);
   }
 
-  void size_field(std::string_view name, const Shape& values) {
-    field(name).shared("Size", [&] { out_.global("torch", "Size"); });
-    out_.integers(values);
-    out_.op(Opcode::tuple1);
-    out_.op(Opcode::reduce);
+  void size_field(Recalled& key, const Shape& values) {
+    field(key).shared(shapes_[values], [&] {
+      push_class(size_class_);
+      out_.integers(values);
+      out_.op(Opcode::tuple1);
+      out_.op(Opcode::reduce);
+    });
   }
 
   void write_properties(Dtype dtype) {
-    instance(kMetadataModule, "TensorProperties");
-    out_.shared(dtype->name, [&] {
+    instance(properties_class_);
+    out_.shared(dtypes_[dtype], [&] {
       out_.tuple([&] {
         out_.global("torch", dtype->name);
         out_.call("torch.serialization", "_get_layout", [&] { out_.text("torch.strided"); });
@@ -72,15 +91,15 @@ class IndexWriter {
   }
 
   void write_tensor(const Item& item) {
-    object(kMetadataModule, "TensorStorageMetadata", [&] {
-      field("properties");
+    object(tensor_class_, [&] {
+      field(properties_);
       write_properties(item.dtype);
-      size_field("size", item.shape);
-      field("chunks").list([&] {
+      size_field(size_, item.shape);
+      field(chunks_).list([&] {
         for (const Chunk& chunk : item.chunks) {
-          object(kMetadataModule, "ChunkStorageMetadata", [&] {
-            size_field("offsets", chunk.box.offset);
-            size_field("sizes", chunk.box.size);
+          object(chunk_class_, [&] {
+            size_field(offsets_, chunk.box.offset);
+            size_field(sizes_, chunk.box.size);
           });
         }
       });
@@ -93,7 +112,7 @@ class IndexWriter {
       if (item.dtype) {
         write_tensor(item);
       } else {
-        instance(kMetadataModule, "BytesStorageMetadata");
+        instance(bytes_class_);
       }
     }
   }
@@ -108,15 +127,15 @@ class IndexWriter {
   }
 
   void write_location(const Item& item, const Shape* offset, const Location& location) {
-    object(kMetadataModule, "MetadataIndex", [&] {
-      field("fqn").text(item.key);
-      if (offset) size_field("offset", *offset);
+    object(address_class_, [&] {
+      field(fqn_).text(item.key);
+      if (offset) size_field(offset_, *offset);
     });
-    object(kFilesystemModule, "_StorageInfo", [&] {
+    object(location_class_, [&] {
       const std::string& file = index_.files[location.file];
-      field("relative_path").shared(file, [&] { out_.text(file); });
-      field("offset").integer(location.offset);
-      field("length").integer(location.length);
+      field(relative_path_).shared(files_[location.file], [&] { out_.text(file); });
+      field(offset_).integer(location.offset);
+      field(length_).integer(location.length);
     });
   }
 
@@ -143,6 +162,27 @@ class IndexWriter {
 
   const Index& index_;
   PickleWriter out_;
+  Recalled properties_class_{"TensorProperties", kMetadataModule};
+  Recalled tensor_class_{"TensorStorageMetadata", kMetadataModule};
+  Recalled chunk_class_{"ChunkStorageMetadata", kMetadataModule};
+  Recalled bytes_class_{"BytesStorageMetadata", kMetadataModule};
+  Recalled address_class_{"MetadataIndex", kMetadataModule};
+  Recalled location_class_{"_StorageInfo", kFilesystemModule};
+  Recalled metadata_class_{"Metadata", kMetadataModule};
+  Recalled size_class_{"Size", "torch"};
+  Recalled properties_{"properties"};
+  Recalled size_{"size"};
+  Recalled chunks_{"chunks"};
+  Recalled offsets_{"offsets"};
+  Recalled sizes_{"sizes"};
+  Recalled fqn_{"fqn"};
+  Recalled offset_{"offset"};
+  Recalled relative_path_{"relative_path"};
+  Recalled length_{"length"};
+  // Only what Python cannot change is shared between items.
+  std::map<Shape, PickleWriter::Slot> shapes_;
+  std::map<Dtype, PickleWriter::Slot> dtypes_;
+  std::vector<PickleWriter::Slot> files_;
 };
 
 }  // namespace

@@ -4,6 +4,7 @@
 #include <array>
 #include <bit>
 #include <new>
+#include <utility>
 #include <vector>
 
 #include "format/little_endian.h"
@@ -17,7 +18,8 @@ class Unpickler {
   Unpickler(std::string_view bytes, std::pmr::memory_resource& arena)
       : in_(bytes), size_(bytes.size()), arena_(arena), none_(make(Type::none)) {}
 
-  const PyValue* run() {
+  // One function, so that the cursor and the stack stay in registers.
+  [[gnu::flatten]] const PyValue* run() {
     if (static_cast<Opcode>(in_.number(1)) != Opcode::proto) throw_corrupt("it is not a pickle");
     in_.take(1);
     while (true) {
@@ -192,8 +194,19 @@ class Unpickler {
     return text;
   }
 
-  PyValue* make(Type type) {
-    auto* value = new (arena_.allocate(sizeof(PyValue), alignof(PyValue))) PyValue;
+  // Words, cut from larger blocks, since the arena costs a virtual call.
+  [[gnu::always_inline]] void* allocate(size_t bytes) {
+    constexpr size_t kLargestBlock = 64 << 10;
+    if (bytes > room_) {
+      room_ = std::max(bytes, std::min(8 * size_, kLargestBlock));
+      free_ = static_cast<std::byte*>(arena_.allocate(room_, alignof(PyValue)));
+    }
+    room_ -= bytes;
+    return std::exchange(free_, free_ + bytes);
+  }
+
+  [[gnu::always_inline]] PyValue* make(Type type) {
+    auto* value = new (allocate(sizeof(PyValue))) PyValue;
     value->type_ = type;
     return value;
   }
@@ -233,9 +246,11 @@ class Unpickler {
   }
 
   void require(size_t count) const {
-    if (stack_.size() - (marks_.empty() ? 0 : marks_.back()) < count) {
-      throw_corrupt("the pickle's stack runs out at byte " + std::to_string(consumed()));
-    }
+    if (stack_.size() - (marks_.empty() ? 0 : marks_.back()) < count) run_out();
+  }
+
+  [[noreturn, gnu::noinline]] void run_out() const {
+    throw_corrupt("the pickle's stack runs out at byte " + std::to_string(consumed()));
   }
 
   PyValue* top() const {
@@ -258,10 +273,11 @@ class Unpickler {
   }
 
   void move_top_into(PyValue& container, size_t count) {
+    if (count == 0) return;
     const size_t size = container.size_ + count;
     if (size > container.capacity_) {
       const size_t capacity = std::max(size, size_t{2} * container.capacity_);
-      auto* items = std::pmr::polymorphic_allocator<const PyValue*>(&arena_).allocate(capacity);
+      auto* items = static_cast<const PyValue**>(allocate(capacity * sizeof(void*)));
       std::copy_n(container.items_, container.size_, items);
       container.items_ = items;
       container.capacity_ = static_cast<uint32_t>(capacity);
@@ -309,6 +325,8 @@ class Unpickler {
   ByteCursor in_;
   size_t size_;
   std::pmr::memory_resource& arena_;
+  std::byte* free_ = nullptr;
+  size_t room_ = 0;
   PyValue* none_;
   std::array<PyValue*, 256> small_integers_{};
   std::vector<PyValue*> stack_;

@@ -75,7 +75,10 @@ class PyValue {
   static constexpr uint32_t kKeywords = 2;
   static constexpr uint32_t kState = 3;
 
-  void expect(Type type, const char* what) const;
+  void expect(Type type, const char* what) const {
+    if (type_ != type) throw_lacking(what);
+  }
+  [[noreturn, gnu::noinline]] static void throw_lacking(const char* what);
   const PyValue* global() const;
 
   Type type_ = Type::none;

@@ -5,8 +5,8 @@
 
 namespace shardproof::detail {
 
-void PyValue::expect(Type type, const char* what) const {
-  if (type_ != type) throw_corrupt(std::string("the pickle lacks ") + what + " where one belongs");
+void PyValue::throw_lacking(const char* what) {
+  throw_corrupt(std::string("the pickle lacks ") + what + " where one belongs");
 }
 
 bool PyValue::boolean() const {

@@ -3,13 +3,11 @@
 #include <bit>
 #include <utility>
 
-#include "format/little_endian.h"
-
 namespace shardproof::detail {
 
 PickleWriter::PickleWriter() {
   op(Opcode::proto);
-  put_number(bytes_, 2, 1);
+  bytes_.number(2, 1);
 }
 
 void PickleWriter::integer(int64_t value) {
@@ -22,26 +20,26 @@ void PickleWriter::integer(int64_t value) {
     width = 4;
   } else {
     op(Opcode::long1);
-    put_number(bytes_, width, 1);
+    bytes_.number(width, 1);
   }
-  put_number(bytes_, static_cast<uint64_t>(value), width);
+  bytes_.number(static_cast<uint64_t>(value), width);
 }
 
 void PickleWriter::big_integer(std::string_view digits) {
   op(Opcode::long4);
-  put_number(bytes_, digits.size(), 4);
-  bytes_ += digits;
+  bytes_.number(digits.size(), 4);
+  bytes_.append(digits);
 }
 
 void PickleWriter::real(double value) {
   op(Opcode::binfloat);
-  put_number(bytes_, __builtin_bswap64(std::bit_cast<uint64_t>(value)), 8);
+  bytes_.number(__builtin_bswap64(std::bit_cast<uint64_t>(value)), 8);
 }
 
 void PickleWriter::text(std::string_view utf8) {
   op(Opcode::binunicode);
-  put_number(bytes_, utf8.size(), 4);
-  bytes_ += utf8;
+  bytes_.number(utf8.size(), 4);
+  bytes_.append(utf8);
 }
 
 // Protocol 2 has no bytes type. Python writes the string with those code points, and encodes it.
@@ -66,7 +64,10 @@ void PickleWriter::integers(const Shape& values) {
 
 void PickleWriter::global(std::string_view module, std::string_view name) {
   op(Opcode::global);
-  bytes_.append(module).append("\n").append(name).append("\n");
+  for (const std::string_view line : {module, name}) {
+    bytes_.append(line);
+    bytes_.number('\n', 1);
+  }
 }
 
 std::string PickleWriter::finish() {
@@ -75,7 +76,7 @@ std::string PickleWriter::finish() {
     throw Error(ErrorKind::unsupported, "a pickle of " + std::to_string(bytes_.size()) +
                                             " bytes is over the limit of 1 GiB");
   }
-  return std::move(bytes_);
+  return bytes_.take();
 }
 
 size_t PickleWriter::remember() {
@@ -90,7 +91,7 @@ void PickleWriter::recall(size_t slot) {
 void PickleWriter::memo_op(Opcode short_form, Opcode long_form, size_t slot) {
   const bool is_short = std::in_range<uint8_t>(slot);
   op(is_short ? short_form : long_form);
-  put_number(bytes_, slot, is_short ? 1 : 4);
+  bytes_.number(slot, is_short ? 1 : 4);
 }
 
 }  // namespace shardproof::detail

@@ -2,10 +2,11 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <string_view>
-#include <unordered_map>
 
+#include "format/little_endian.h"
 #include "format/pickle_opcodes.h"
 #include "shardproof/layout.h"
 
@@ -16,7 +17,7 @@ class PickleWriter {
  public:
   PickleWriter();
 
-  void op(Opcode opcode) { bytes_ += static_cast<char>(opcode); }
+  void op(Opcode opcode) { bytes_.number(static_cast<uint8_t>(opcode), 1); }
 
   void none() { op(Opcode::none); }
   void boolean(bool value) { op(value ? Opcode::newtrue : Opcode::newfalse); }
@@ -52,13 +53,14 @@ class PickleWriter {
     op(Opcode::reduce);
   }
 
-  // Runs `push`, which pushes one value, only the first time for each `label`; later, that same
-  // value is pushed again. The label's characters must outlive the writer.
+  // Runs `push`, which pushes one value, only the first time for each slot; later, that same value
+  // is pushed again.
+  using Slot = std::optional<size_t>;
   template <class Push>
-  void shared(std::string_view label, const Push& push) {
-    if (const auto found = slots_.find(label); found != slots_.end()) return recall(found->second);
+  void shared(Slot& slot, const Push& push) {
+    if (slot) return recall(*slot);
     push();
-    slots_.emplace(label, remember());
+    slot = remember();
   }
 
   // `remember` pushes nothing. It returns a slot from which `recall` pushes the top value again.
@@ -78,8 +80,7 @@ class PickleWriter {
 
   void memo_op(Opcode short_form, Opcode long_form, size_t slot);
 
-  std::string bytes_;
-  std::unordered_map<std::string_view, size_t> slots_;
+  ByteSink bytes_;
   size_t remembered_ = 0;
 };
 

@@ -13,7 +13,7 @@ namespace {
 
 // Records up to this size are read whole, together with wanted ones that follow them directly.
 constexpr int64_t kSmallRecordBytes = 64 << 10;
-constexpr int64_t kReadAheadBytes = 1 << 20;
+constexpr int64_t kReadAheadBytes = 256 << 10;  // It stays in the cache.
 
 constexpr int64_t kMaxTensorPickleBytes = 64 << 10;
 
@@ -36,8 +36,8 @@ EntryReader storage_of(const ZipReader& zip, const StoredTensor& tensor) {
   return storage;
 }
 
-StoredValue value_in(const ZipReader& zip, int64_t limit) {
-  const std::string bytes = pickle_in(zip, limit);
+// `bytes` are the record's pickle.
+StoredValue value_of(const std::string& bytes, const ZipReader& zip, int64_t limit) {
   Pickle pickle(bytes);
   int64_t left = limit;  // For the storages of opaque values, which are held in memory.
   return read_value(pickle, pickle.root(), [&](std::string_view name) {
@@ -47,8 +47,12 @@ StoredValue value_in(const ZipReader& zip, int64_t limit) {
   });
 }
 
+StoredValue value_in(const ZipReader& zip) {
+  return value_of(pickle_in(zip, kMaxPickleBytes), zip, kMaxPickleBytes);
+}
+
 StoredValue checked_object_in(const ZipReader& zip) {
-  StoredValue value = value_in(zip, kMaxPickleBytes);
+  StoredValue value = value_in(zip);
   for (const StoredTensor& tensor : value.tensors) storage_of(zip, tensor);
   return value;
 }
@@ -66,9 +70,14 @@ StoredTensor plain_tensor(Dtype dtype, const Shape& size) {
 
 }  // namespace
 
-std::string RecordReader::name_of(const Item& item, const Location& location) const {
+std::string RecordReader::name_of(const Item& item, const Location& location) {
   if (location.file < 0) return "'" + item.key + "'";
-  return "'" + item.key + "' in " + (folder_ / index_.files[location.file]).string();
+  std::string& path = file_paths_[location.file];
+  if (path.empty()) path = folder_ / index_.files[location.file];
+  std::string name;
+  name.reserve(item.key.size() + path.size() + sizeof "'' in ");
+  name.append("'").append(item.key).append("' in ").append(path);
+  return name;
 }
 
 const ByteRange& RecordReader::file_holding(const Location& location) {
@@ -91,15 +100,23 @@ const ByteRange& RecordReader::file_holding(const Location& location) {
   return *file_;
 }
 
+void RecordReader::read_window(const Location& first) {
+  const int64_t end = std::clamp(read_ahead_to_, first.offset + first.length, file_->size());
+  const int64_t bytes = std::min(end - first.offset, kReadAheadBytes + kSmallRecordBytes);
+  window_.reset();
+  // Otherwise a reader of an earlier record still has it.
+  if (window_memory_.use_count() != 1) window_memory_ = std::make_shared<std::string>();
+  window_memory_->resize(bytes);
+  file_->read(first.offset, window_memory_->data(), bytes);
+  window_.emplace(window_memory_);
+  window_start_ = first.offset;
+}
+
 ByteRange RecordReader::open(const Location& location) {
   ByteRange record = file_holding(location).part(location.offset, location.length);
   if (location.length <= kSmallRecordBytes) {
     if (!window_ || !window_->contains(location.offset - window_start_, location.length)) {
-      const int64_t end =
-          std::clamp(read_ahead_to_, location.offset + location.length, file_->size());
-      const int64_t bytes = std::min(end - location.offset, kReadAheadBytes + kSmallRecordBytes);
-      window_.emplace(std::make_shared<std::string>(file_->read(location.offset, bytes)));
-      window_start_ = location.offset;
+      read_window(location);
     }
     record = window_->part(location.offset - window_start_, location.length);
   }
@@ -125,7 +142,7 @@ StoredTensor RecordReader::tensor_in(const ZipReader& zip) {
   std::string pickle = pickle_in(zip, kMaxTensorPickleBytes);
   if (const auto known = tensors_by_pickle_.find(pickle); known != tensors_by_pickle_.end())
     return known->second;
-  const StoredValue value = value_in(zip, kMaxTensorPickleBytes);
+  const StoredValue value = value_of(pickle, zip, kMaxTensorPickleBytes);
   if (!value.tree.get_if<TensorRef>()) throw_corrupt("the record holds no tensor");
   if (tensors_by_pickle_.size() == kMostRemembered) tensors_by_pickle_.clear();
   return tensors_by_pickle_[std::move(pickle)] = value.tensors[0];
@@ -185,7 +202,7 @@ TensorReader RecordReader::open_shard(const SavedState& saved, int tensor, int s
   std::string name = name_of(item, item.location);
   Stored stored = naming(name, [&] {
     const ZipReader zip(open(*place.location));
-    StoredValue value = value_in(zip, kMaxPickleBytes);
+    StoredValue value = value_in(zip);
     if (place.tensor >= std::ssize(value.tensors)) throw_corrupt("it changed while it was read");
     const StoredTensor& inner = value.tensors[place.tensor];
     check_as_indexed(inner.dtype, inner.size, spec.dtype, spec.shape);
@@ -195,23 +212,29 @@ TensorReader RecordReader::open_shard(const SavedState& saved, int tensor, int s
 }
 
 void RecordReader::read(const SavedState& saved, std::vector<Request> requests) {
-  const auto location_of = [&](const Request& request) -> const Location& {
-    return *saved.shards[request.from.tensor][request.from.shard].location;
+  // Sorting these spares moving the requests.
+  struct Turn {
+    const Location* location;
+    std::tuple<int, int64_t, int, int> shard;  // Its file and offset, and the source's numbers.
+    Request* request;
   };
-  const auto order = [&](const Request& request) {
-    const Location& location = location_of(request);
-    return std::tuple(location.file, location.offset, request.from.tensor, request.from.shard);
-  };
-  std::ranges::sort(requests, {}, order);
+  std::vector<Turn> turns;
+  turns.reserve(requests.size());
+  for (Request& request : requests) {
+    const auto& [tensor, shard, box] = request.from;
+    const Location* location = saved.shards[tensor][shard].location;
+    turns.push_back({location, {location->file, location->offset, tensor, shard}, &request});
+  }
+  std::ranges::stable_sort(turns, {}, &Turn::shard);
 
-  auto ahead = requests.begin();  // The first request that the last read-ahead does not reach.
+  auto ahead = turns.begin();  // The first that the last read-ahead does not reach.
   std::vector<TensorReader::Part> parts;
-  for (auto begin = requests.begin(); begin != requests.end();) {
-    if (ahead <= begin) {
-      const Location& first = location_of(*begin);
+  for (auto turn = turns.begin(); turn != turns.end();) {
+    if (ahead <= turn) {
+      const Location& first = *turn->location;
       read_ahead_to_ = first.offset;
-      for (ahead = begin; ahead != requests.end(); ++ahead) {
-        const Location& next = location_of(*ahead);
+      for (ahead = turn; ahead != turns.end(); ++ahead) {
+        const Location& next = *ahead->location;
         if (next.file != first.file || next.offset > read_ahead_to_ ||
             next.length > kSmallRecordBytes || next.offset - first.offset > kReadAheadBytes) {
           break;
@@ -219,11 +242,10 @@ void RecordReader::read(const SavedState& saved, std::vector<Request> requests) 
         read_ahead_to_ = std::max(read_ahead_to_, next.offset + next.length);
       }
     }
-    TensorReader reader = open_shard(saved, begin->from.tensor, begin->from.shard);
+    TensorReader reader = open_shard(saved, turn->request->from.tensor, turn->request->from.shard);
     parts.clear();
-    for (const auto shard = order(*begin); begin != requests.end() && order(*begin) == shard;
-         ++begin) {
-      parts.push_back({std::move(begin->from.box), std::move(begin->to)});
+    for (const auto shard = turn->shard; turn != turns.end() && turn->shard == shard; ++turn) {
+      parts.push_back({std::move(turn->request->from.box), std::move(turn->request->to)});
     }
     reader.read(parts);
     reader.finish();

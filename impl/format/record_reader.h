@@ -7,6 +7,7 @@
 #include <memory>
 #include <optional>
 #include <string>
+#include <unordered_map>
 #include <utility>
 #include <vector>
 
@@ -55,8 +56,9 @@ class RecordReader {
     std::optional<ZipReader> zip;  // Absent where the record is the storage.
   };
 
-  std::string name_of(const Item& item, const Location& location) const;
+  std::string name_of(const Item& item, const Location& location);
   const ByteRange& file_holding(const Location& location);
+  void read_window(const Location& first);
   ByteRange open(const Location& location);
   StoredTensor tensor_in(const ZipReader& zip);
   Stored find_tensor(const Item& item, const Box& box, const Location& location);
@@ -66,10 +68,12 @@ class RecordReader {
   const Index& index_;
   Copier copier_;
   std::unordered_map<std::string, StoredTensor> tensors_by_pickle_;
+  std::unordered_map<int, std::string> file_paths_;  // For messages.
   int file_number_ = -1;
   std::optional<ByteRange> file_;
   // Small records of that file, read together. Those that are wanted go on up to `read_ahead_to_`.
   std::optional<ByteRange> window_;
+  std::shared_ptr<std::string> window_memory_;
   int64_t window_start_ = 0;
   int64_t read_ahead_to_ = 0;
   // What the safetensors header at a file and an offset says, by key.

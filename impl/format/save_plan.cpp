@@ -1,6 +1,8 @@
 #include "format/save_plan.h"
 
 #include <algorithm>
+#include <memory_resource>
+#include <ranges>
 #include <unordered_map>
 #include <utility>
 
@@ -16,14 +18,17 @@ constexpr int64_t kAssemblyBytes = 16 << 20;
 // Counts towards a writer's load, so that many small records are spread out too.
 constexpr int64_t kRecordCost = 4 << 10;
 
+// Items and records for values other than tensors, before the plan has to move.
+constexpr size_t kSpareRoom = 256;
+
 class SavePlanner {
  public:
   SavePlanner(const Union& merged, bool old_key_rule, Findings& findings)
       : merged_(merged),
         old_key_rule_(old_key_rule),
         findings_(findings),
-        load_(merged.manifests.size()),
-        round_load_(merged.manifests.size()),
+        load_(merged.tensors.size()),
+        round_load_(merged.tensors.size()),
         addresses_(merged.spreads.size()),
         first_item_(merged.spreads.size(), -1) {}
 
@@ -34,18 +39,31 @@ class SavePlanner {
       });
       return {};
     }
+    reserve();
     ExactTree exact{skeleton_of(merged_.tree, {}, {})};
-    for (std::vector<TensorAddress>& addresses : addresses_) {
-      if (addresses.size() > 1) exact.ties.push_back(std::move(addresses));
+    for (const Few<TensorAddress>& addresses : addresses_) {
+      if (addresses.size() > 1) exact.ties.emplace_back(addresses.begin(), addresses.end());
     }
     plan_.index.exact = std::move(exact);
     return std::move(plan_);
   }
 
  private:
+  // For the tensors, which are most of a large state.
+  void reserve() {
+    size_t boxes = 0;
+    for (const int id : merged_.distinct) {
+      for (const std::vector<HeldBox>& term : merged_.spreads[id].terms() | std::views::take(1))
+        boxes += term.size();
+    }
+    plan_.records.reserve(boxes + kSpareRoom);
+    plan_.index.items.reserve(merged_.spreads.size() + kSpareRoom);
+    item_named_.reserve(plan_.index.items.capacity());
+  }
+
   bool holds_sharded(const Outline& node) const {
     bool found = false;
-    for_each_tensor(node, [&](TensorRef ref) { found |= merged_.spreads[ref.id].sharded; });
+    for_each_tensor(node, [&](TensorRef ref) { found |= merged_.spreads[ref.id].sharded(); });
     return found;
   }
 
@@ -65,6 +83,7 @@ class SavePlanner {
     const bool is_dict = node.get_if<Outline::Dict>() != nullptr;
     Outline::Dict entries;
     Outline::List items;
+    is_dict ? entries.reserve(child_count(node)) : items.reserve(child_count(node));
     for_each_child(node, [&](const Key& key, const Outline& child) {
       planner_path_.push_back(is_dict ? Key(to_text(key)) : key);
       Outline skeleton = skeleton_of(child, flat_key(name, trail, key), trail.then(key));
@@ -85,13 +104,12 @@ class SavePlanner {
     if (const auto [other, added] = item_named_.emplace(name, number); !added) {
       const Path& first = plan_.index.items[other->second].path;
       findings_.add(ErrorKind::unsupported, [&] {
-        return quoted(first) + " and " + quoted(trail.path()) + " both have the flat key '" + name +
-               "'";
+        return quoted(first) + " and " + quoted(trail) + " both have the flat key '" + name + "'";
       });
     }
     check_storable(node, name);
     plan_.index.items.push_back({name, planner_path_});
-    plan_.records_of_item.emplace_back();
+    plan_.first_record.push_back(static_cast<int>(plan_.records.size()));
     if (const auto* ref = node.get_if<TensorRef>()) {
       add_tensor(number, ref->id);
     } else {
@@ -129,18 +147,19 @@ class SavePlanner {
     addresses_[id].push_back({number, 0});
     if (first_item_[id] >= 0) {
       item.chunks = plan_.index.items[first_item_[id]].chunks;
-      plan_.records_of_item[number] = plan_.records_of_item[first_item_[id]];
+      plan_.first_record[number] = plan_.first_record[first_item_[id]];
       return;
     }
     first_item_[id] = number;
+    item.chunks.reserve(spread.terms()[0].size());
 
-    for (const HeldBox& held : spread.terms[0]) {
+    for (const HeldBox& held : spread.terms()[0]) {
       const Holder& writer = choose_writer(held);
       const auto add_chunk = [&](const Box& box, const Holder* local) {
         item.chunks.push_back({box});
-        add_record(number, {writer.member, TensorRef{0}, {{id, box, local}}});
+        add_record({writer.member, TensorRef{0}, {{id, box, local}}});
       };
-      if (spread.terms.size() == 1) {
+      if (spread.terms().size() == 1) {
         add_chunk(held.box(), &writer);
         continue;
       }
@@ -163,17 +182,17 @@ class SavePlanner {
       ref.id = entry->second;
     });
     record.writer = std::max(record.writer, 0);
-    add_record(number, std::move(record));
+    add_record(std::move(record));
   }
 
   void add_payload(Record& record, int id) {
     const Spread& spread = merged_.spreads[id];
-    record.payloads.push_back({id, whole(spread.shape())});
-    if (spread.terms[0].empty()) return;
-    const HeldBox& held = spread.terms[0][0];
+    Payload& payload = record.payloads.emplace_back({id, whole(spread.shape())});
+    if (spread.terms()[0].empty()) return;
+    const HeldBox& held = spread.terms()[0][0];
     if (record.writer < 0) record.writer = choose_writer(held).member;
     const Holder& source = merged_.source_for(held, record.writer);
-    if (source.member == record.writer) record.payloads.back().local = &source;
+    if (source.member == record.writer) payload.local = &source;
   }
 
   const Holder& choose_writer(const HeldBox& held) const {
@@ -182,7 +201,7 @@ class SavePlanner {
                                      [&](const Holder& holder) { return load_[holder.member]; });
   }
 
-  void add_record(int item, Record record) {
+  void add_record(Record record) {
     const int number = static_cast<int>(plan_.records.size());
     int64_t assembled = 0;
     load_[record.writer] += kRecordCost;
@@ -202,7 +221,6 @@ class SavePlanner {
       plan_.rounds.back().push_back(number);
       round_load_[record.writer] += assembled;
     }
-    plan_.records_of_item[item].push_back(number);
     plan_.records.push_back(std::move(record));
   }
 
@@ -211,11 +229,12 @@ class SavePlanner {
   Findings& findings_;
   SavePlan plan_;
   Path planner_path_;
-  std::unordered_map<std::string, int> item_named_;
-  std::vector<int64_t> load_;                          // By member.
-  std::vector<int64_t> round_load_;                    // By member, in the last round.
-  std::vector<std::vector<TensorAddress>> addresses_;  // By spread.
-  std::vector<int> first_item_;                        // By spread.
+  std::pmr::monotonic_buffer_resource arena_;
+  std::pmr::unordered_map<std::string, int> item_named_{&arena_};
+  std::vector<int64_t> load_;                  // By member.
+  std::vector<int64_t> round_load_;            // By member, in the last round.
+  std::vector<Few<TensorAddress>> addresses_;  // By spread.
+  std::vector<int> first_item_;                // By spread.
 };
 
 }  // namespace
@@ -227,9 +246,9 @@ SavePlan plan_save(const Union& merged, bool old_key_rule, Findings& findings) {
 void set_locations(SavePlan& plan, const std::vector<Location>& locations) {
   for (size_t i = 0; i < plan.index.items.size(); ++i) {
     Item& item = plan.index.items[i];
-    const std::vector<int>& records = plan.records_of_item[i];
-    if (!item.dtype) item.location = locations[records[0]];
-    for (size_t c = 0; c < item.chunks.size(); ++c) item.chunks[c].location = locations[records[c]];
+    int record = plan.first_record[i];
+    if (!item.dtype) item.location = locations[record];
+    for (Chunk& chunk : item.chunks) chunk.location = locations[record++];
   }
 }
 

@@ -25,15 +25,15 @@ struct Payload {
 struct Record {
   int writer;     // A member.
   Outline value;  // Refers to `payloads`.
-  std::vector<Payload> payloads;
+  Few<Payload> payloads;
 };
 
 // Points into the union.
 struct SavePlan {
   Index index;  // Without files and locations.
   std::vector<Record> records;
-  // For each item, the numbers of its records: one for each chunk, or one for a non-tensor.
-  std::vector<std::vector<int>> records_of_item;
+  // By item. It has one record for each chunk, or one for a non-tensor, and they are consecutive.
+  std::vector<int> first_record;
   // The records that their writers can write alone, and then those that need assembly, in rounds
   // that keep each writer's memory bounded.
   std::vector<int> direct;

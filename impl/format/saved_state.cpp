@@ -93,7 +93,7 @@ class Builder {
       : index_(index), read_object_(read_object), used_(index.items.size()) {}
 
   SavedState run() {
-    saved_.manifest.tensors.reserve(index_.items.size());
+    saved_.shards.reserve(index_.items.size());
     if (index_.exact) {
       saved_.manifest.tree = index_.exact->skeleton;
       for (const std::vector<TensorAddress>& tie : index_.exact->ties) {
@@ -133,6 +133,7 @@ class Builder {
     const Item& item = index_.items[number];
     TensorSpec spec{item.dtype, item.shape, {}, true};
     std::vector<StoredShard> shards;
+    shards.reserve(item.chunks.size());
     for (const Chunk& chunk : item.chunks) {
       spec.shards.push_back({chunk.box.size, {{chunk.box, Shape(item.shape.size(), 0)}}});
       shards.push_back({&chunk.location, 0});
@@ -156,7 +157,7 @@ class Builder {
 
   // Returns the tensor's id, which is an earlier one's if the two are tied.
   int add(TensorAddress address, TensorSpec spec, std::vector<StoredShard> shards) {
-    std::vector<TensorSpec>& tensors = saved_.manifest.tensors;
+    TensorSpecs& tensors = saved_.manifest.tensors;
     const int id = static_cast<int>(tensors.size());
     if (const auto tie = tie_of_.find(address); tie != tie_of_.end()) {
       int& first = tensor_of_tie_[tie->second];

@@ -155,7 +155,8 @@ class ValueReader {
     for (size_t i = 0; i < entries.size(); i += 2) {
       Key key = entries[i]->type() == Type::integer ? Key(entries[i]->integer())
                                                     : Key(std::string(charged(entries[i]->text())));
-      if (finder.find(key, dict.size())) throw_corrupt("a dict has " + quoted({key}) + " twice");
+      if (finder.find(key, dict.size()))
+        throw_corrupt("a dict has " + quoted(Path{key}) + " twice");
       dict.emplace_back(std::move(key), read(*entries[i + 1], depth + 1));
     }
     return dict;

@@ -27,14 +27,16 @@ void ZipReader::audit() const {
 
 void ZipReader::audit_entry(const Entry& entry) const {
   const auto require = [&](bool holds, const char* part) {
-    if (!holds) throw_corrupt("the zip " + std::string(part) + " of " + entry.name + " is damaged");
+    if (!holds)
+      throw_corrupt("the zip " + std::string(part) + " of " + std::string(entry.name) +
+                    " is damaged");
   };
   require(!entry.folder.empty() && entry.folder == entries_[0].folder && entry.disk == 0 &&
               (entry.flags & ~kHarmlessFlags) == 0 &&
               !(entry.is_marked_as_folder && entry.size > 0),
           "directory entry");
 
-  const std::string name = entry.folder + entry.name;
+  const std::string name = std::string(entry.folder).append(entry.name);
   const std::string header = archive_.read(entry.header, zip::kLocalHeaderBytes + std::ssize(name));
   ByteCursor in(header);
   require(next_are(in, {{4, zip::kLocalHeader}}), "header");

@@ -23,15 +23,17 @@ void expect_signature(ByteCursor& in, uint32_t signature, const char* part) {
     throw_corrupt(std::string("the record's zip ") + part + " is damaged");
 }
 
-int64_t signed_number(ByteCursor& in, int width) {
+[[gnu::always_inline]] inline int64_t signed_number(ByteCursor& in, int width) {
   return static_cast<int64_t>(in.number(width));
 }
 
 // Follows the end records to the central directory, and returns its offset and size.
 std::pair<int64_t, int64_t> find_directory(const ByteRange& archive) {
   constexpr int kTailBytes = zip::kEnd64LocatorBytes + zip::kEndBytes;
-  const std::string tail = archive.read(archive.size() - kTailBytes, kTailBytes);
-  ByteCursor end(std::string_view(tail).substr(zip::kEnd64LocatorBytes));
+  char bytes[kTailBytes];
+  archive.read(archive.size() - kTailBytes, bytes, kTailBytes);
+  const std::string_view tail(bytes, kTailBytes);
+  ByteCursor end(tail.substr(zip::kEnd64LocatorBytes));
   expect_signature(end, zip::kEnd, "end");
   end.take(8);
   int64_t size = signed_number(end, 4);
@@ -88,9 +90,9 @@ void EntryReader::check_up_to(int64_t offset) {
 
 ZipReader::ZipReader(ByteRange archive) : archive_(std::move(archive)) {
   std::tie(directory_offset_, directory_size_) = find_directory(archive_);
-  const std::string directory = archive_.read(directory_offset_, directory_size_);
+  directory_ = archive_.part(directory_offset_, directory_size_).loaded();
   entries_.reserve(kUsualEntries);
-  for (ByteCursor in(directory); !in.rest().empty();) {
+  for (ByteCursor in(directory_.view()); !in.rest().empty();) {
     Entry entry{};
     expect_signature(in, zip::kCentralHeader, "directory");
     in.take(4);  // Versions.
@@ -118,14 +120,13 @@ ZipReader::ZipReader(ByteRange archive) : archive_(std::move(archive)) {
     if (entry.method != kDeflated && (entry.method != 0 || entry.stored_size != entry.size)) {
       throw_corrupt("the record's zip directory is damaged");
     }
-    entries_.push_back(std::move(entry));
+    entries_.push_back(entry);
   }
   std::ranges::sort(entries_, {}, &Entry::name);
 }
 
 const ZipReader::Entry* ZipReader::find(std::string_view name) const {
-  const auto found = std::ranges::lower_bound(
-      entries_, name, {}, [](const Entry& entry) { return std::string_view(entry.name); });
+  const auto found = std::ranges::lower_bound(entries_, name, {}, &Entry::name);
   return found != entries_.end() && found->name == name ? &*found : nullptr;
 }
 
@@ -134,7 +135,7 @@ std::vector<std::string> ZipReader::names() const {
   std::ranges::sort(entries, {}, &Entry::header);
   std::vector<std::string> names;
   names.reserve(entries.size());
-  for (Entry& entry : entries) names.push_back(std::move(entry.name));
+  for (const Entry& entry : entries) names.emplace_back(entry.name);
   return names;
 }
 
@@ -151,13 +152,13 @@ EntryReader ZipReader::open(std::string_view name) const {
   const int64_t extra_bytes = signed_number(in, 2);
   const ByteRange stored = archive_.part(
       entry->header + zip::kLocalHeaderBytes + name_bytes + extra_bytes, entry->stored_size);
-  return {entry->method == kDeflated ? inflated(stored, entry->size) : stored, entry->name,
+  return {entry->method == kDeflated ? inflated(stored, entry->size) : stored, std::string(name),
           entry->crc};
 }
 
 std::string ZipReader::read(std::string_view name, int64_t limit) const {
   if (const Entry* entry = find(name); entry && entry->size > limit) {
-    throw_corrupt("the record's " + entry->name + " has " + std::to_string(entry->size) +
+    throw_corrupt("the record's " + std::string(name) + " has " + std::to_string(entry->size) +
                   " bytes, over the limit of " + std::to_string(limit));
   }
   EntryReader entry = open(name);

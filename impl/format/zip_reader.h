@@ -65,8 +65,8 @@ class ZipReader {
 
  private:
   struct Entry {
-    std::string folder;  // With its slash.
-    std::string name;
+    std::string_view folder;  // With its slash.
+    std::string_view name;
     int64_t header;
     int64_t size;
     int64_t stored_size;
@@ -84,7 +84,8 @@ class ZipReader {
   ByteRange archive_;
   int64_t directory_offset_;
   int64_t directory_size_;
-  std::vector<Entry> entries_;  // By name.
+  ByteRange directory_{std::string_view()};  // In memory; it holds the entries' names.
+  std::vector<Entry> entries_;               // By name.
 };
 
 }  // namespace shardproof::detail

@@ -10,6 +10,7 @@ namespace {
 
 constexpr size_t kBufferBytes = 1 << 20;
 constexpr size_t kUnbufferedFrom = 256 << 10;
+constexpr std::string_view kArchiveFolder = "archive/";
 constexpr int kPlainVersion = 20;
 constexpr int kZip64Version = 45;
 constexpr int kManyEntries = 0xffff;
@@ -18,8 +19,9 @@ constexpr int kManyEntries = 0xffff;
 
 ZipWriter::ZipWriter(OutputFile& file, int64_t zip64_from) : file_(file), zip64_from_(zip64_from) {}
 
-void ZipWriter::put(uint64_t value, int width) {
-  put_number(buffer_, value, width);
+void ZipWriter::put_name(const Entry& entry) {
+  buffer_.append(kArchiveFolder);
+  buffer_.append(entry.name);
 }
 
 void ZipWriter::put_common_fields(bool zip64) {
@@ -31,19 +33,20 @@ void ZipWriter::put_common_fields(bool zip64) {
 }
 
 void ZipWriter::begin_entry(std::string_view name, int64_t size) {
-  entries_.push_back({"archive/" + std::string(name), position() - archive_start_, size});
+  entries_.push_back({std::string(name), position() - archive_start_, size});
   const bool zip64 = size >= zip64_from_;
   put(zip::kLocalHeader, 4);
   put_common_fields(zip64);
   put(0, 4);  // The checksum and both sizes are in the descriptor.
   put(zip64 ? ~uint64_t{0} : 0, 8);
-  put(entries_.back().name.size(), 2);
+  put(kArchiveFolder.size() + name.size(), 2);
   put(zip64 ? 20 : 0, 2);
-  buffer_ += entries_.back().name;
+  put_name(entries_.back());
   if (zip64) {
     put(zip::kZip64Extra, 2);
     put(16, 2);
-    buffer_.append(16, '\0');
+    put(0, 8);
+    put(0, 8);
   }
 }
 
@@ -55,7 +58,7 @@ void ZipWriter::append(std::string_view bytes) {
     flushed_ += std::ssize(bytes);
     return;
   }
-  buffer_ += bytes;
+  buffer_.append(bytes);
   if (buffer_.size() >= kBufferBytes) flush();
 }
 
@@ -88,15 +91,16 @@ void ZipWriter::put_central_header(const Entry& entry) {
   put(entry.crc, 4);
   put_or_defer(entry.size);
   put_or_defer(entry.size);
-  put(entry.name.size(), 2);
+  put(kArchiveFolder.size() + entry.name.size(), 2);
   put(wide_bytes > 0 ? 4 + wide_bytes : 0, 2);
-  buffer_.append(10, '\0');  // No comment, disk number or attributes.
+  put(0, 4);  // No comment or disk number,
+  put(0, 6);  // and no attributes.
   put_or_defer(entry.offset);
-  buffer_ += entry.name;
+  put_name(entry);
   if (wide.empty()) return;
   put(zip::kZip64Extra, 2);
   put(wide.size(), 2);
-  buffer_ += wide;
+  buffer_.append(wide);
 }
 
 void ZipWriter::put_end64(int64_t directory_offset, int64_t directory_size) {
@@ -135,8 +139,8 @@ void ZipWriter::end_archive() {
 }
 
 void ZipWriter::flush() {
-  if (buffer_.empty()) return;
-  file_.append(buffer_);
+  if (buffer_.size() == 0) return;
+  file_.append(buffer_.bytes());
   flushed_ += std::ssize(buffer_);
   buffer_.clear();
 }

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "format/file_system.h"
+#include "format/little_endian.h"
 #include "format/zip_layout.h"
 
 namespace shardproof::detail {
@@ -34,20 +35,21 @@ class ZipWriter {
 
  private:
   struct Entry {
-    std::string name;
-    int64_t offset;  // Of its header, in the archive.
+    std::string name;  // Without the folder.
+    int64_t offset;    // Of its header, in the archive.
     int64_t size;
     uint32_t crc = 0;
   };
 
-  void put(uint64_t value, int width);
+  [[gnu::always_inline]] void put(uint64_t value, int width) { buffer_.number(value, width); }
+  void put_name(const Entry& entry);
   void put_common_fields(bool zip64);
   void put_central_header(const Entry& entry);
   void put_end64(int64_t directory_offset, int64_t directory_size);
 
   OutputFile& file_;
   int64_t zip64_from_;
-  std::string buffer_;
+  ByteSink buffer_;
   int64_t flushed_ = 0;
   int64_t archive_start_ = 0;
   std::vector<Entry> entries_;

@@ -9,7 +9,7 @@ namespace {
 constexpr size_t kScanLimit = 8;
 
 // The dimension with the most distinct offsets.
-size_t most_cut_dimension(const std::vector<const Box*>& boxes) {
+size_t most_cut_dimension(const Few<const Box*>& boxes) {
   size_t best = 0;
   ptrdiff_t most = 0;
   Shape offsets(boxes.size());
@@ -61,7 +61,7 @@ std::optional<std::vector<Supply>> cover_by_subtraction(const std::vector<Supply
 
 }  // namespace
 
-BoxSet::BoxSet(std::vector<const Box*> boxes) : boxes_(std::move(boxes)) {
+BoxSet::BoxSet(Few<const Box*> boxes) : boxes_(std::move(boxes)) {
   if (boxes_.size() <= kScanLimit || boxes_[0]->size.empty()) return;
   dim_ = most_cut_dimension(boxes_);
   sorted_.reserve(boxes_.size());
@@ -75,8 +75,8 @@ BoxSet::BoxSet(std::vector<const Box*> boxes) : boxes_(std::move(boxes)) {
   }
 }
 
-std::vector<int> BoxSet::overlapping(const Box& box) const {
-  std::vector<int> found;
+Few<int> BoxSet::overlapping(const Box& box) const {
+  Few<int> found;
   if (sorted_.empty()) {
     for (int i = 0; i < std::ssize(boxes_); ++i) {
       if (overlap(*boxes_[i], box)) found.push_back(i);
@@ -99,7 +99,7 @@ bool tiles(const std::vector<const Box*>& boxes, const Box& region) {
     if (left < 0) return false;
   }
   if (left > 0) return false;
-  if (boxes.size() < 2) return true;
+  if (boxes.size() <= 2) return boxes.size() < 2 || !overlap(*boxes[0], *boxes[1]);
   const BoxSet set(boxes);
   return std::ranges::none_of(boxes,
                               [&](const Box* box) { return set.overlapping(*box).size() > 1; });

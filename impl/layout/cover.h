@@ -5,16 +5,17 @@
 #include <vector>
 
 #include "layout/box.h"
+#include "layout/few.h"
 
 namespace shardproof::detail {
 
 // Finds overlaps without looking at every box. The boxes must outlive the set.
 class BoxSet {
  public:
-  explicit BoxSet(std::vector<const Box*> boxes);
+  explicit BoxSet(Few<const Box*> boxes);
 
   // The positions, in rising order, of the boxes that share an element with `box`.
-  std::vector<int> overlapping(const Box& box) const;
+  Few<int> overlapping(const Box& box) const;
 
   const Box& operator[](int position) const { return *boxes_[position]; }
 
@@ -25,7 +26,7 @@ class BoxSet {
     int position;
   };
 
-  std::vector<const Box*> boxes_;
+  Few<const Box*> boxes_;
   size_t dim_ = 0;
   std::vector<Entry> sorted_;  // Empty where a plain scan is as fast.
 };

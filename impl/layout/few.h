@@ -19,6 +19,7 @@ class Few {
   Few() = default;
   Few(std::initializer_list<T> items) : Few(items.begin(), items.end()) {}
   Few(const std::vector<T>& items) : Few(items.begin(), items.end()) {}
+  Few(std::vector<T>&& items) : many_(std::move(items)) {}
   template <std::input_iterator Iterator>
   Few(Iterator first, Iterator last) {
     for (; first != last; ++first) emplace_back(*first);

@@ -1,6 +1,7 @@
 #include "layout/view.h"
 
 #include <algorithm>
+#include <array>
 #include <cstring>
 #include <span>
 #include <utility>
@@ -114,12 +115,13 @@ void copy_on_host(const View& to, const View& from) {
 
   // Innermost first, in the destination's order. Loops that are dense on both sides become the run.
   int64_t run = to.dtype->size;
-  std::vector<Loop> all;
+  std::array<Loop, 64> all;  // With more, the view would have 2^64 elements.
+  size_t count = 0;
   for (size_t d = 0; d < to.size.size(); ++d) {
-    if (to.size[d] > 1) all.push_back({to.size[d], to.stride[d] * run, from.stride[d] * run});
+    if (to.size[d] > 1) all[count++] = {to.size[d], to.stride[d] * run, from.stride[d] * run};
   }
-  std::ranges::sort(all, {}, &Loop::to_step);
-  std::span<const Loop> loops = all;
+  std::span<Loop> loops(all.data(), count);
+  std::ranges::sort(loops, {}, &Loop::to_step);
   for (; !loops.empty() && loops[0].to_step == run && loops[0].from_step == run;
        loops = loops.subspan(1)) {
     run *= loops[0].count;

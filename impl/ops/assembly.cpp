@@ -13,10 +13,10 @@ Assembly::Assembly(const Party& party, const Views& own, const Union& merged)
 void Assembly::add(const Spread& spread, const Box& wanted, std::span<const int> receivers,
                    const View* target) {
   const int me = party_.me();
-  if (phases_.size() < spread.terms.size()) phases_.resize(spread.terms.size());
-  for (size_t term = 0; term < spread.terms.size(); ++term) {
+  if (phases_.size() < spread.terms().size()) phases_.resize(spread.terms().size());
+  for (size_t term = 0; term < spread.terms().size(); ++term) {
     Traffic& traffic = phases_[term];
-    for (const HeldBox& held : spread.terms[term]) {
+    for (const HeldBox& held : spread.terms()[term]) {
       const bool holding = held.on_member(me) != nullptr;
       if ((!target && !holding) || !overlap(held.box(), wanted)) continue;
       const Box part = intersection(held.box(), wanted);
@@ -28,7 +28,7 @@ void Assembly::add(const Spread& spread, const Box& wanted, std::span<const int>
       for (int receiver : receivers) {
         const Holder& source = choice_(held, receiver);
         if (source.member == me)
-          traffic.sends[receiver].push_back(view_of(own_, source.region(part)));
+          traffic.sends[receiver].push_back(view_of(own_, spread.region(source, part)));
       }
     }
   }

@@ -10,8 +10,8 @@ template <class Visit>
 void for_each_replicated_box(const Union& merged, const Visit& visit) {
   if (merged.preferred) return;
   for (const Spread& spread : merged.spreads) {
-    if (spread.meta_member) continue;
-    for (const std::vector<HeldBox>& term : spread.terms) {
+    if (spread.meta_member()) continue;
+    for (const std::vector<HeldBox>& term : spread.terms()) {
       for (const HeldBox& held : term) {
         if (held.holders().size() > 1) visit(spread, held);
       }
@@ -22,10 +22,10 @@ void for_each_replicated_box(const Union& merged, const Visit& visit) {
 std::string own_checksums(const Union& merged, int me, const Views& own) {
   HostStaging staging;
   WireWriter out;
-  for_each_replicated_box(merged, [&](const Spread&, const HeldBox& held) {
+  for_each_replicated_box(merged, [&](const Spread& spread, const HeldBox& held) {
     for (const Holder& holder : held.holders()) {
       if (holder.member == me)
-        out.number(staging.checksum(view_of(own, holder.region(held.box()))));
+        out.number(staging.checksum(view_of(own, spread.region(holder, held.box()))));
     }
   });
   return out.take();
@@ -43,7 +43,7 @@ void compare_checksums(const Union& merged, const std::vector<std::string>& chec
       if (found == expected) continue;
       findings.add(ErrorKind::replica_mismatch, [&] {
         return "the replicas of " + spread.path + " differ" +
-               (spread.sharded ? " in " + to_text(held.box()) : "") + ": their CRC32 is " +
+               (spread.sharded() ? " in " + to_text(held.box()) : "") + ": their CRC32 is " +
                on_ranks(std::to_string(expected), ranks[first.member], std::to_string(found),
                         ranks[holder.member]);
       });
@@ -59,16 +59,17 @@ Union take_census(Party& party, const std::vector<std::string>& manifests, const
   const std::vector<std::string> checksums = party.collect(0, [&] {
     std::optional<int> preferred;
     if (preferred_rank) preferred = party.member_of(*preferred_rank);
-    merged = merge(decode_manifests(manifests), party.ranks(), preferred, findings);
+    merged = merge(manifests, party.ranks(), preferred, findings);
     findings.raise_through(ErrorKind::replica_mismatch);
     return own_checksums(merged, party.me(), own);
   });
   if (party.me() == 0) compare_checksums(merged, checksums, party.ranks(), findings);
   for (const Spread& spread : merged.spreads) {
-    if (!spread.meta_member) continue;
+    const std::optional<int> member = spread.meta_member();
+    if (!member) continue;
     findings.add(ErrorKind::unsupported, [&] {
-      return spread.path + " is a meta tensor on rank " +
-             std::to_string(party.ranks()[*spread.meta_member]) + ", and has no data";
+      return spread.path + " is a meta tensor on rank " + std::to_string(party.ranks()[*member]) +
+             ", and has no data";
     });
   }
   return merged;

@@ -80,7 +80,8 @@ class Delivery {
       plan_fresh();
     }
     findings_.raise_through(ErrorKind::dtype_mismatch);
-    return encode_request(plan_);
+    // The source makes its own copies itself.
+    return encode_request(is_source() ? std::span<Copy>() : plan_.copies, plan_.comparisons);
   }
 
   void refuse_source(int id, const char* reason) {
@@ -126,7 +127,7 @@ class Delivery {
   void plan_fresh() {
     Manifest wanted = source();
     for (int id = 0; id < std::ssize(wanted.tensors); ++id) {
-      wanted.tensors[id].device = device_for(id);
+      wanted.tensors.set_device(id, device_for(id));
     }
     plan_ = plan_replica(wanted);
     target_ = Inventory(std::move(wanted));

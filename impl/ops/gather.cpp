@@ -15,11 +15,12 @@ using namespace detail;
 namespace {
 
 // The tree without what is not sharded, and with dicts for lists, so that positions stay.
-std::optional<Outline> sharded_part(const Outline& node, const std::vector<TensorSpec>& tensors) {
+std::optional<Outline> sharded_part(const Outline& node, const TensorSpecs& tensors) {
   if (const auto* ref = node.get_if<TensorRef>(); ref && tensors[ref->id].sharded) {
     return std::optional<Outline>(std::in_place, *ref);
   }
   Outline::Dict kept;
+  kept.reserve(child_count(node));
   for_each_child(node, [&](const Key& key, const Outline& child) {
     if (auto part = sharded_part(child, tensors)) kept.emplace_back(key, std::move(*part));
   });
@@ -57,7 +58,7 @@ class Gather {
     std::optional<Exchange> exchange;
     party_.agree([&] {
       Findings findings;
-      merged_ = merge(decode_manifests(manifests), party_.ranks(), std::nullopt, findings);
+      merged_ = merge(manifests, party_.ranks(), std::nullopt, findings);
       for (const Spread& spread : merged_.spreads) check_present(spread, findings);
       findings.raise();
       if (receiving_) allocate();
@@ -81,12 +82,10 @@ class Gather {
     own_ = Inventory(state);
     own_.prepare_all(party_.transport().timeout);
 
-    Manifest& manifest = own_.manifest();
-    Outline tree = sharded_part(manifest.tree, manifest.tensors).value_or(Outline::Dict());
-    std::swap(manifest.tree, tree);
-    std::string encoded = encode(manifest);
-    std::swap(manifest.tree, tree);
-    return encoded;
+    const Manifest& manifest = own_.manifest();
+    offered_ = {sharded_part(manifest.tree, manifest.tensors).value_or(Outline::Dict()),
+                manifest.tensors};
+    return encode(offered_);
   }
 
   void check_present(const Spread& spread, Findings& findings) const {
@@ -105,11 +104,12 @@ class Gather {
   // The new tensors: one for each spread, then one for each plain tensor that is offloaded.
   void allocate() {
     Manifest wanted;
-    wanted.tensors.reserve(merged_.spreads.size());
     for (const Spread& spread : merged_.spreads) {
       const DeviceId device =
           options_.cpu_offload ? DeviceId() : spread.holdings[party_.me()].spec->device;
-      if (spread.meta_member && !device.is_meta()) refuse_meta(spread.path, *spread.meta_member);
+      if (const auto member = spread.meta_member(); member && !device.is_meta()) {
+        refuse_meta(spread.path, *member);
+      }
       wanted.tensors.push_back(TensorSpec::plain(spread.dtype(), spread.shape(), device));
     }
     const Manifest& own = own_.manifest();
@@ -139,7 +139,7 @@ class Gather {
     });
     for (size_t id = 0; id < merged_.spreads.size(); ++id) {
       spread = &merged_.spreads[id];
-      if (spread->meta_member) continue;
+      if (spread->meta_member()) continue;
       assembly.add(*spread, whole(spread->shape()), receivers_,
                    receiving_ ? result_.views()[id].data() : nullptr);
     }
@@ -151,7 +151,7 @@ class Gather {
 
   State build() const {
     std::vector<int> ids;
-    append_merged_ids(merged_.manifests[party_.me()].tree, merged_.tree, ids);
+    append_merged_ids(offered_.tree, merged_.tree, ids);
     auto next = ids.begin();
     return convert<State>(own_.manifest().tree, [&](TensorRef ref) {
       if (own_.manifest().tensors[ref.id].sharded) return result_.leaf(*next++);
@@ -165,7 +165,8 @@ class Gather {
   std::vector<int> receivers_;  // Members, in rising order.
   bool receiving_ = false;
   Inventory own_;
-  Union merged_;  // Of the sharded tensors alone.
+  Manifest offered_;  // Its sharded tensors alone,
+  Union merged_;      // and the union of those.
   Inventory result_;
   std::map<int, int> offloaded_;  // From ids in `own_` to those in `result_`.
 };

@@ -97,7 +97,8 @@ class Load {
     }
     findings_.raise();
     Manifest whole_state{saved_.manifest.tree};
-    for (const TensorSpec& spec : saved_.manifest.tensors) {
+    for (size_t id = 0; id < saved_.manifest.tensors.size(); ++id) {
+      const TensorSpec& spec = saved_.manifest.tensors[id];
       whole_state.tensors.push_back(
           TensorSpec::plain(spec.dtype, spec.shape, to_id(options_.device)));
     }

@@ -1,8 +1,8 @@
 #include <utility>
 
 #include "shardproof/transfer.h"
-#include "state/aten_bridge.h"
 #include "state/inventory.h"
+#include "state/new_tensors.h"
 
 namespace shardproof {
 
@@ -32,8 +32,10 @@ State local(const State& state, std::chrono::milliseconds timeout) {
     Inventory own(state);
     own.prepare_all(timeout);
     std::vector<State> parts;
-    for (const TensorSpec& spec : own.manifest().tensors) {
-      parts.push_back(local_part(own.leaf(static_cast<int>(parts.size())), spec));
+    const TensorSpecs& specs = own.manifest().tensors;
+    parts.reserve(specs.size());
+    for (int id = 0; id < std::ssize(specs); ++id) {
+      parts.push_back(local_part(own.leaf(id), specs[id]));
     }
     return convert<State>(own.manifest().tree, [&](TensorRef ref) { return parts[ref.id]; });
   } catch (const Error& error) {

@@ -1,6 +1,7 @@
 // What a receiver asks of the source in a send or a broadcast.
 #pragma once
 
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -10,12 +11,13 @@
 
 namespace shardproof::detail {
 
-// The regions that the plan copies from, in its order, and its comparisons.
-inline std::string encode_request(const FillPlan& plan) {
+// The regions that the copies read, in their order, and the comparisons.
+inline std::string encode_request(std::span<const Copy> copies,
+                                  std::span<const Comparison> comparisons) {
   WireWriter out;
-  out.number(std::ssize(plan.copies));
-  for (const Copy& copy : plan.copies) write_region(out, copy.from);
-  for (const Comparison& comparison : plan.comparisons) {
+  out.number(std::ssize(copies));
+  for (const Copy& copy : copies) write_region(out, copy.from);
+  for (const Comparison& comparison : comparisons) {
     write_region(out, comparison.first);
     write_region(out, comparison.second);
   }

@@ -139,7 +139,8 @@ class Save final : public SaveJob {
         View view = row_major_view(next, payload.box.size, dtype_of(payload));
         next += room_for(payload);
         if (payload.local) {
-          View source = view_of(own_, payload.local->region(payload.box));
+          View source =
+              view_of(own_, merged_.spreads[payload.spread].region(*payload.local, payload.box));
           if (copy) {
             copy_values(view, source);
           } else {

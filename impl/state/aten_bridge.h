@@ -18,9 +18,6 @@ Dtype to_dtype(at::ScalarType type);
 // Throws Error (unsupported) if this LibTorch lacks the dtype.
 at::ScalarType to_scalar_type(Dtype dtype);
 
-// New, contiguous and uninitialised.
-at::Tensor new_tensor(const Shape& size, Dtype dtype, DeviceId device);
-
 // The tensor must be strided, and of a known dtype. It keeps owning the memory.
 View view_of(const at::Tensor& tensor);
 

@@ -1,5 +1,6 @@
 #include "state/fill_plan.h"
 
+#include <map>
 #include <set>
 #include <utility>
 
@@ -56,9 +57,48 @@ class Planner {
     if (first == kNone) {
       first_source_[to] = from;
       plan_.filled.push_back(to);
-    } else if (first == from || !compared_.emplace(from, to).second) {
+      fill(from, to);
+    } else if (first != from && compared_.emplace(from, to).second) {
+      work_out(from, to, first);
+    }
+  }
+
+  FillPlan take() { return std::move(plan_); }
+
+ private:
+  static constexpr int kNone = -1;
+
+  // Positions in the plan.
+  struct Mark {
+    size_t copies;
+    size_t zeros;
+  };
+
+  Mark mark() const { return {plan_.copies.size(), plan_.zeros.size()}; }
+
+  // Repeats what was planned for the first pair of these kinds, whose findings stand for all.
+  void fill(int from, int to) {
+    const auto [entry, is_new] =
+        planned_.try_emplace({source_.tensors.kind_of(from), target_.tensors.kind_of(to)});
+    auto& [begin, end] = entry->second;
+    if (is_new) {
+      begin = mark();
+      work_out(from, to, kNone);
+      end = mark();
       return;
     }
+    for (size_t i = begin.copies; i < end.copies; ++i) {
+      Copy& copy = plan_.copies.emplace_back(plan_.copies[i]);
+      copy.from.tensor = from;
+      copy.to.tensor = to;
+    }
+    for (size_t i = begin.zeros; i < end.zeros; ++i) {
+      plan_.zeros.emplace_back(plan_.zeros[i]).tensor = to;
+    }
+  }
+
+  // Where the target has a `first` source already, `from` is only compared with that.
+  void work_out(int from, int to, int first) {
     if (!terms_agree(from, to)) return;
 
     const Offer offer(source_, from);
@@ -86,11 +126,6 @@ class Planner {
       }
     }
   }
-
-  FillPlan take() { return std::move(plan_); }
-
- private:
-  static constexpr int kNone = -1;
 
   static bool has_data(const Manifest& manifest, int tensor) {
     return !manifest.tensors[tensor].device.is_meta();
@@ -134,6 +169,7 @@ class Planner {
   Findings& findings_;
   std::vector<int> first_source_;
   std::set<std::pair<int, int>> compared_;
+  std::map<std::pair<int, int>, std::pair<Mark, Mark>> planned_;  // By the two kinds.
   FillPlan plan_;
 };
 

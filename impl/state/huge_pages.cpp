@@ -3,13 +3,17 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include <algorithm>
+#include <atomic>
 #include <cstdint>
 #include <system_error>
+#include <utility>
 
 namespace shardproof::detail {
 namespace {
 
 constexpr size_t kHugePage = 2 << 20;
+constexpr size_t kBlockAlignment = 64;
 constexpr int kPopulateWrite = 23;  // MADV_POPULATE_WRITE, which Linux before 5.14 declines.
 constexpr size_t kWorthAThread = 32 << 20;
 
@@ -44,13 +48,61 @@ std::jthread populate_backwards(std::vector<std::span<std::byte>> runs) {
   }
 }
 
-std::unique_ptr<HugePages> HugePages::map(size_t bytes) {
-  if (bytes < kHugePage) return nullptr;
+// Counts the blocks on each huge page.
+class HugePages::Mapping {
+ public:
+  explicit Mapping(std::span<std::byte> all)
+      : data_(all.data()), bytes_(all.size()), users_(pages_of(all).second) {}
+
+  void retain(std::span<std::byte> block) {
+    for (auto [page, end] = pages_of(block); page < end; ++page) ++users_[page];
+  }
+
+  void release(std::span<std::byte> block) {
+    const auto [first, end] = pages_of(block);
+    size_t unused_from = first;
+    for (size_t page = first; page < end; ++page) {
+      if (--users_[page] > 0) unmap(std::exchange(unused_from, page + 1), page);
+    }
+    unmap(unused_from, end);
+  }
+
+ private:
+  std::pair<size_t, size_t> pages_of(std::span<std::byte> block) const {
+    const auto offset = static_cast<size_t>(block.data() - data_);
+    return {offset / kHugePage, (offset + block.size() + kHugePage - 1) / kHugePage};
+  }
+
+  void unmap(size_t first, size_t end) const {
+    if (first == end) return;
+    ::munmap(data_ + first * kHugePage, std::min(end * kHugePage, bytes_) - first * kHugePage);
+  }
+
+  std::byte* data_;
+  size_t bytes_;
+  std::vector<std::atomic<int>> users_;
+};
+
+HugePages::Block::Block(std::shared_ptr<Mapping> mapping, std::span<std::byte> bytes)
+    : mapping_(std::move(mapping)), bytes_(bytes) {
+  mapping_->retain(bytes_);
+}
+
+HugePages::Block::~Block() {
+  mapping_->release(bytes_);
+}
+
+size_t HugePages::room_for(size_t bytes) {
+  return (bytes + kBlockAlignment - 1) / kBlockAlignment * kBlockAlignment;
+}
+
+HugePages::HugePages(size_t room) {
+  if (room < kHugePage || room > SIZE_MAX / 2) return;
   const auto page = static_cast<size_t>(::sysconf(_SC_PAGESIZE));
-  const size_t kept = (bytes + page - 1) / page * page;
+  const size_t kept = (room + page - 1) / page * page;
   void* const mapping =
       ::mmap(nullptr, kept + kHugePage, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-  if (mapping == MAP_FAILED) return nullptr;
+  if (mapping == MAP_FAILED) return;
   const size_t before = -reinterpret_cast<uintptr_t>(mapping) % kHugePage;
   std::byte* const data = static_cast<std::byte*>(mapping) + before;
   if (before > 0) ::munmap(mapping, before);
@@ -58,11 +110,14 @@ std::unique_ptr<HugePages> HugePages::map(size_t bytes) {
   ::madvise(data, kept, MADV_HUGEPAGE);
   // The ordinary pages after the last huge one, in one call instead of a fault each.
   ::madvise(data + kept / kHugePage * kHugePage, kept % kHugePage, kPopulateWrite);
-  return std::make_unique<HugePages>(data, bytes);
+  const std::span all(data, kept);
+  all_.emplace(std::make_shared<Mapping>(all), all);
 }
 
-HugePages::~HugePages() {
-  ::munmap(data_, bytes_);
+std::unique_ptr<HugePages::Block> HugePages::take(size_t bytes) {
+  if (!all_ || bytes == 0 || room_for(bytes) > all_->bytes().size() - taken_) return nullptr;
+  const size_t start = std::exchange(taken_, taken_ + room_for(bytes));
+  return std::make_unique<Block>(all_->mapping_, all_->bytes().subspan(start, bytes));
 }
 
 }  // namespace shardproof::detail

@@ -1,11 +1,12 @@
 #include "state/inventory.h"
 
+#include <c10/util/flat_hash_map.h>
+
 #include <algorithm>
-#include <memory_resource>
 #include <numeric>
-#include <unordered_map>
 
 #include "state/aten_bridge.h"
+#include "state/new_tensors.h"
 
 namespace shardproof::detail {
 namespace {
@@ -62,32 +63,39 @@ bool pieces_fit(const Shard& shard, const Shape& local_shape, const Shape& shape
 }  // namespace
 
 Inventory::Inventory(const State& state) {
-  std::pmr::monotonic_buffer_resource arena;
-  std::pmr::unordered_multimap<size_t, int> by_address(&arena);
-  manifest_.tree = convert<Outline>(state, [&]<class Leaf>(const Leaf& tensor) {
-    const size_t address = address_of(tensor);
-    int id = static_cast<int>(entries_.size());
-    for (auto [seen, end] = by_address.equal_range(address); seen != end; ++seen) {
-      const auto* other = std::get_if<const Leaf*>(&entries_[seen->second].original);
-      if (other && are_tied(**other, tensor)) id = seen->second;
-    }
-    if (id == std::ssize(entries_)) {
-      by_address.emplace(address, id);
-      entries_.emplace_back().original = &tensor;
-    }
-    if (tensor.pending) entries_[id].pending.push_back(tensor.pending);
-    return Outline(TensorRef{id});
+  // Until the ties are known, the tree numbers its leaves.
+  std::vector<decltype(Entry::original)> leaves;
+  manifest_.tree = convert<Outline>(state, [&](const auto& tensor) {
+    leaves.emplace_back(&tensor);
+    return Outline(TensorRef{static_cast<int>(leaves.size()) - 1});
   });
+  entries_.reserve(leaves.size());
+  views_.reserve(leaves.size());
 
-  manifest_.tensors.resize(entries_.size());
-  views_.resize(entries_.size());
-  for (int id = 0; id < std::ssize(entries_); ++id) {
-    if (const auto* plain = std::get_if<const Tensor*>(&entries_[id].original)) {
-      describe(id, **plain);
-    } else {
-      describe(id, *std::get<const ShardedTensor*>(entries_[id].original));
+  // Lists of the tensors with the same address: their heads, and links.
+  constexpr int kNone = -1;
+  ska::flat_hash_map<size_t, int> latest_at(2 * leaves.size());
+  std::vector<int> earlier;
+  std::vector<int> ids;
+  const auto add = [&]<class Leaf>(const Leaf* tensor) {
+    int& latest = latest_at.emplace(address_of(*tensor), kNone).first->second;
+    int id = latest;
+    for (; id != kNone; id = earlier[id]) {
+      const auto* other = std::get_if<const Leaf*>(&entries_[id].original);
+      if (other && are_tied(**other, *tensor)) break;
     }
-  }
+    if (id == kNone) {
+      id = static_cast<int>(entries_.size());
+      earlier.push_back(std::exchange(latest, id));
+      entries_.push_back({tensor});
+      describe(static_cast<int>(ids.size()), *tensor);
+    }
+    if (tensor->pending) entries_[id].pending.push_back(tensor->pending);
+    ids.push_back(id);
+  };
+  for (const auto& leaf : leaves) std::visit(add, leaf);
+  if (entries_.size() == leaves.size()) return;
+  for_each_tensor(manifest_.tree, [&](TensorRef& ref) { ref.id = ids[ref.id]; });
 }
 
 Inventory::Inventory(Manifest manifest)
@@ -98,13 +106,13 @@ Inventory::Inventory(Manifest manifest)
 }
 
 void Inventory::describe(int id, const Tensor& tensor) {
-  const View& view = views_[id].emplace_back(checked_view(id, tensor.data));
-  manifest_.tensors[id] = TensorSpec::plain(view.dtype, view.size, view.device);
+  const View& view = views_.emplace_back().emplace_back(checked_view(id, tensor.data));
+  manifest_.tensors.push_back(TensorSpec::plain(view.dtype, view.size, view.device));
 }
 
 void Inventory::describe(int id, const ShardedTensor& tensor) {
-  TensorSpec& spec = manifest_.tensors[id];
-  spec = {to_dtype(tensor.dtype), tensor.shape, to_id(tensor.device), true, {}, tensor.role};
+  TensorSpec spec{
+      to_dtype(tensor.dtype), tensor.shape, to_id(tensor.device), true, {}, tensor.role};
   if (!spec.dtype) {
     refuse(id, ErrorKind::unsupported, std::string("has dtype ") + c10::toString(tensor.dtype));
   }
@@ -112,8 +120,9 @@ void Inventory::describe(int id, const ShardedTensor& tensor) {
       spec.role.term >= spec.role.terms) {
     refuse(id, ErrorKind::shape_mismatch, "has an impossible shape or role");
   }
+  Few<View>& views = views_.emplace_back();
   for (const Shard& shard : tensor.shards) {
-    const View& view = views_[id].emplace_back(checked_view(id, shard.data));
+    const View& view = views.emplace_back(checked_view(id, shard.data));
     if (!pieces_fit(shard, view.size, spec.shape)) {
       refuse(id, ErrorKind::shape_mismatch,
              "has a shard of shape " + to_text(view.size) + " that its pieces do not describe");
@@ -128,6 +137,7 @@ void Inventory::describe(int id, const ShardedTensor& tensor) {
     }
     spec.shards.push_back({view.size, shard.pieces});
   }
+  manifest_.tensors.push_back(std::move(spec));
 }
 
 View Inventory::checked_view(int id, const at::Tensor& tensor) const {
@@ -150,7 +160,7 @@ void Inventory::claim(const std::vector<Pairing>& pairings, DeviceId device, Fin
   for (const Pairing& pairing : pairings) {
     const int id = pairing.target;
     if (manifest_.tensors[id].device.is_meta()) {
-      manifest_.tensors[id].device = device;
+      manifest_.tensors.set_device(id, device);
       entries_[id].is_new = true;
     }
     if (entries_[id].is_new) continue;
@@ -166,6 +176,10 @@ void Inventory::claim(const std::vector<Pairing>& pairings, DeviceId device, Fin
 }
 
 void Inventory::prepare(const std::vector<int>& tensors, std::chrono::milliseconds timeout) {
+  size_t room = 0;
+  for (int id : tensors)
+    room += entries_[id].is_new ? NewTensors::room_for(manifest_.tensors[id]) : 0;
+  NewTensors memory(room);
   for (int id : tensors) {
     Entry& entry = entries_[id];
     for (const auto& pending : entry.pending) {
@@ -177,7 +191,7 @@ void Inventory::prepare(const std::vector<int>& tensors, std::chrono::millisecon
                std::string("is still pending: ") + failure.what());
       }
     }
-    if (entry.is_new) allocate(id);
+    if (entry.is_new) allocate(id, memory);
     entry.prepared = true;
   }
 }
@@ -188,12 +202,12 @@ void Inventory::prepare_all(std::chrono::milliseconds timeout) {
   prepare(all, timeout);
 }
 
-void Inventory::allocate(int id) {
+void Inventory::allocate(int id, NewTensors& memory) {
   const TensorSpec& spec = manifest_.tensors[id];
   views_[id].clear();
   allocated_.resize(entries_.size());
   const auto allocate_shard = [&](const ShardSpec& shard) {
-    at::Tensor data = new_tensor(shard.size, spec.dtype, spec.device);
+    at::Tensor data = memory.make(shard.size, spec.dtype, spec.device);
     views_[id].push_back(view_of(data));
     return data;
   };

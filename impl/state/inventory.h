@@ -13,6 +13,8 @@
 
 namespace shardproof::detail {
 
+class NewTensors;
+
 class Inventory {
  public:
   Inventory() = default;
@@ -48,17 +50,19 @@ class Inventory {
 
  private:
   struct Entry {
-    std::variant<std::monostate, const Tensor*, const ShardedTensor*> original;
-    std::vector<std::shared_ptr<Pending>> pending;  // Of all the tied leaves.
+    std::variant<const Tensor*, const ShardedTensor*> original;  // Null if there is none.
+    std::vector<std::shared_ptr<Pending>> pending;               // Of all the tied leaves.
     bool is_new = false;
     bool prepared = false;
   };
 
+  // These append a tensor. `id` is what the tree calls it, for messages.
   void describe(int id, const Tensor& tensor);
   void describe(int id, const ShardedTensor& tensor);
+
   View checked_view(int id, const at::Tensor& tensor) const;
   [[noreturn]] void refuse(int id, ErrorKind kind, const std::string& reason) const;
-  void allocate(int id);
+  void allocate(int id, NewTensors& memory);
   void write_back(State& state, const Outline& node) const;
 
   Manifest manifest_;

@@ -90,66 +90,33 @@ Outline read_tree(WireReader& in) {
   WireReader::malformed();
 }
 
-void write_spec(WireWriter& out, const TensorSpec& spec) {
-  out.number(spec.dtype - all_dtypes().data());
-  out.shape(spec.shape);
-  out.number(static_cast<uint8_t>(spec.device.type));
-  out.number(spec.device.index + 1);
-  out.number(spec.sharded);
-  if (!spec.sharded) return;
-  for (int number : {spec.role.term, spec.role.terms, spec.role.replica}) out.number(number);
-  out.number(std::ssize(spec.shards));
-  for (const ShardSpec& shard : spec.shards) {
-    out.shape(shard.size);
-    out.number(std::ssize(shard.pieces));
-    for (const Piece& piece : shard.pieces) {
-      out.box(piece.box);
-      out.shape(piece.local_offset);
-    }
-  }
-}
-
-TensorSpec read_spec(WireReader& in) {
-  const auto code = static_cast<size_t>(in.number());
-  if (code >= all_dtypes().size()) WireReader::malformed();
-  TensorSpec spec{&all_dtypes()[code], in.shape()};
-  spec.device = {static_cast<int8_t>(in.number()), static_cast<int8_t>(in.number() - 1)};
-  spec.sharded = in.number() != 0;
-  if (!spec.sharded) return TensorSpec::plain(spec.dtype, spec.shape, spec.device);
-  spec.role = {in.small_number(), in.small_number(), in.small_number()};
-  for (size_t shards = in.count(); shards > 0; --shards) {
-    ShardSpec& shard = spec.shards.emplace_back({in.shape()});
-    for (size_t pieces = in.count(); pieces > 0; --pieces)
-      shard.pieces.push_back({in.box(), in.shape()});
-  }
-  return spec;
-}
-
 }  // namespace
-
-TensorSpec TensorSpec::plain(Dtype dtype, const Shape& shape, DeviceId device) {
-  TensorSpec spec{dtype, shape, device};
-  ShardSpec& shard = spec.shards.emplace_back();
-  shard.size = shape;
-  if (volume(shape) > 0) shard.pieces.push_back({whole(shape), Shape(shape.size(), 0)});
-  return spec;
-}
 
 std::string encode(const Manifest& manifest) {
   WireWriter out;
+  out.text(manifest.tensors.encode());
   write_tree(out, manifest.tree);
-  out.number(std::ssize(manifest.tensors));
-  for (const TensorSpec& spec : manifest.tensors) write_spec(out, spec);
   return out.take();
 }
 
 Manifest decode_manifest(std::string_view bytes) {
+  const EncodedManifest parts(bytes);
+  return {parts.decode_tree(), parts.decode_tensors()};
+}
+
+EncodedManifest::EncodedManifest(std::string_view bytes) {
   WireReader in(bytes);
-  Manifest manifest{read_tree(in)};
-  const size_t count = in.count();
-  manifest.tensors.reserve(count);
-  while (manifest.tensors.size() < count) manifest.tensors.push_back(read_spec(in));
-  return manifest;
+  tensors = in.text();
+  tree = in.rest();
+}
+
+Outline EncodedManifest::decode_tree() const {
+  WireReader in(tree);
+  return read_tree(in);
+}
+
+TensorSpecs EncodedManifest::decode_tensors() const {
+  return TensorSpecs::decode(tensors);
 }
 
 void write_key(WireWriter& out, const Key& key) {

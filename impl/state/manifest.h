@@ -8,34 +8,14 @@
 #include "layout/few.h"
 #include "layout/view.h"
 #include "state/outline.h"
+#include "state/tensor_specs.h"
 #include "state/wire.h"
 
 namespace shardproof::detail {
 
-struct ShardSpec {
-  Shape size;  // Of the local tensor.
-  Few<Piece> pieces;
-
-  bool operator==(const ShardSpec&) const = default;
-};
-
-// A plain tensor has one shard, which holds it whole.
-struct TensorSpec {
-  Dtype dtype = byte_dtype();
-  Shape shape;
-  DeviceId device;
-  bool sharded = false;
-  Few<ShardSpec> shards;
-  Role role;
-
-  static TensorSpec plain(Dtype dtype, const Shape& shape, DeviceId device = {});
-
-  bool operator==(const TensorSpec&) const = default;
-};
-
 struct Manifest {
   Outline tree;
-  std::vector<TensorSpec> tensors;  // By TensorRef::id.
+  TensorSpecs tensors;  // By TensorRef::id.
 };
 
 // A box of one of a manifest's local tensors, in that tensor's own coordinates.
@@ -54,6 +34,17 @@ inline View view_of(const Views& views, const Region& region) {
 
 std::string encode(const Manifest& manifest);
 Manifest decode_manifest(std::string_view bytes);
+
+// The two parts of an encoded manifest. Equal trees have equal bytes.
+struct EncodedManifest {
+  explicit EncodedManifest(std::string_view bytes);
+
+  Outline decode_tree() const;
+  TensorSpecs decode_tensors() const;
+
+  std::string_view tree;
+  std::string_view tensors;
+};
 
 void write_key(WireWriter& out, const Key& key);
 Key read_key(WireReader& in);

@@ -150,7 +150,7 @@ class Matcher {
   void missing(const Trail& trail) {
     if (!rules_.strict) return;
     findings_.add(ErrorKind::missing_key, [&] {
-      return "the template has " + quoted(trail.path()) + ", but the source does not";
+      return "the template has " + quoted(trail) + ", but the source does not";
     });
   }
 
@@ -163,7 +163,7 @@ class Matcher {
   }
 
   static std::string contrast(const Trail& trail, const std::string& from, const std::string& to) {
-    return quoted(trail.path()) + " " + from + " in the source, but " + to + " in the template";
+    return quoted(trail) + " " + from + " in the source, but " + to + " in the template";
   }
 
   const Manifest& source_;

@@ -1,10 +1,7 @@
 // Implements memory.h and aten_bridge.h.
 #include "state/memory.h"
 
-#include <ATen/EmptyTensor.h>
-#include <ATen/ops/empty.h>
 #include <ATen/ops/from_blob.h>
-#include <c10/core/CPUAllocator.h>
 #include <c10/core/impl/VirtualGuardImpl.h>
 
 #include <algorithm>
@@ -16,7 +13,7 @@
 #include "device/host_copies.h"
 #include "shardproof/error.h"
 #include "state/aten_bridge.h"
-#include "state/huge_pages.h"
+#include "state/new_tensors.h"
 
 namespace shardproof::detail {
 namespace {
@@ -40,18 +37,6 @@ const std::array<Dtype, kScalarTypes>& dtypes_by_scalar_type() {
     return dtypes;
   }();
   return table;
-}
-
-at::Tensor tensor_on(std::unique_ptr<HugePages> pages, const Shape& size, at::ScalarType type) {
-  void* const data = pages->data();
-  const size_t bytes = pages->bytes();
-  c10::DataPtr owner(
-      data, pages.release(), [](void* own) { delete static_cast<HugePages*>(own); }, at::kCPU);
-  at::Tensor tensor(at::detail::empty_cpu({0}, type));
-  tensor.unsafeGetTensorImpl()->set_storage_keep_dtype(c10::Storage(
-      c10::Storage::use_byte_size_t(), bytes, std::move(owner), c10::GetCPUAllocator(), true));
-  tensor.unsafeGetTensorImpl()->set_sizes_contiguous(size);
-  return tensor;
 }
 
 // The stored bytes as elements of a dtype that is no larger, along one more dimension if smaller.
@@ -97,14 +82,6 @@ at::ScalarType to_scalar_type(Dtype dtype) {
     if (dtypes_by_scalar_type()[type] == dtype) return static_cast<at::ScalarType>(type);
   }
   throw Error(ErrorKind::unsupported, "this LibTorch has no dtype " + std::string(dtype->name));
-}
-
-at::Tensor new_tensor(const Shape& size, Dtype dtype, DeviceId device) {
-  const at::ScalarType type = to_scalar_type(dtype);
-  if (!device.is_host()) return at::empty(size, at::TensorOptions(to_device(device)).dtype(type));
-  const int64_t bytes = checked_bytes(size, dtype->size).value_or(0);
-  if (auto pages = HugePages::map(bytes)) return tensor_on(std::move(pages), size, type);
-  return at::Tensor(at::detail::empty_cpu(size, type));
 }
 
 View view_of(const at::Tensor& tensor) {

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <array>
-#include <memory_resource>
 #include <numeric>
 #include <unordered_map>
 #include <utility>
@@ -10,12 +9,13 @@
 namespace shardproof::detail {
 namespace {
 
-// One member's node at the path being merged.
+// The node at the path being merged, of consecutive members whose whole trees are equal.
 struct Node {
-  int member;
+  int member;  // The first,
+  int end;     // and one past the last.
   const Outline* tree;
 };
-using Nodes = std::vector<Node>;
+using Nodes = Few<Node>;
 
 enum Kind { kTensor, kValue, kDict, kList, kTuple, kKinds };
 
@@ -29,15 +29,14 @@ Kind kind_of(const Outline& node) {
 class Merger {
  public:
   Merger(Union& result, const std::vector<int>& ranks, Findings& findings)
-      : result_(result), ranks_(ranks), findings_(findings) {
-    result.spreads.reserve(result.manifests[0].tensors.size());
-    spreads_.reserve(result.spreads.capacity());
+      : result_(result), ranks_(ranks), findings_(findings), latest_spread_(result.tensors.size()) {
+    result.spreads.reserve(result.tensors[0].size());
   }
 
   Outline merge_nodes(const Nodes& nodes, const Trail& trail) {
     const Kind kind = kind_of(*nodes[0].tree);
-    const auto odd = std::find_if(nodes.begin() + 1, nodes.end(),
-                                  [&](const Node& node) { return kind_of(*node.tree) != kind; });
+    const Node* odd = std::find_if(nodes.begin() + 1, nodes.end(),
+                                   [&](const Node& node) { return kind_of(*node.tree) != kind; });
     if (odd == nodes.end()) return merge_alike(kind, nodes, trail);
 
     // The members disagree. Each kind is still merged, since it may hide an error that precedes.
@@ -54,6 +53,8 @@ class Merger {
   }
 
  private:
+  static constexpr int kNone = -1;
+
   Outline merge_alike(Kind kind, const Nodes& nodes, const Trail& trail) {
     switch (kind) {
       case kTensor:
@@ -71,7 +72,7 @@ class Merger {
 
   Outline merge_values(const Nodes& nodes, const Trail& trail) {
     for (const Node& node : nodes) {
-      if (node.member == result_.preferred) return *node.tree;
+      if (result_.preferred >= node.member && result_.preferred < node.end) return *node.tree;
       if (!result_.preferred && !same_value(*nodes[0].tree, *node.tree)) {
         differ(ErrorKind::replica_mismatch, nodes[0], node, trail);
       }
@@ -81,20 +82,44 @@ class Merger {
 
   // Leaves that are the same tensor on every member share a spread.
   Outline merge_tensors(const Nodes& nodes, const Trail& trail) {
+    size_t members = 0;
+    for (const Node& node : nodes) members += node.end - node.member;
     std::vector<Holding> holdings;
-    holdings.reserve(nodes.size());
-    for (const auto& [member, tree] : nodes) {
+    holdings.reserve(members);
+    for (const auto& [first, end, tree] : nodes) {
       const int id = tree->as<TensorRef>().id;
-      holdings.push_back({member, id, &result_.manifests[member].tensors[id]});
+      for (int member = first; member < end; ++member) {
+        holdings.push_back({member, id, &result_.tensors[member][id]});
+      }
     }
-    for (auto [seen, end] = spreads_.equal_range(holdings[0].spec); seen != end; ++seen) {
-      if (result_.spreads[seen->second].holdings == holdings) return TensorRef{seen->second};
+    std::vector<int>& by_tensor = latest_spread_[holdings[0].member];
+    by_tensor.resize(result_.tensors[holdings[0].member].size(), kNone);
+    int& latest = by_tensor[holdings[0].tensor];
+    for (int id = latest; id != kNone; id = earlier_spread_[id]) {
+      if (result_.spreads[id].holdings == holdings) return TensorRef{id};
     }
-    const int id = static_cast<int>(result_.spreads.size());
-    spreads_.emplace(holdings[0].spec, id);
-    result_.spreads.push_back(
-        spread_of(quoted(trail.path()), std::move(holdings), ranks_, findings_));
-    return TensorRef{id};
+    earlier_spread_.push_back(std::exchange(latest, static_cast<int>(result_.spreads.size())));
+    result_.spreads.push_back({quoted(trail), std::move(holdings)});
+    set_tiling(latest);
+    return TensorRef{latest};
+  }
+
+  // Whatever is wrong with a tiling was found for the first spread that has it.
+  void set_tiling(int id) {
+    Spread& spread = result_.spreads[id];
+    size_t hash = 0;
+    for (const Holding& holding : spread.holdings) {
+      hash = hash * 31 + std::hash<const TensorSpec*>()(holding.spec);
+    }
+    for (auto [seen, end] = first_of_tiling_.equal_range(hash); seen != end; ++seen) {
+      const Spread& other = result_.spreads[seen->second];
+      if (std::ranges::equal(spread.holdings, other.holdings, {}, &Holding::spec, &Holding::spec)) {
+        spread.tiling = other.tiling;
+        return;
+      }
+    }
+    first_of_tiling_.emplace(hash, id);
+    spread.tiling = &result_.tilings.emplace_back(tiling_of(spread, ranks_, findings_));
   }
 
   Outline merge_dicts(const Nodes& nodes, const Trail& trail) {
@@ -110,9 +135,9 @@ class Merger {
             &node == nodes.data() ? merged.size() : finder.find(key, guess).value_or(merged.size());
         if (position == merged.size()) {
           merged.emplace_back(key, None{});
-          children.emplace_back().reserve(std::min<size_t>(nodes.size(), 8));
+          children.emplace_back();
         }
-        children[position].push_back({node.member, &child});
+        children[position].push_back({node.member, node.end, &child});
         guess = position + 1;
       }
     }
@@ -125,11 +150,12 @@ class Merger {
   template <class Sequence>
   Outline merge_sequences(const Nodes& nodes, const Trail& trail) {
     Sequence merged;
+    merged.reserve(nodes[0].tree->template as<Sequence>().size());
     for (int64_t i = 0;; ++i) {
       Nodes children;
-      for (const auto& [member, tree] : nodes) {
+      for (const auto& [member, end, tree] : nodes) {
         const auto& items = tree->template as<Sequence>();
-        if (i < std::ssize(items)) children.push_back({member, &items[i]});
+        if (i < std::ssize(items)) children.push_back({member, end, &items[i]});
       }
       if (children.empty()) return merged;
       const Key key(i);
@@ -139,7 +165,7 @@ class Merger {
 
   void differ(ErrorKind kind, const Node& a, const Node& b, const Trail& trail) {
     findings_.add(kind, [&] {
-      return quoted(trail.path()) + " is " +
+      return quoted(trail) + " is " +
              on_ranks(summary(*a.tree), ranks_[a.member], summary(*b.tree), ranks_[b.member]);
     });
   }
@@ -147,9 +173,10 @@ class Merger {
   Union& result_;
   const std::vector<int>& ranks_;
   Findings& findings_;
-  std::pmr::monotonic_buffer_resource arena_;
-  // By their first holding.
-  std::pmr::unordered_multimap<const TensorSpec*, int> spreads_{&arena_};
+  // Lists of the spreads with the same first holding: their heads by member and tensor, and links.
+  std::vector<std::vector<int>> latest_spread_;
+  std::vector<int> earlier_spread_;
+  std::unordered_multimap<size_t, int> first_of_tiling_;  // By a hash of the holdings' specs.
 };
 
 // Ties the plain tensors that any member ties, each to the first of its group.
@@ -161,14 +188,11 @@ void tie_plain_tensors(Union& result) {
     return id;
   };
 
-  std::vector<std::vector<int>> first_user;
-  first_user.reserve(result.manifests.size());
-  for (const Manifest& manifest : result.manifests) {
-    first_user.emplace_back(manifest.tensors.size(), -1);
-  }
+  std::vector<std::vector<int>> first_user(result.tensors.size());
   for (int id = 0; id < std::ssize(result.spreads); ++id) {
-    if (result.spreads[id].sharded) continue;
+    if (result.spreads[id].sharded()) continue;
     for (const Holding& holding : result.spreads[id].holdings) {
+      first_user[holding.member].resize(result.tensors[holding.member].size(), -1);
       int& first = first_user[holding.member][holding.tensor];
       if (first < 0) first = id;
       const int a = root(first);
@@ -190,25 +214,25 @@ const Holder& Union::source_for(const HeldBox& held, int receiver) const {
   return holder ? *holder : held.holders()[0];
 }
 
-Union merge(std::vector<Manifest> manifests, const std::vector<int>& ranks,
+Union merge(const std::vector<std::string>& manifests, const std::vector<int>& ranks,
             std::optional<int> preferred, Findings& findings) {
   Union result;
-  result.manifests = std::move(manifests);
   result.preferred = preferred;
+  std::deque<Outline> trees;
   Nodes roots;
-  for (int member = 0; member < std::ssize(result.manifests); ++member) {
-    roots.push_back({member, &result.manifests[member].tree});
+  std::string_view last_tree;
+  for (int member = 0; member < std::ssize(manifests); ++member) {
+    const EncodedManifest manifest(manifests[member]);
+    result.tensors.push_back(manifest.decode_tensors());
+    if (member == 0 || manifest.tree != last_tree) {
+      roots.push_back({member, member, &trees.emplace_back(manifest.decode_tree())});
+      last_tree = manifest.tree;
+    }
+    ++roots[roots.size() - 1].end;
   }
   result.tree = Merger(result, ranks, findings).merge_nodes(roots, {});
   tie_plain_tensors(result);
   return result;
-}
-
-std::vector<Manifest> decode_manifests(const std::vector<std::string>& encoded) {
-  std::vector<Manifest> manifests;
-  manifests.reserve(encoded.size());
-  for (const std::string& bytes : encoded) manifests.push_back(decode_manifest(bytes));
-  return manifests;
 }
 
 }  // namespace shardproof::detail

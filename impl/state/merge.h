@@ -2,6 +2,7 @@
 // same manifests gets the same result.
 #pragma once
 
+#include <deque>
 #include <optional>
 #include <string>
 #include <vector>
@@ -18,8 +19,9 @@ struct Union {
   Union(Union&&) = default;
   Union& operator=(Union&&) = default;
 
-  std::vector<Manifest> manifests;  // By member.
-  Outline tree;                     // Refers to `spreads`.
+  std::vector<TensorSpecs> tensors;  // By member.
+  std::deque<Tiling> tilings;
+  Outline tree;  // Refers to `spreads`.
   // Includes those that the tree replaces by one that they are tied to. Their replicas, too, must
   // be compared.
   std::vector<Spread> spreads;
@@ -31,10 +33,8 @@ struct Union {
   const Holder& source_for(const HeldBox& held, int receiver) const;
 };
 
-// `ranks` has each member's global rank. Checks everything but the tensors' data.
-Union merge(std::vector<Manifest> manifests, const std::vector<int>& ranks,
+// Takes each member's encoded manifest and global rank. Checks everything but the tensors' data.
+Union merge(const std::vector<std::string>& manifests, const std::vector<int>& ranks,
             std::optional<int> preferred, Findings& findings);
-
-std::vector<Manifest> decode_manifests(const std::vector<std::string>& encoded);
 
 }  // namespace shardproof::detail

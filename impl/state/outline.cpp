@@ -21,6 +21,27 @@ bool find_tensor(const Outline& node, int tensor, const Trail& trail, Path& foun
   return done;
 }
 
+void add_to_quoted(std::string& text, const Key& key) {
+  text += text.empty() ? '\'' : '/';
+  size_t at = text.size();
+  if (const auto* name = std::get_if<std::string>(&key)) {
+    text += *name;
+  } else {
+    text += to_text(key);
+  }
+  while ((at = text.find('\0', at)) != std::string::npos) text.replace(at, 1, "\\0");
+}
+
+void add_to_quoted(std::string& text, const Trail& trail) {
+  if (!trail.key) return;
+  add_to_quoted(text, *trail.parent);
+  add_to_quoted(text, *trail.key);
+}
+
+std::string close_quoted(std::string text) {
+  return text.empty() ? "the root" : std::move(text) + "'";
+}
+
 std::string float_text(double value) {
   char digits[32];
   std::string text(digits, std::to_chars(digits, std::end(digits), value).ptr);
@@ -107,13 +128,15 @@ std::string to_text(const Key& key) {
 }
 
 std::string quoted(const Path& path) {
-  if (path.empty()) return "the root";
   std::string text;
-  for (const Key& key : path) {
-    text += text.empty() ? '\'' : '/';
-    for (char c : to_text(key)) text += c == '\0' ? std::string("\\0") : std::string(1, c);
-  }
-  return text + "'";
+  for (const Key& key : path) add_to_quoted(text, key);
+  return close_quoted(std::move(text));
+}
+
+std::string quoted(const Trail& trail) {
+  std::string text;
+  add_to_quoted(text, trail);
+  return close_quoted(std::move(text));
 }
 
 std::string quoted_path_of(const Outline& tree, int tensor) {

@@ -79,6 +79,13 @@ To convert(const From& tree, const OnTensor& on_tensor, int depth = 0) {
       tree.value());
 }
 
+template <class Node>
+size_t child_count(const Node& node) {
+  if (const auto* dict = node.template get_if<typename Node::Dict>()) return dict->size();
+  const auto* items = sequence_of(node);
+  return items ? items->size() : 0;
+}
+
 // Calls `visit(key, child)` for each entry of a dict, or each item of a list or tuple.
 template <class Node, class Visit>
 void for_each_child(Node& node, const Visit& visit) {
@@ -124,6 +131,7 @@ std::string to_text(const Key& key);
 
 // For messages: 'optim/state/0', or "the root".
 std::string quoted(const Path& path);
+std::string quoted(const Trail& trail);
 
 // For messages: the quoted path of the first leaf that refers to that tensor.
 std::string quoted_path_of(const Outline& tree, int tensor);

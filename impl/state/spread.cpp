@@ -56,15 +56,15 @@ std::vector<HeldBox> group_by_box(std::vector<Holder> holders) {
   return boxes;
 }
 
-void check_tiling(const Spread& spread, size_t term, Findings& findings) {
+void check_tiling(const Spread& spread, const Tiling& tiling, size_t term, Findings& findings) {
   std::vector<const Box*> boxes;
-  boxes.reserve(spread.terms[term].size());
-  for (const HeldBox& held : spread.terms[term]) boxes.push_back(&held.box());
+  boxes.reserve(tiling.terms[term].size());
+  for (const HeldBox& held : tiling.terms[term]) boxes.push_back(&held.box());
   if (tiles(boxes, whole(spread.shape()))) return;
   findings.add(ErrorKind::shape_mismatch, [&] {
     constexpr size_t kShown = 4;
     std::string text = "the ranks' shards of " + spread.path;
-    if (spread.terms.size() > 1) text += ", term " + std::to_string(term) + ",";
+    if (tiling.terms.size() > 1) text += ", term " + std::to_string(term) + ",";
     text += " do not tile its shape " + to_text(spread.shape()) + "; they hold";
     for (size_t i = 0; i < std::min(boxes.size(), kShown); ++i) text += " " + to_text(*boxes[i]);
     if (boxes.empty()) text += " nothing";
@@ -97,32 +97,32 @@ const Holder* HeldBox::in_replica(int replica) const {
   return found != by_replica_.end() && replica_at(*found) == replica ? &holders_[*found] : nullptr;
 }
 
-Spread spread_of(std::string path, std::vector<Holding> holdings, const std::vector<int>& ranks,
-                 Findings& findings) {
-  Spread spread{std::move(path), std::move(holdings)};
-  if (!check_agreement(spread, ranks, findings)) return spread;
+Tiling tiling_of(const Spread& spread, const std::vector<int>& ranks, Findings& findings) {
+  Tiling tiling;
+  if (!check_agreement(spread, ranks, findings)) return tiling;
 
   std::vector<std::vector<Holder>> holders(spread.holdings[0].spec->role.terms);
-  for (const auto& [member, tensor, spec] : spread.holdings) {
-    spread.sharded |= spec->sharded;
-    if (spec->device.is_meta() && !spread.meta_member) spread.meta_member = member;
+  for (int holding = 0; holding < std::ssize(spread.holdings); ++holding) {
+    const auto& [member, tensor, spec] = spread.holdings[holding];
+    tiling.sharded |= spec->sharded;
+    if (spec->device.is_meta() && !tiling.meta_member) tiling.meta_member = member;
     for (int shard = 0; shard < std::ssize(spec->shards); ++shard) {
       for (const Piece& piece : spec->shards[shard].pieces) {
-        holders[spec->role.term].push_back({member, tensor, shard, spec->role.replica, &piece});
+        holders[spec->role.term].push_back({member, holding, shard, spec->role.replica, &piece});
       }
     }
   }
-  for (size_t term = 0; term < holders.size(); ++term) {
-    spread.terms.push_back(group_by_box(std::move(holders[term])));
-    if (spread.sharded) check_tiling(spread, term, findings);
+  for (std::vector<Holder>& term : holders) tiling.terms.push_back(group_by_box(std::move(term)));
+  for (size_t term = 0; tiling.sharded && term < tiling.terms.size(); ++term) {
+    check_tiling(spread, tiling, term, findings);
   }
-  if (spread.terms.size() > 1 && spread.dtype()->summed_as.empty() && !spread.meta_member) {
+  if (tiling.terms.size() > 1 && spread.dtype()->summed_as.empty() && !tiling.meta_member) {
     findings.add(ErrorKind::unsupported, [&] {
       return spread.path + " is a partial sum, but " + std::string(spread.dtype()->name) +
              " has no addition";
     });
   }
-  return spread;
+  return tiling;
 }
 
 std::string on_ranks(const std::string& a, int rank_a, const std::string& b, int rank_b) {

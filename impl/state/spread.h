@@ -21,13 +21,10 @@ struct Holding {
 
 struct Holder {
   int member;
-  int tensor;
+  int holding;  // A position in the spread's holdings.
   int shard;
   int replica;
   const Piece* piece;
-
-  // Where `part` of the held box is in the member's memory.
-  Region region(const Box& part) const { return {tensor, shard, local_box(part, *piece)}; }
 };
 
 // A distinct box, and all who hold it.
@@ -47,21 +44,34 @@ class HeldBox {
   std::vector<int> by_replica_;  // Positions in `holders_`; empty if that is their order too.
 };
 
+// What follows from the holdings' specs alone, so that spreads of the same kinds share it.
+struct Tiling {
+  std::vector<std::vector<HeldBox>> terms;  // The tensor is their sum; each tiles it.
+  bool sharded = false;                     // On any member.
+  std::optional<int> meta_member;           // The first on which it has no data.
+};
+
 // Points into the members' manifests.
 struct Spread {
   std::string path;  // Quoted, for messages.
   std::vector<Holding> holdings;
-  Few<std::vector<HeldBox>> terms;  // The tensor is their sum; each tiles it.
-  bool sharded = false;             // On any member.
-  std::optional<int> meta_member;   // The first on which it has no data.
+  const Tiling* tiling = nullptr;
 
   Dtype dtype() const { return holdings[0].spec->dtype; }
   const Shape& shape() const { return holdings[0].spec->shape; }
+  const std::vector<std::vector<HeldBox>>& terms() const { return tiling->terms; }
+  bool sharded() const { return tiling->sharded; }
+  std::optional<int> meta_member() const { return tiling->meta_member; }
+
+  // Where `part` of a held box is in that holder's memory.
+  Region region(const Holder& holder, const Box& part) const {
+    return {holdings[holder.holding].tensor, holder.shard, local_box(part, *holder.piece)};
+  }
 };
 
-// `ranks` has each member's global rank. The result is fit for use only if nothing was found.
-Spread spread_of(std::string path, std::vector<Holding> holdings, const std::vector<int>& ranks,
-                 Findings& findings);
+// Of a spread that has none yet. `ranks` has each member's global rank. The result is fit for use
+// only if nothing was found.
+Tiling tiling_of(const Spread& spread, const std::vector<int>& ranks, Findings& findings);
 
 // For messages: "<a> on rank 0, but <b> on rank 1".
 std::string on_ranks(const std::string& a, int rank_a, const std::string& b, int rank_b);

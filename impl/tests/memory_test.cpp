@@ -1,4 +1,5 @@
 #include <gtest/gtest.h>
+#include <sys/mman.h>
 
 #include <cstring>
 
@@ -30,16 +31,43 @@ TEST(Shape, BehavesAsAVectorOnBothSidesOfItsInlineCapacity) {
   EXPECT_EQ(grown, (Shape{1, 2, 7}));
 }
 
+constexpr size_t kHuge = 2 << 20;
+
 TEST(HugePages, StartOnAHugePageAndHoldEveryByte) {
-  constexpr size_t kHuge = 2 << 20;
-  EXPECT_EQ(HugePages::map(kHuge - 1), nullptr);
-  EXPECT_EQ(HugePages::map(size_t{1} << 62), nullptr);
+  EXPECT_EQ(HugePages(kHuge - 1).take(1), nullptr);
+  EXPECT_EQ(HugePages(size_t{1} << 62).take(1), nullptr);
   for (const size_t bytes : {kHuge, kHuge + 1, 3 * kHuge - 1}) {
-    const auto pages = HugePages::map(bytes);
-    EXPECT_EQ(reinterpret_cast<uintptr_t>(pages->data()) % kHuge, 0);
-    std::memset(pages->data(), 7, bytes);
-    EXPECT_EQ(pages->data()[bytes - 1], std::byte{7});
+    const auto block = HugePages(HugePages::room_for(bytes)).take(bytes);
+    EXPECT_EQ(reinterpret_cast<uintptr_t>(block->bytes().data()) % kHuge, 0);
+    std::memset(block->bytes().data(), 7, bytes);
+    EXPECT_EQ(block->bytes().back(), std::byte{7});
   }
+}
+
+TEST(HugePages, EachGoesBackWithTheLastBlockOnIt) {
+  std::optional<HugePages> pages(5 * kHuge);
+  auto first = pages->take(1);
+  auto middle = pages->take(2 * kHuge);
+  auto last = pages->take(kHuge);
+  EXPECT_EQ(pages->take(2 * kHuge), nullptr);
+  std::byte* const start = first->bytes().data();
+  EXPECT_EQ(middle->bytes().data(), start + 64);
+  const auto mapped = [&] {
+    std::string marks;
+    unsigned char present = 0;
+    for (size_t page = 0; page < 5; ++page) {
+      marks += ::mincore(start + page * kHuge, 1, &present) == 0 ? 'x' : '.';
+    }
+    return marks;
+  };
+  pages.reset();
+  EXPECT_EQ(mapped(), "xxxx.");
+  middle.reset();
+  EXPECT_EQ(mapped(), "x.xx.");
+  last.reset();
+  EXPECT_EQ(mapped(), "x....");
+  first.reset();
+  EXPECT_EQ(mapped(), ".....");
 }
 
 }  // namespace

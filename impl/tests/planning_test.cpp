@@ -43,12 +43,11 @@ std::string match_outcome(Outline source, Outline target, MatchRules rules = {})
 
 std::string merge_outcome(const std::vector<Outline>& trees) {
   return outcome_of([&] {
-    std::vector<Manifest> manifests;
+    std::vector<std::string> manifests;
     manifests.reserve(trees.size());
-    for (const Outline& tree : trees)
-      manifests.push_back(decode_manifest(encode(manifest_of(tree))));
+    for (const Outline& tree : trees) manifests.push_back(encode(manifest_of(tree)));
     Findings findings;
-    merge(std::move(manifests), {7, 4, 9}, std::nullopt, findings);
+    merge(manifests, {7, 4, 9}, std::nullopt, findings);
     findings.raise();
   });
 }
@@ -109,21 +108,74 @@ TEST(Merge, ReportsTheKindThatPrecedes) {
 
 TEST(Merge, TiesPlainTensorsThatAnyRankTies) {
   Findings findings;
-  const Union merged = merge({manifest_of(Dict{{"a", tensor(0)}, {"b", tensor(1)}}),
-                              manifest_of(Dict{{"b", tensor(0)}, {"c", tensor(0)}})},
+  const Union merged = merge({encode(manifest_of(Dict{{"a", tensor(0)}, {"b", tensor(1)}})),
+                              encode(manifest_of(Dict{{"b", tensor(0)}, {"c", tensor(0)}}))},
                              {0, 1}, std::nullopt, findings);
   const auto id = [&](const char* key) { return merged.tree.at(key).as<TensorRef>().id; };
   EXPECT_EQ(id("b"), id("c"));
   EXPECT_NE(id("a"), id("b"));
 }
 
-TEST(Merge, RefusesShardsThatDoNotTile) {
-  Manifest half{tensor(), {{dtype_named("int8"), {4}, {}, true}}};
-  const LocalLayout layout = mesh_layout({4}, {placement::Shard{0}}, {{2}, {0}});
-  half.tensors[0].shards.push_back({layout.local_shape, layout.pieces});
+// One of two ranks' halves of a tensor of that length.
+TensorSpec half_of(int64_t length, int64_t rank, Placement placement = placement::Shard{0}) {
+  const LocalLayout layout = mesh_layout({length}, {placement}, {{2}, {rank}});
+  return {byte_dtype(), {length}, {}, true, {{layout.local_shape, layout.pieces}}, layout.role};
+}
+
+TEST(Merge, RefusesShardsThatDoNotTileAfterSomeThatDo) {
+  const Outline tree = Dict{{"a", tensor(0)}, {"b", tensor(1)}, {"c", tensor(2)}};
   Findings findings;
-  merge({half, half}, {0, 1}, std::nullopt, findings);
-  EXPECT_TRUE(fails(ErrorKind::shape_mismatch, "they hold [0:2]", [&] { findings.raise(); }));
+  merge({encode(Manifest{tree, {half_of(4, 0), half_of(4, 0), half_of(4, 0)}}),
+         encode(Manifest{tree, {half_of(4, 1), half_of(4, 1), half_of(4, 0)}})},
+        {0, 1}, std::nullopt, findings);
+  EXPECT_TRUE(fails(ErrorKind::shape_mismatch, "of 'c' do not tile its shape [4]; they hold [0:2]",
+                    [&] { findings.raise(); }));
+}
+
+TEST(Merge, SharesATilingBetweenTensorsOfOneKindButNotTheirMemory) {
+  const Manifest first{Dict{{"a", tensor(0)}, {"b", tensor(1)}, {"c", tensor(2)}},
+                       {half_of(4, 0), half_of(6, 0), half_of(4, 0)}};
+  const Manifest second{Dict{{"c", tensor(0)}, {"a", tensor(1)}, {"b", tensor(2)}},
+                        {half_of(4, 1), half_of(4, 1), half_of(6, 1)}};
+  Findings findings;
+  const Union merged = merge({encode(first), encode(second)}, {0, 1}, std::nullopt, findings);
+  findings.raise();
+  EXPECT_EQ(merged.tilings.size(), 2U);
+  std::vector<int> on_second;
+  for (const Spread& spread : merged.spreads) {
+    const HeldBox& held = spread.terms()[0][1];
+    on_second.push_back(spread.region(held.holders()[0], held.box()).tensor);
+  }
+  EXPECT_EQ(on_second, (std::vector{1, 2, 0}));
+}
+
+TEST(TensorSpecs, StoreEachKindOnceAndChangeOneTensorAtATime) {
+  const TensorSpecs given{half_of(4, 0), half_of(4, 1), half_of(4, 0)};
+  TensorSpecs specs = TensorSpecs::decode(given.encode());
+  specs.push_back(half_of(4, 1));
+  EXPECT_EQ(specs.kind_of(0), specs.kind_of(2));
+  EXPECT_EQ(specs.kind_of(1), specs.kind_of(3));
+  specs.set_device(2, {DeviceId::kMeta});
+  EXPECT_TRUE(specs[2].device.is_meta());
+  EXPECT_TRUE(specs[0] == half_of(4, 0));
+  EXPECT_TRUE(specs[1] == half_of(4, 1));
+}
+
+TEST(FillPlan, RepeatsCopiesAndZerosForEachTensorOfAKind) {
+  const TensorSpec plain = TensorSpec::plain(byte_dtype(), {4});
+  const TensorSpec later_term = half_of(4, 1, placement::Partial{});
+  const Manifest source{{}, {plain, plain, plain, plain}};
+  const Manifest target{{}, {half_of(4, 1), later_term, half_of(4, 1), later_term}};
+  const TensorRef refs[] = {{3}, {2}, {1}, {0}};
+  Findings findings;
+  const FillPlan plan = plan_fill(
+      source, target, {{&refs[0], 0}, {&refs[1], 1}, {&refs[2], 2}, {&refs[3], 3}}, findings);
+  ASSERT_EQ(plan.copies.size(), 2U);
+  EXPECT_EQ(plan.copies[1].from.tensor, 1);
+  EXPECT_EQ(plan.copies[1].from.box, (Box{{2}, {2}}));
+  EXPECT_EQ(plan.copies[1].to.tensor, 2);
+  ASSERT_EQ(plan.zeros.size(), 2U);
+  EXPECT_EQ(plan.zeros[1].tensor, 3);
 }
 
 // The global position of each element of each shard.
@@ -146,18 +198,20 @@ TEST(FillPlan, WritesEachElementOnceFromTheRightPlace) {
     SCOPED_TRACE(seed);
     RandomBoxes random(seed);
     const Shape shape = random.shape(1, 3, 1, 8);
-    Manifest source{tensor(), {{byte_dtype(), shape, {}, true}}};
-    Manifest target = source;
+    TensorSpec given_spec{byte_dtype(), shape, {}, true};
+    TensorSpec wanted_spec = given_spec;
     std::vector<bool> offered(volume(shape));
     for (const Box& box : random.tiling(shape, 20)) {
       if (random.between(0, 30) == 0) continue;
-      source.tensors[0].shards.push_back({box.size, {{box, Shape(shape.size(), 0)}}});
+      given_spec.shards.push_back({box.size, {{box, Shape(shape.size(), 0)}}});
       for (int64_t i : elements_of(box, shape)) offered[i] = true;
     }
     const Placement strided =
         placement::Strided{random.between(0, std::ssize(shape) - 1), random.between(1, 3)};
     const LocalLayout layout = mesh_layout(shape, {strided}, {{2}, {random.between(0, 1)}});
-    target.tensors[0].shards.push_back({layout.local_shape, layout.pieces});
+    wanted_spec.shards.push_back({layout.local_shape, layout.pieces});
+    const Manifest source{tensor(), {given_spec}};
+    const Manifest target{tensor(), {wanted_spec}};
 
     Findings findings;
     const FillPlan plan = plan_fill(source, target, {{&source.tree.as<TensorRef>(), 0}}, findings);

@@ -50,6 +50,23 @@ TEST(Gather, MakesEveryLayoutWhole) {
   });
 }
 
+TEST(Gather, ResultsThatShareHugePagesAreTensorsOfTheirOwn) {
+  on_ranks({0, 1}, [](Group& group) {
+    constexpr int64_t kLength = 100'001;
+    List rows;
+    for (int i = 0; i < 20; ++i) rows.emplace_back(cut(counting({kLength}, i), 0, group));
+    std::optional<State> whole = gather(rows, group);
+    const at::Tensor kept = data_of(whole->at(5));
+    const at::Tensor grown = data_of(whole->at(4));
+    whole.reset();
+    EXPECT_EQ(kept.storage().nbytes(), kept.nbytes());
+    EXPECT_FALSE(kept.is_alias_of(grown));
+    grown.resize_({2 * kLength}).slice(0, kLength).zero_();
+    EXPECT_TRUE(grown.slice(0, 0, kLength).equal(counting({kLength}, 4)));
+    EXPECT_TRUE(kept.equal(counting({kLength}, 5)));
+  });
+}
+
 TEST(Gather, SumsInTermOrderInAnyDtype) {
   on_ranks({0, 1, 2}, [](Group& group) {
     const auto term = [&](double value, at::ScalarType dtype) {

@@ -15,6 +15,7 @@
 #include "shardproof/state.h"
 #include "state/aten_bridge.h"
 #include "state/memory.h"
+#include "state/new_tensors.h"
 #include "transport/backend_error.h"
 #include "transport/deadline.h"
 #include "transport/exchange.h"

@@ -23,16 +23,16 @@ struct Opening {
   std::array<char, 1016> start = {};
 };
 
-struct Failure {
-  ErrorKind kind;
-  int rank;
-  std::string message;
-};
-
 }  // namespace
 
 // What a member knows of itself and of the members below it in the round's tree.
 struct Party::Report {
+  struct Failure {
+    ErrorKind kind;
+    int rank;
+    std::string message;
+  };
+
   int rank = 0;
   std::string signature;
   std::optional<Failure> failure;

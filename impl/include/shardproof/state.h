@@ -2,6 +2,10 @@
 //
 // Two leaves are tied when they are the same view of the same storage. Nothing here is
 // synchronised: while an operation uses a state, no other thread may.
+//
+// The new host tensors of one result have storages of their own, but lie side by side on huge
+// pages. One that outlives its neighbours keeps up to 4 MiB of their memory; `clone` it to avoid
+// that.
 #pragma once
 
 #include <ATen/core/Tensor.h>
