@@ -101,6 +101,16 @@ TEST(Generator, GenerationsDifferInEveryElementAndAvoidSpecialValues) {
   }
 }
 
+TEST(Generator, LongReadsAgreeWithSingleElements) {
+  for (const std::string& name : dtype_names()) {
+    const ContentPtr content =
+        generated_content({300}, find_dtype(name), {.path = 5, .generation = 3});
+    std::string singly;
+    for (int64_t i = 3; i < 300; ++i) singly += content->bytes(i, 1);
+    EXPECT_EQ(content->bytes(3, 297), singly) << name;
+  }
+}
+
 TEST(Generator, TermsSumExactly) {
   for (const char* name : {"bfloat16", "float16", "float32"}) {
     const DType& dtype = *find_dtype(name);
