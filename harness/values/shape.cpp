@@ -27,12 +27,6 @@ Shape unravel(int64_t position, const Shape& shape) {
   return coordinates;
 }
 
-int64_t ravel(const Shape& coordinates, const Shape& shape) {
-  int64_t position = 0;
-  for (size_t d = 0; d < shape.size(); ++d) position = position * shape[d] + coordinates[d];
-  return position;
-}
-
 std::string show(const Shape& shape) {
   std::string text;
   for (const int64_t size : shape) text += (text.empty() ? "" : ", ") + std::to_string(size);

@@ -21,9 +21,8 @@ struct Box {
 int64_t numel(const Shape& shape);
 Shape row_major_strides(const Shape& shape);
 
-// The coordinates of the element at that row-major position, and back.
+// The coordinates of the element at that row-major position.
 Shape unravel(int64_t position, const Shape& shape);
-int64_t ravel(const Shape& coordinates, const Shape& shape);
 
 std::string show(const Shape& shape);  // "[5, 3]"
 

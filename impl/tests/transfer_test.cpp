@@ -1,5 +1,6 @@
 #include <barrier>
 #include <latch>
+#include <torch/csrc/distributed/c10d/Backend.hpp>
 
 #include "tests/ranks.h"
 
@@ -64,6 +65,15 @@ TEST(Gather, ResultsThatShareHugePagesAreTensorsOfTheirOwn) {
     grown.resize_({2 * kLength}).slice(0, kLength).zero_();
     EXPECT_TRUE(grown.slice(0, 0, kLength).equal(counting({kLength}, 4)));
     EXPECT_TRUE(kept.equal(counting({kLength}, 5)));
+  });
+}
+
+TEST(Pending, WaitsForTheCollectiveThatWritesTheTensor) {
+  on_ranks({0, 1}, [](Group& group) {
+    if (group.rank() == 1) std::this_thread::sleep_for(100ms);
+    std::vector<at::Tensor> sum = {counting({3}, 1)};
+    pending_on(group.backend().allreduce(sum))->wait(30s);
+    EXPECT_TRUE(same(sum[0], counting({3}, 1).mul(2)));
   });
 }
 

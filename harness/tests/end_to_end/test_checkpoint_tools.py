@@ -118,7 +118,8 @@ class Damage(ToolTest):
         data[data.index(b"PK\7\10", data.index(b"archive/data/0")) - 1] ^= 1
         path.write_bytes(data)
         self.expect(1, ["data/0 has CRC32", "1 problem"], "verify", path.parent)
-        self.expect(1, "data/0 has CRC32", "diff", path.parent, path.parent)
+        lines = ["data/0 has CRC32", "undecided: 0 of 2 keys found to differ, and 1 problem"]
+        self.expect(1, lines, "diff", path.parent, path.parent)
         items = self.items(path.parent, "--sha256", status=1).values()
         self.assertEqual(sorted(("error" in i, "sha256" in i) for i in items), [(0, 1), (1, 0)])
 
