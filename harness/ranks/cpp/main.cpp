@@ -3,6 +3,7 @@
 #include <torch/version.h>
 
 #include <cstdio>
+#include <cstdlib>
 #include <iostream>
 #include <nlohmann/json.hpp>
 
@@ -24,6 +25,16 @@ namespace {
 using shardproof::NotImplemented;
 
 constexpr std::chrono::seconds kTimeToConnect(50);
+
+// So that the next call's new memory is new. glibc leaves the sorting of freed blocks to later
+// allocations, 10,000 blocks each; the call must not pay for those of the last report.
+void release_free_memory() {
+  ::malloc_trim(0);
+  for (int round = 0; round < 1000; ++round) {
+    void* volatile block = std::malloc(4096);
+    std::free(block);
+  }
+}
 
 class Rank {
  public:
@@ -145,7 +156,7 @@ class Rank {
     const bool gated = message.value("gated", false);
     gpu_watch_.start(message);
     if (gated) {
-      ::malloc_trim(0);  // So that the call's new memory is new.
+      release_free_memory();
       gpu_watch_.drain();
       channel_.send(Json::object());
       channel_.receive();

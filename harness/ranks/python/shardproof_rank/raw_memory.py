@@ -76,6 +76,10 @@ def storage_id(tensor: torch.Tensor) -> int:
 def release_free_memory() -> None:
     """Gives the system back what nothing uses, so that the next call's new memory is new."""
     gc.collect()
-    trim = getattr(ctypes.CDLL(None), "malloc_trim", None)
-    if trim is not None:
-        trim(0)
+    libc = ctypes.CDLL(None)
+    if not hasattr(libc, "malloc_trim"):
+        return
+    libc.malloc_trim(0)
+    # glibc leaves the sorting of freed blocks to later allocations, 10,000 blocks each.
+    for _ in range(1000):
+        bytearray(4096)
