@@ -35,6 +35,7 @@ add_library(shardproof_core STATIC
   state/match.cpp
   state/merge.cpp
   state/outline.cpp
+  state/page_faults.cpp
   state/spread.cpp
   state/tensor_specs.cpp)
 target_include_directories(shardproof_core

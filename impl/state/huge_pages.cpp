@@ -6,47 +6,17 @@
 #include <algorithm>
 #include <atomic>
 #include <cstdint>
-#include <system_error>
 #include <utility>
+#include <vector>
+
+#include "state/page_faults.h"
 
 namespace shardproof::detail {
 namespace {
 
-constexpr size_t kHugePage = 2 << 20;
 constexpr size_t kBlockAlignment = 64;
-constexpr int kPopulateWrite = 23;  // MADV_POPULATE_WRITE, which Linux before 5.14 declines.
-constexpr size_t kWorthAThread = 32 << 20;
-
-std::byte* page_of(std::byte* address) {
-  static const auto page = static_cast<uintptr_t>(::sysconf(_SC_PAGESIZE));
-  return address - reinterpret_cast<uintptr_t>(address) % page;
-}
-
-// Judging by the page in its middle.
-bool is_present(std::span<std::byte> run) {
-  unsigned char present = 1;
-  ::mincore(page_of(&run[run.size() / 2]), 1, &present);
-  return (present & 1) != 0;
-}
 
 }  // namespace
-
-std::jthread populate_backwards(std::vector<std::span<std::byte>> runs) {
-  std::erase_if(runs, [](auto run) { return run.size() < kHugePage / 2 || is_present(run); });
-  size_t bytes = 0;
-  for (const auto run : runs) bytes += run.size();
-  if (bytes < kWorthAThread) return {};
-  try {
-    return std::jthread([runs = std::move(runs)](const std::stop_token& stop) {
-      for (auto run = runs.rbegin(); run != runs.rend() && !stop.stop_requested(); ++run) {
-        std::byte* const first = page_of(run->data());
-        ::madvise(first, run->data() + run->size() - first, kPopulateWrite);
-      }
-    });
-  } catch (const std::system_error&) {
-    return {};  // The writer then takes every fault itself.
-  }
-}
 
 // Counts the blocks on each huge page.
 class HugePages::Mapping {
@@ -107,10 +77,8 @@ HugePages::HugePages(size_t room) {
   std::byte* const data = static_cast<std::byte*>(mapping) + before;
   if (before > 0) ::munmap(mapping, before);
   ::munmap(data + kept, kHugePage - before);
-  ::madvise(data, kept, MADV_HUGEPAGE);
-  // The ordinary pages after the last huge one, in one call instead of a fault each.
-  ::madvise(data + kept / kHugePage * kHugePage, kept % kHugePage, kPopulateWrite);
   const std::span all(data, kept);
+  choose_pages(all);
   all_.emplace(std::make_shared<Mapping>(all), all);
 }
 

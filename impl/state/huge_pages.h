@@ -6,8 +6,6 @@
 #include <memory>
 #include <optional>
 #include <span>
-#include <thread>
-#include <vector>
 
 namespace shardproof::detail {
 
@@ -47,10 +45,5 @@ class HugePages {
   std::optional<Block> all_;
   size_t taken_ = 0;
 };
-
-// For memory that is about to be written from first to last: a thread that has the system provide
-// its missing pages from the other end, so that two cores share that cost. It changes no byte.
-// There is none if little is missing. The memory must outlive the thread.
-std::jthread populate_backwards(std::vector<std::span<std::byte>> runs);
 
 }  // namespace shardproof::detail

@@ -2,9 +2,11 @@
 #include <sys/mman.h>
 
 #include <cstring>
+#include <vector>
 
 #include "shardproof/shape.h"
 #include "state/huge_pages.h"
+#include "state/page_faults.h"
 
 namespace shardproof::detail {
 namespace {
@@ -31,7 +33,7 @@ TEST(Shape, BehavesAsAVectorOnBothSidesOfItsInlineCapacity) {
   EXPECT_EQ(grown, (Shape{1, 2, 7}));
 }
 
-constexpr size_t kHuge = 2 << 20;
+constexpr size_t kHuge = kHugePage;
 
 TEST(HugePages, StartOnAHugePageAndHoldEveryByte) {
   EXPECT_EQ(HugePages(kHuge - 1).take(1), nullptr);
@@ -68,6 +70,26 @@ TEST(HugePages, EachGoesBackWithTheLastBlockOnIt) {
   EXPECT_EQ(mapped(), "x....");
   first.reset();
   EXPECT_EQ(mapped(), ".....");
+}
+
+// How many huge pages choose_pages tries, if the slow ones are marked 's' and all others are free.
+size_t pages_tried(size_t bytes, std::string_view marks) {
+  const auto block = HugePages(bytes).take(bytes);
+  size_t tried = 0;
+  choose_pages(block->bytes(), [&](std::byte* address) {
+    EXPECT_EQ(address, &block->bytes()[tried * kHuge]);
+    const bool is_slow = tried < marks.size() && marks[tried] == 's';
+    ++tried;
+    return std::chrono::hours(is_slow ? 1 : 0);
+  });
+  return tried;
+}
+
+TEST(ChoosePages, GivesUpOnHugePagesAfterTwoSlowOnesInARow) {
+  EXPECT_EQ(pages_tried(8 * kHuge + 64, ""), 8);
+  EXPECT_EQ(pages_tried(8 * kHuge, "s.s.s.s."), 8);
+  EXPECT_EQ(pages_tried(8 * kHuge, ".s.ss"), 5);
+  EXPECT_EQ(pages_tried(kMostPopulated + 64, ""), 0);
 }
 
 }  // namespace

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <utility>
 
-#include "state/huge_pages.h"
+#include "state/page_faults.h"
 #include "transport/backend_error.h"
 
 namespace shardproof::detail {
