@@ -24,7 +24,7 @@ inline constexpr const char* kList = R"(Examples:
 
 inline constexpr const char* kBench = R"(Examples:
   shardproof bench --against pytorch
-  shardproof bench --repetitions 15 --json new.json)";
+  shardproof bench --repetitions 30 --json new.json)";
 
 inline constexpr const char* kExplore = R"(Examples:
   shardproof explore --cases 50 --seed 3

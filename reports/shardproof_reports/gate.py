@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
-from statistics import median
 
+from .drift import own_rise, pace, rise
 from .rank_test import holm, least_p, p_above
 from .results import Case, Measurement, Run
 from .units import plural, show_bytes
@@ -26,7 +26,7 @@ class Change:
     case: str
     base: Measurement
     new: Measurement
-    ratio: float = 1  # New over base, each taken over its own run's floor.
+    ratio: float = 1  # New over base, less the machine's drift.
     p: float = 1  # Of a change in that direction, adjusted for the number of benchmarks.
     time: str = "same"  # Or "slower", "faster", or "unsure": beyond the tolerance, but unproven.
     memory: list[str] = field(default_factory=list)  # What grew beyond the tolerance.
@@ -124,25 +124,21 @@ def _pair_benchmarks(base: Run, comparison: Comparison) -> None:
         comparison.not_comparable.append(f"{case} {name}: {reason}")
 
 
-def _views(change: Change) -> list[tuple[list[float], list[float]]]:
-    """The samples before and after: as they are, and over their own run's floor."""
-    before, after = change.base.seconds, change.new.seconds
-    old_floor, new_floor = change.base.floor, change.new.floor
-    if not old_floor or not new_floor:
-        return [(before, after)]
-    return [(before, after), ([s / old_floor for s in before], [s / new_floor for s in after])]
-
-
 def _judge_times(comparison: Comparison, tolerance: float) -> None:
-    """A change counts only as far as every view shows it."""
     changes = comparison.changes
+    steps: dict[str, list[tuple[Measurement, Measurement]]] = {}
+    for change in changes:
+        steps.setdefault(change.case, []).append((change.base, change.new))
+    paces = {case: pace(pairs) for case, pairs in steps.items()}
+    leeway = 1 + tolerance * 2 / 3  # Under the tolerance, so that floors alone raise no alarm.
     slower, faster = [], []
     for change in changes:
-        views = _views(change)
-        ratios = [median(after) / median(before) for before, after in views]
-        change.ratio = median([min(ratios), 1, max(ratios)])
-        slower.append(max(p_above(before, after) for before, after in views))
-        faster.append(max(p_above(after, before) for before, after in views))
+        change.ratio = own_rise(change.base, change.new, paces[change.case], leeway)
+        before = change.base.seconds
+        drift = rise(before, change.new.seconds) / change.ratio
+        after = [sample / drift for sample in change.new.seconds]
+        slower.append(p_above(before, after))
+        faster.append(p_above(after, before))
     for change, p_slower, p_faster in zip(changes, holm(slower), holm(faster)):
         direction, change.p = ("slower", p_slower) if change.ratio > 1 else ("faster", p_faster)
         if max(change.ratio, 1 / change.ratio) > 1 + tolerance:

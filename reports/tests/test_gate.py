@@ -44,6 +44,33 @@ class Times(ReportTest):
     def test_a_slower_machine_hides_none(self):
         self.judge(1, "SLOWER", bench(measurement(time=2.6, floor=2)))
 
+    def test_the_other_floors_show_a_drift_that_a_steps_own_floor_misses(self):
+        def steps(load, others):
+            rest = [measurement(name, time=others, floor=others) for name in ("send", "save")]
+            return bench(measurement("load", time=load), *rest)
+
+        self.judge(0, "no regression", steps(1.2, 1.2), base=steps(1, 1))
+        self.judge(1, r"load .* SLOWER(?s:.*)1 regression", steps(1.13, 0.85), base=steps(1, 1))
+
+    def test_another_steps_floor_neither_hides_a_slowdown_nor_makes_one(self):
+        def steps(send, disk):
+            return bench(measurement("send", time=send), measurement(time=disk, floor=disk))
+
+        self.judge(1, r"send .* SLOWER(?s:.*)1 regression", steps(1.35, 5), base=steps(1, 1))
+        for disk in (5, 0.2):
+            self.judge(0, "no regression", steps(1, disk), base=steps(1, 1))
+
+    def test_a_median_that_jumps_between_two_modes_is_no_slowdown(self):
+        def modes(fast, slow, shift):
+            seconds = [0.10 + shift] * fast + [0.15 + shift] * slow
+            return bench(measurement(seconds=seconds, floor=None))
+
+        self.judge(0, "same", modes(14, 16, 0.001), base=modes(16, 14, 0))
+
+    def test_one_stalled_floor_hides_no_slowdown(self):
+        stalled = measurement(time=1.3, floor_samples=[0.05] * 4 + [5])
+        self.judge(1, "SLOWER", bench(stalled))
+
     def test_a_step_without_a_floor_is_judged_by_its_time(self):
         base = bench(measurement(floor=None))
         self.judge(1, "SLOWER", bench(measurement(time=1.3, floor=None)), base=base)
