@@ -77,7 +77,7 @@ void add_run_options(CLI::App& run, Arguments& arguments) {
       ->needs(launcher);
   run.add_option("--launch-timeout", arguments.launch_timeout,
                  "Seconds for the launcher to start the ranks")
-      ->check(CLI::Range(1, 604'800))
+      ->check(CLI::Range(1, 604'800).description(""))
       ->capture_default_str()
       ->needs(launcher);
   run.add_flag("--keep", arguments.keep, "Keep all checkpoints and logs");
@@ -88,7 +88,7 @@ void add_run_options(CLI::App& run, Arguments& arguments) {
 }
 
 void add_explore_options(CLI::App& explore, Arguments& arguments) {
-  const CLI::Range count(1, 10'000'000);
+  const CLI::Validator count = CLI::Range(1, 10'000'000).description("");
   explore.add_option("--cases", arguments.cases, "How many to run")
       ->check(count)
       ->capture_default_str();
@@ -99,7 +99,7 @@ void add_explore_options(CLI::App& explore, Arguments& arguments) {
       ->check(count)
       ->capture_default_str();
   explore.add_option("--shrink-seconds", arguments.shrink_seconds, "Time for shrinking each")
-      ->check(CLI::Range(0, 86'400))
+      ->check(CLI::Range(0, 86'400).description(""))
       ->capture_default_str();
 }
 
@@ -107,7 +107,7 @@ void add_bench_options(CLI::App& bench, Arguments& arguments) {
   bench.add_option("--against", arguments.against, "A second subject, run in turns with the first")
       ->type_name("SUBJECT");
   bench.add_option("--repetitions", arguments.repetitions, "Samples of each step")
-      ->check(CLI::Range(1, 10'000))
+      ->check(CLI::Range(1, 10'000).description(""))
       ->capture_default_str();
   bench.add_option("--cache", arguments.cache, "The state of the page cache before a load")
       ->check(CLI::IsMember({"warm", "cold"}))

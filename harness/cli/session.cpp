@@ -1,5 +1,7 @@
 #include "cli/session.h"
 
+#include <linux/magic.h>
+#include <sys/vfs.h>
 #include <unistd.h>
 
 #include <array>
@@ -92,6 +94,14 @@ void require_distinct(std::vector<std::filesystem::path> files) {
   }
 }
 
+void warn_if_in_memory(const std::filesystem::path& scratch) {
+  struct statfs status{};
+  if (::statfs(scratch.c_str(), &status) == 0 && status.f_type == TMPFS_MAGIC) {
+    std::cerr << "shardproof: warning: the checkpoints are on tmpfs, so no load is really cold; "
+                 "give --scratch a folder on a disk\n";
+  }
+}
+
 std::optional<OutputFile> output_file(const std::string& path) {
   return path.empty() ? std::nullopt : std::optional(OutputFile(path, OutputFile::Kind::results));
 }
@@ -166,6 +176,7 @@ void Session::finished(const SelectedCase& selected, CaseResult result) {
 int Session::run(const std::function<void(Runner&)>& cases) {
   catch_interrupts();
   Scratch scratch(arguments_.scratch, arguments_.keep);
+  if (options_.cold_cache) warn_if_in_memory(scratch.root());
   const auto start = Clock::now();
   std::exception_ptr early_end;
   try {

@@ -2,6 +2,7 @@
 // once, here, with the samples as its manual times, and adds the statistics and the machine's
 // description.
 #include <benchmark/benchmark.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <sstream>
@@ -29,9 +30,12 @@ void replay(benchmark::State& state, const Measurement& measurement, double seco
           *payload.bus_factor * static_cast<double>(payload.bytes) / seconds);
   }
   if (!measurement.floor_seconds.empty()) count("floor_seconds", median(measurement.floor_seconds));
-  state.SetLabel(measurement.stand_in     ? "stand-in device"
-                 : measurement.shared_gpu ? "shared GPU"
-                                          : "");
+  std::vector<std::string> remarks;
+  if (!measurement.cache.empty()) remarks.push_back(measurement.cache + " cache");
+  if (measurement.stand_in || measurement.shared_gpu) {
+    remarks.emplace_back(measurement.stand_in ? "stand-in device" : "shared GPU");
+  }
+  state.SetLabel(fmt::to_string(fmt::join(remarks, ", ")));
 }
 
 }  // namespace

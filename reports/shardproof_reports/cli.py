@@ -81,7 +81,9 @@ def _run(command: str, words: list[str]) -> int:
     try:
         commands.report(given.results, given.out, given.history, tolerances)
     except ModuleNotFoundError as error:
-        wanted = shlex.join([sys.executable, "-m", "pip", "install", "jinja2", "plotly"])
+        pins = Path(__file__).resolve().parents[1] / "requirements.txt"  # In an installed tree.
+        packages = ["-r", str(pins)] if pins.exists() else ["jinja2", "plotly"]
+        wanted = shlex.join([sys.executable, "-m", "pip", "install", *packages])
         raise BadEnvironment(
             f"report needs the Python package {error.name}: run `{wanted}`, "
             "or name another interpreter in SHARDPROOF_REPORTS_PYTHON"

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from dataclasses import dataclass, replace
 from pathlib import PurePosixPath
 from statistics import median
@@ -28,6 +29,11 @@ class Measurement:
     host_bytes_by_rank: list[int]
     device_bytes: int
     device_bytes_by_rank: list[int]
+
+    @property
+    def title(self) -> str:
+        """Keeps warm and cold loads apart."""
+        return f"{self.name} ({self.cache})" if self.cache else self.name
 
     @property
     def median(self) -> float:
@@ -179,13 +185,20 @@ def _case(fields: Fields) -> Case:
     )
 
 
+def _time(fields: Fields) -> str:
+    """Runs are ordered by this text."""
+    if fields.text("") and not re.match(r"\d{4}-\d\d-\d\d", fields.text()):
+        fields.fail("a time in ISO 8601")
+    return fields.text("")
+
+
 def parse_run(fields: Fields) -> Run:
     cases = [_case(each) for each in fields["cases"].items()]
     environment = fields["environment"]
     return Run(
         subject=environment["subject"].text(cases[0].subject if cases else ""),
         torch=environment["torch"].text(""),
-        started=environment["started"].text(""),
+        started=_time(environment["started"]),
         commit=environment["commit"].text(""),
         no_skips=environment["no_skips"].flag(),
         aborted=fields["aborted"].text(""),

@@ -96,6 +96,19 @@ class Browser(ReportTest):
         self.assertEqual(self.traces(1)[None]["x"], [100, 4])
         self.assertIn("GB/s", self.texts(".xtitle")[0])
 
+    def test_warm_and_cold_loads_stay_apart(self):
+        cold = [measurement("load", cache="cold", subject=s) for s in ("reference", "pytorch")]
+        peer = {"subject": "pytorch", "verdict": "pass"}
+        self.report(
+            run(case(measurements=cold, against=peer)), bench(measurement("load", cache="warm"))
+        )
+        self.open("performance")
+        self.assertEqual(self.texts(".ytick")[:2], ["load (cold)", "load (warm)"])
+        rows = {name: round(self.traces(0)[name]["y"][0]) for name in ("pytorch", "reference")}
+        self.assertEqual(rows, {"pytorch": 0, "reference": 1})
+        self.open("history")
+        self.assertEqual(self.texts("figcaption"), ["load (cold)", "load (warm)"])
+
     def test_sweeps_become_curves(self):
         sizes = [case(f"s/size[n={n}]", measurements=[measurement(bytes=n << 20)]) for n in (1, 64)]
         ranks = [case(f"s/ranks[n={n}]", measurements=[measurement(ranks=n)]) for n in (2, 8)]
@@ -110,7 +123,7 @@ class Browser(ReportTest):
         self.open("history")
         self.assertEqual([self.traces(n)["regressions"].get("x") for n in (0, 1)], [[2], []])
         self.assertRegex(
-            "".join(self.texts(".regressions")), r"^commit2 quick/mixed save: \d+% slower$"
+            "".join(self.texts(".regressions")), r"^commit2, 2026\S+ quick/mixed save: \d+% slower$"
         )
 
     def test_users_text_stays_text_and_fits_a_phone(self):

@@ -130,6 +130,9 @@ class Failures(ReportTest):
         self.expect(0, "now skipped", "compare", base, run(skipped))
         self.expect(1, "1 new failure", "compare", base, run(skipped, no_skips=True))
 
+    def test_a_run_whose_time_cannot_be_ordered_is_refused(self):
+        self.expect(2, "started.*ISO 8601", "compare", bench(), bench(started="yesterday"))
+
     def test_a_run_that_ended_early_does_not_pass(self):
         self.expect(1, "ended early: no disk", "compare", bench(), {**run(), "aborted": "no disk"})
 

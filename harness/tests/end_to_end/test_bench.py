@@ -3,6 +3,7 @@
 import json
 import statistics
 import struct
+import tempfile
 
 from driver import GATHER, PLANTED, CommandTest
 
@@ -42,11 +43,20 @@ class Bench(CommandTest):
 
     def test_loads_say_which_cache_they_had(self):
         for cache in ("warm", "cold"):
-            save, load = self.bench(SAVE + LOAD, "--cache", cache).figures
+            path = self.folder / "benchmark.json"
+            save, load = self.bench(SAVE + LOAD, "--cache", cache, "--benchmark-json", path).figures
+            rows = json.loads(path.read_text())["benchmarks"]
+            self.assertEqual({row.get("label") for row in rows}, {None, f"{cache} cache"})
             self.assertEqual(
                 (save["floor"], load["floor"], load["cache"]), ("write", "read", cache)
             )
             self.assertEqual((save["bytes"], load["bytes"]), (1 << 20, 1 << 20))
+
+    def test_a_cold_load_from_memory_gets_a_warning(self):
+        with tempfile.TemporaryDirectory(dir="/dev/shm") as memory:
+            arguments = ["bench", self.write(SAVE + LOAD), "--scratch", memory, "--cache"]
+            self.assertIn("no load is really cold", self.command(*arguments, "cold").stderr)
+            self.assertNotIn("warning", self.command(*arguments, "warm").stderr)
 
     def test_a_sample_is_the_slowest_ranks_time(self):
         run = self.bench(MEASURED.replace('"gather"', '"local"'), bug="local_is_slow_on_rank_1")

@@ -13,7 +13,7 @@ class Benchmark:
     """One case, on every subject that has figures for it."""
 
     case: Case
-    steps: dict[str, dict[str, Measurement]] = field(default_factory=dict)  # By name and subject.
+    steps: dict[str, dict[str, Measurement]] = field(default_factory=dict)  # By title, subject.
     missing: list[Peer] = field(default_factory=list)
 
     @property
@@ -47,7 +47,7 @@ def _add(benchmark: Benchmark, case: Case, run: Run) -> None:
             step.pop(label, None)
     for each in case.measurements:
         label = labels.get(each.subject, each.subject)
-        benchmark.steps.setdefault(each.name, {}).setdefault(label, each)
+        benchmark.steps.setdefault(each.title, {}).setdefault(label, each)
     benchmark.steps = {
         name: dict(sorted(step.items(), key=lambda entry: entry[0] != "reference"))
         for name, step in benchmark.steps.items()

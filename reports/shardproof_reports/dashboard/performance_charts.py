@@ -26,7 +26,7 @@ def _rates(series: list[Measurement]) -> tuple[list[float], dict[str, Any]]:
 
 def _describe(label: str, each: Measurement) -> str:
     return hover(
-        f"{label}: {each.name}, {show_bytes(each.bytes)}",
+        f"{label}: {each.title}, {show_bytes(each.bytes)}",
         f"{figure(_rate(each, each.median))} GB/s, median {show_seconds(each.median)}",
         f"spread {each.spread:.0%} over {len(each.seconds)} samples",
         f"floor {show_seconds(each.floor)}" if each.floor else "",

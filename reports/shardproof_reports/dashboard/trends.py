@@ -24,7 +24,7 @@ class Point:
 
     @property
     def revision(self) -> str:
-        return self.run.commit or self.run.started
+        return ", ".join(filter(None, [self.run.commit, self.run.started]))
 
 
 @dataclass
@@ -55,7 +55,7 @@ def trends_of(past: list[Run], tolerances: gate.Tolerances) -> list[Trend]:
             words = {(change.case, change.new.name): _in_words(change) for change in found}
             for (case, step), measurement in run.benchmarks().items():
                 point = Point(run, measurement, words.get((case, step), ""))
-                trend.cases.setdefault(case, {}).setdefault(step, []).append(point)
+                trend.cases.setdefault(case, {}).setdefault(measurement.title, []).append(point)
                 if point.regression:
                     trend.regressions.append((case, point))
         trends.append(trend)
