@@ -63,7 +63,7 @@ class ByteCursor {
 
   [[gnu::always_inline]] std::string_view take(uint64_t size) {
     if (size > rest_.size()) throw_corrupt("the data ends too early");
-    const std::string_view taken(rest_.data(), size);
+    const std::string_view taken{rest_.begin(), rest_.begin() + size};
     rest_.remove_prefix(size);
     return taken;
   }

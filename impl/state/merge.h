@@ -16,8 +16,8 @@ namespace shardproof::detail {
 // Cannot be copied, since its parts point into each other.
 struct Union {
   Union() = default;
-  Union(Union&&) = default;
-  Union& operator=(Union&&) = default;
+  Union(Union&&) noexcept = default;
+  Union& operator=(Union&&) noexcept = default;
 
   std::vector<TensorSpecs> tensors;  // By member.
   std::deque<Tiling> tilings;
