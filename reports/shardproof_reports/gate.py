@@ -1,4 +1,4 @@
-"""Judges a run against an earlier one. docs/dashboard.md gives the rules and their error rates."""
+"""Judges a run against an earlier one. docs/dashboard.md gives the rules."""
 
 from __future__ import annotations
 
