@@ -27,7 +27,7 @@ class Change:
     base: Measurement
     new: Measurement
     ratio: float = 1  # New over base, less the machine's drift.
-    p: float = 1  # Of a change in that direction, adjusted for the number of benchmarks.
+    p: float = 1  # Of a change beyond a rerun's, adjusted for the number of benchmarks.
     time: str = "same"  # Or "slower", "faster", or "unsure": beyond the tolerance, but unproven.
     memory: list[str] = field(default_factory=list)  # What grew beyond the tolerance.
 
@@ -130,15 +130,17 @@ def _judge_times(comparison: Comparison, tolerance: float) -> None:
     for change in changes:
         steps.setdefault(change.case, []).append((change.base, change.new))
     paces = {case: pace(pairs) for case, pairs in steps.items()}
-    leeway = 1 + tolerance * 2 / 3  # Under the tolerance, so that floors alone raise no alarm.
+    # What a rerun may differ by. It is under the tolerance, so that floors alone raise no alarm.
+    leeway = 1 + tolerance * 2 / 3
     slower, faster = [], []
     for change in changes:
         change.ratio = own_rise(change.base, change.new, paces[change.case], leeway)
         before = change.base.seconds
         drift = rise(before, change.new.seconds) / change.ratio
         after = [sample / drift for sample in change.new.seconds]
-        slower.append(p_above(before, after))
-        faster.append(p_above(after, before))
+        # A run's samples share its luck, so enough of them prove any two runs different.
+        slower.append(p_above([sample * leeway for sample in before], after))
+        faster.append(p_above([sample * leeway for sample in after], before))
     for change, p_slower, p_faster in zip(changes, holm(slower), holm(faster)):
         direction, change.p = ("slower", p_slower) if change.ratio > 1 else ("faster", p_faster)
         if max(change.ratio, 1 / change.ratio) > 1 + tolerance:

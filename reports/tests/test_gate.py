@@ -88,6 +88,15 @@ class Times(ReportTest):
         noisy = [0.05, 0.06, 0.07, 0.08, 0.14, 0.15, 0.2, 0.3, 0.4]
         self.judge(0, "unsure", bench(measurement(seconds=noisy)))
 
+    def test_a_change_must_be_proven_larger_than_a_reruns(self):
+        def spread(time):
+            return bench(measurement(seconds=[time * 0.1 * 1.02**n for n in range(30)], floor=None))
+
+        for status, verdict, time in ((0, "unsure", 1.16), (1, "SLOWER", 1.3)):
+            self.judge(status, verdict, spread(time), base=spread(1))
+        for verdict, time in (("unsure", 1.16), ("faster", 1.3)):
+            self.judge(0, verdict, spread(1), base=spread(time))
+
     def test_too_few_samples_are_called_so(self):
         base, new = bench(measurement(samples=2)), bench(measurement(time=3, samples=2))
         self.judge(0, "too few samples.*--repetitions 4", new, base=base)
