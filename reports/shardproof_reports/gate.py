@@ -1,4 +1,4 @@
-"""Judges a run against an earlier one. docs/dashboard.md gives the rules."""
+"""Judges a run against an earlier one. docs/dashboard.md gives the rules and their error rates."""
 
 from __future__ import annotations
 
