@@ -25,6 +25,7 @@ add_library(shardproof_harness STATIC
   bench/floors.cpp
   bench/measurement.cpp
   bench/payload.cpp
+  bench/series.cpp
   checker/byte_check.cpp
   checker/checker.cpp
   checker/memory_check.cpp
@@ -61,6 +62,7 @@ add_library(shardproof_harness STATIC
   model/unite.cpp
   model/world.cpp
   network/admission.cpp
+  network/host_address.cpp
   network/tcp.cpp
   output/bench_table.cpp
   output/console.cpp
@@ -151,4 +153,6 @@ endif()
 
 if(SHARDPROOF_BUILD_TESTS)
   add_subdirectory(tests)
+elseif(SHARDPROOF_BUILD_DOUBLES)
+  add_subdirectory(tests/doubles)
 endif()

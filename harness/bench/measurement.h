@@ -31,7 +31,8 @@ struct Measurement {
   std::vector<double> seconds;  // For each repetition, the slowest rank's.
   std::vector<double> floor_seconds;
 
-  // By rank: the highest of any repetition. The last two are empty without a GPU.
+  // By rank: the highest of any repetition. The first is empty where the system cannot measure it,
+  // and the others without a GPU.
   std::vector<int64_t> extra_host_bytes;
   std::vector<int64_t> extra_device_bytes;
   std::vector<int64_t> extra_reserved_device_bytes;

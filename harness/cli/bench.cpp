@@ -26,12 +26,15 @@ int bench_command(const Arguments& arguments) {
 
   Session session(arguments, options, cases.size());
   bench.progress = [&](const std::string& activity) { session.starting("", activity); };
+  bench.so_far = [&](const SelectedCase& selected, CaseResult result) {
+    session.unfinished(selected, std::move(result));
+  };
+  bench.copy_floors = [&](std::map<std::string, double> rates) {
+    session.note_device_copies(std::move(rates));
+  };
   return session.run([&](Runner& runner) {
     Bencher bencher(runner, options, bench);
-    for (const SelectedCase& selected : cases) {
-      session.finished(selected, bencher.run(selected));
-      session.note_device_copies(bencher.device_copies());
-    }
+    for (const SelectedCase& selected : cases) session.finished(selected, bencher.run(selected));
   });
 }
 

@@ -11,6 +11,7 @@
 
 #include "cli/build_name.h"
 #include "cli/declared_tree.h"
+#include "network/host_address.h"
 #include "network/tcp.h"
 #include "output/provenance.h"
 #include "output/results_files.h"
@@ -21,6 +22,9 @@
 
 namespace harness {
 namespace {
+
+// As a multiple of the time that writing took, so that thousands of quick cases are not slowed.
+constexpr int kPauseAfterWriting = 20;
 
 std::string utc_now() {
   const std::time_t now = std::time(nullptr);
@@ -58,14 +62,20 @@ std::string rerun_command(const Arguments& arguments, const SelectedCase& select
 Launcher launcher_of(const Arguments& arguments) {
   Launcher launcher{.command = arguments.launcher, .seconds_to_start = arguments.launch_timeout};
   if (arguments.listen.empty()) return launcher;
-  launcher.listen = arguments.listen;
-  Descriptor trial;
+  Address address = Address::parse(arguments.listen);
+  const auto in_numbers = [&] { return own_address(listen_on(address).get()); };
+  bool is_local = false;
   try {
-    trial = listen_on(Address::parse(arguments.listen));
+    if (is_own_host_name(address.host) && is_loopback(in_numbers())) {
+      address.host = address_for_other_hosts();
+    }
+    if (is_wildcard(in_numbers())) address_for_other_hosts();  // It may refuse.
+    is_local = is_loopback(in_numbers());
   } catch (const std::runtime_error& error) {
     throw UsageError(std::string(error.what()) + "; --listen takes an address of this host");
   }
-  if (!is_loopback(own_address(trial.get())) && arguments.scratch.empty()) {
+  launcher.listen = address.text();
+  if (!is_local && arguments.scratch.empty()) {
     throw UsageError("ranks on other hosts need --scratch DIR, a folder that all hosts share");
   }
   return launcher;
@@ -171,13 +181,38 @@ void Session::finished(const SelectedCase& selected, CaseResult result) {
   result.rerun = rerun_command(arguments_, selected);
   failures_ += summary_.fails(result) ? 1 : 0;
   console_.finished(summary_.cases.emplace_back(std::move(result)));
+  unfinished_.reset();
+  write_results_so_far();
+}
+
+void Session::unfinished(const SelectedCase& selected, CaseResult result) {
+  result.rerun = rerun_command(arguments_, selected);
+  unfinished_ = std::move(result);
+  write_results_so_far();
+}
+
+// So that a run that is killed, as by a scheduler, leaves what it has found.
+void Session::write_results_so_far() {
+  const auto start = Clock::now();
+  if (start < next_write_ || (!json_ && !junit_)) return;
+  RunSummary so_far = summary_;
+  if (unfinished_) so_far.cases.push_back(*unfinished_);
+  so_far.aborted = "the run was still going when this was written";
+  so_far.seconds = std::chrono::duration<double>(start - start_).count();
+  try {
+    if (json_ && !json_->is_stream()) json_->write(results_json(so_far));
+    if (junit_ && !junit_->is_stream()) junit_->write(results_junit(so_far));
+  } catch (const std::system_error&) {
+    next_write_ = Clock::time_point::max();  // The last write will report it.
+    return;
+  }
+  next_write_ = Clock::now() + (Clock::now() - start) * kPauseAfterWriting;
 }
 
 int Session::run(const std::function<void(Runner&)>& cases) {
   catch_interrupts();
   Scratch scratch(arguments_.scratch, arguments_.keep);
   if (options_.cold_cache) warn_if_in_memory(scratch.root());
-  const auto start = Clock::now();
   std::exception_ptr early_end;
   try {
     Runner runner(options_, scratch);
@@ -185,8 +220,9 @@ int Session::run(const std::function<void(Runner&)>& cases) {
   } catch (const std::exception& error) {
     summary_.aborted = error.what();
     early_end = std::current_exception();
+    if (unfinished_) console_.finished(summary_.cases.emplace_back(std::move(*unfinished_)));
   }
-  summary_.seconds = std::chrono::duration<double>(Clock::now() - start).count();
+  summary_.seconds = std::chrono::duration<double>(Clock::now() - start_).count();
   console_.conclude();
   if (arguments_.keep) std::cout << "kept " << printable(scratch.root().string()) << '\n';
   if (json_) json_->write(results_json(summary_));

@@ -27,12 +27,16 @@ class Session {
 
   void starting(const std::string& scenario, const std::string& name);
   void finished(const SelectedCase& selected, CaseResult result);
+  // What a case has shown so far. It stands as the case's result if the run ends before it does.
+  void unfinished(const SelectedCase& selected, CaseResult result);
   void note_device_copies(std::map<std::string, double> rates) {
     summary_.device_copies = std::move(rates);
   }
   size_t failures() const { return failures_; }
 
  private:
+  void write_results_so_far();
+
   const Arguments& arguments_;
   RunnerOptions options_;
   std::optional<OutputFile> json_;
@@ -41,6 +45,9 @@ class Session {
   RunSummary summary_;
   Console console_;
   size_t failures_ = 0;
+  std::optional<CaseResult> unfinished_;
+  Clock::time_point start_ = Clock::now();
+  Clock::time_point next_write_ = start_;
 };
 
 }  // namespace harness

@@ -7,11 +7,11 @@
 #include <sys/socket.h>
 
 #include <array>
-#include <climits>
 #include <cstdlib>
 #include <fstream>
 #include <sstream>
 
+#include "network/host_address.h"
 #include "values/text.h"
 
 namespace harness {
@@ -120,11 +120,7 @@ Door::Door(const Address& address, const std::filesystem::path& token_file)
 
 Address Door::address() const {
   Address address = own_address(listener_.get());
-  if (address.host == "0.0.0.0" || address.host == "::") {
-    std::array<char, HOST_NAME_MAX + 1> name{};
-    ::gethostname(name.data(), name.size() - 1);
-    address.host = name.data();
-  }
+  if (is_wildcard(address)) address.host = address_for_other_hosts();
   return address;
 }
 

@@ -1,6 +1,7 @@
 #include "network/tcp.h"
 
 #include <ifaddrs.h>
+#include <net/if.h>
 #include <netdb.h>
 #include <netinet/in.h>
 #include <netinet/tcp.h>
@@ -105,14 +106,28 @@ bool is_loopback(const Address& numeric) {
   return numeric.host.starts_with("127.") || numeric.host == "::1";
 }
 
-std::string interface_of(int socket) {
-  const Address own = own_address(socket);
-  if (own.host.empty() || is_loopback(own)) return "lo";
+bool is_wildcard(const Address& numeric) {
+  return numeric.host == "0.0.0.0" || numeric.host == "::";
+}
+
+std::vector<std::pair<std::string, Address>> interface_addresses() {
   ifaddrs* found = nullptr;
   checked(::getifaddrs(&found), "list the network interfaces");
   const std::unique_ptr<ifaddrs, decltype(&::freeifaddrs)> owner(found, ::freeifaddrs);
+  std::vector<std::pair<std::string, Address>> addresses;
   for (const ifaddrs* each = found; each != nullptr; each = each->ifa_next) {
-    if (in_numbers(each->ifa_addr).host == own.host) return each->ifa_name;
+    const Address address = in_numbers(each->ifa_addr);
+    if (address.host.empty() || (each->ifa_flags & IFF_UP) == 0) continue;
+    addresses.emplace_back(each->ifa_name, address);
+  }
+  return addresses;
+}
+
+std::string interface_of(int socket) {
+  const Address own = own_address(socket);
+  if (own.host.empty() || is_loopback(own)) return "lo";
+  for (const auto& [interface, address] : interface_addresses()) {
+    if (address.host == own.host) return interface;
   }
   return "";
 }

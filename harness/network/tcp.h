@@ -2,6 +2,7 @@
 #pragma once
 
 #include <string>
+#include <vector>
 
 #include "protocol/descriptor.h"
 
@@ -25,6 +26,10 @@ Address own_address(int socket);
 Address peer_address(int socket);
 
 bool is_loopback(const Address& numeric);
+bool is_wildcard(const Address& numeric);
+
+// The addresses of the network interfaces that are up, each after its interface's name.
+std::vector<std::pair<std::string, Address>> interface_addresses();
 
 // The network interface that a connection runs over: "lo" for one between local processes.
 std::string interface_of(int socket);

@@ -26,6 +26,7 @@ Row row_of(const Measurement& own, const Measurement* peer) {
   const Payload& payload = own.payload;
   const double seconds = median(own.seconds);
   const double gigabytes = own.bandwidth() / 1e9;
+  const bool has_host = !own.extra_host_bytes.empty();
   const bool has_device = !own.extra_device_bytes.empty();
   const double ratio = peer != nullptr ? median(peer->seconds) / seconds : 0;
   return {payload.name + (own.cache.empty() ? "" : " (" + own.cache + ")"),
@@ -36,8 +37,8 @@ Row row_of(const Measurement& own, const Measurement* peer) {
           fmt::format("{:.3f}", gigabytes),
           payload.bus_factor ? fmt::format("{:.3f}", gigabytes * *payload.bus_factor) : "",
           own.floor_seconds.empty() ? "" : show_seconds(median(own.floor_seconds)),
-          show_memory(highest(own.extra_host_bytes)),
-          show_memory(own.host_bytes_beyond_result()),
+          has_host ? show_memory(highest(own.extra_host_bytes)) : "",
+          has_host ? show_memory(own.host_bytes_beyond_result()) : "",
           has_device ? show_memory(highest(own.extra_device_bytes)) : "",
           has_device ? show_memory(highest(own.extra_reserved_device_bytes)) : "",
           peer != nullptr ? fmt::format("{:.{}f}x", ratio, ratio < 10 ? 2 : 1) : ""};

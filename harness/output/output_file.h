@@ -16,6 +16,9 @@ class OutputFile {
   // Replaces a regular file at once, so that a failure leaves the old one. Throws if it fails.
   void write(const std::string& text) const;
 
+  // A stream is appended to, so it can take only one text.
+  bool is_stream() const { return is_stream_; }
+
  private:
   std::filesystem::path path_;
   bool is_stream_ = false;  // A pipe or a device, such as /dev/stdout.

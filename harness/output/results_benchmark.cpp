@@ -21,7 +21,9 @@ void replay(benchmark::State& state, const Measurement& measurement, double seco
   const Payload& payload = measurement.payload;
   state.SetBytesProcessed(payload.bytes);
   count("ranks", payload.members);
-  count("extra_host_bytes", highest(measurement.extra_host_bytes));
+  if (!measurement.extra_host_bytes.empty()) {
+    count("extra_host_bytes", highest(measurement.extra_host_bytes));
+  }
   if (!measurement.extra_device_bytes.empty()) {
     count("extra_device_bytes", highest(measurement.extra_device_bytes));
   }
@@ -55,7 +57,7 @@ std::string results_benchmark(const RunSummary& run) {
       name = printable(name);
       // NOLINTNEXTLINE(clang-analyzer-cplusplus.NewDeleteLeaks): the library's registry owns it.
       benchmark::RegisterBenchmark(
-          name,
+          name.c_str(),  // Google Benchmark 1.7 takes no std::string.
           [&measurement, next = size_t{0}](benchmark::State& state) mutable {
             replay(state, measurement, measurement.seconds.at(next++));
           })

@@ -63,6 +63,9 @@ Ordered measurement_json(const Measurement& measurement) {
                   {"algorithm_bandwidth", measurement.bandwidth()},
                   {"extra_host_bytes_by_rank", measurement.extra_host_bytes},
                   {"host_bytes_beyond_result", measurement.host_bytes_beyond_result()}};
+  if (measurement.extra_host_bytes.empty()) {
+    json["extra_host_bytes"] = json["host_bytes_beyond_result"] = nullptr;
+  }
   if (payload.bus_factor) json["bus_bandwidth"] = measurement.bandwidth() * *payload.bus_factor;
   if (!measurement.cache.empty()) json["cache"] = measurement.cache;
   if (!measurement.extra_device_bytes.empty()) {

@@ -56,6 +56,8 @@ struct CaseResult {
   int line = 0;
   std::string op;
   std::string result_state;
+  int steps_passed = 0;
+  int stopped_at = 0;  // The step that failed or was skipped; 0 if that was between steps.
 
   std::vector<Problem> problems;
   std::map<int, std::string> stacks;  // Of the ranks that hang.

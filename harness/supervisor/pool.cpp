@@ -13,7 +13,7 @@
 namespace harness {
 namespace {
 
-constexpr double kSecondsToStart = 180;  // Longer than a warden allows its rank.
+constexpr double kSecondsToStart = 300;  // Longer than a warden allows its rank.
 constexpr double kSecondsOfGrace = 1;
 constexpr int kMostIdleRanks = 16;
 
@@ -113,15 +113,17 @@ Pool::Outcomes Pool::collect(double seconds) {
   for (int rank = 0; rank < ranks(); ++rank) {
     awaited[rank] = {crew_->channel(rank).descriptor(), POLLIN, 0};
   }
-  std::map<int, std::vector<Glimpse>> at_gate;
+  std::map<int, Outcome> at_gate;
   auto deadline = seconds_from_now(seconds);
   bool settled = false;
   for (size_t missing = awaited.size(); missing > 0;) {
     check_interrupts();
     if (at_gate.size() == missing) {
-      PassGate pass;
-      for (const auto& [rank, own] : at_gate)
-        pass.glimpses.insert(pass.glimpses.end(), own.begin(), own.end());
+      PassGate pass{.shared = std::vector<std::string>(ranks())};
+      for (const auto& [rank, own] : at_gate) {
+        pass.glimpses.insert(pass.glimpses.end(), own.glimpses.begin(), own.glimpses.end());
+        pass.shared[rank] = own.shared;
+      }
       for (const auto& [rank, own] : std::exchange(at_gate, {})) tell(rank, pass, seconds);
     }
     if (Clock::now() >= deadline) {
@@ -134,7 +136,7 @@ Pool::Outcomes Pool::collect(double seconds) {
       Outcome outcome = hear(rank);
       at_gate.erase(rank);
       if (outcome.at_gate) {
-        at_gate[rank] = std::move(outcome.glimpses);
+        at_gate[rank] = std::move(outcome);
         continue;
       }
       awaited[rank].fd = -1;

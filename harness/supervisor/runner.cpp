@@ -56,7 +56,8 @@ bool leaves_ranks_sound(const Pool::Outcomes& outcomes, const Pool& pool) {
 class Runner::Attempt {
  public:
   // `nth` is the call at which a sweep's fault fires.
-  Attempt(Runner& runner, RunnerOptions options, const SelectedCase& selected, int64_t nth)
+  Attempt(Runner& runner, RunnerOptions options, const SelectedCase& selected, int64_t nth,
+          const std::set<int>& omitted)
       : runner_(runner),
         options_(std::move(options)),
         selected_(selected),
@@ -64,6 +65,7 @@ class Runner::Attempt {
         folder_(runner.scratch_.make_folder("case")),
         patience_(kBasePatience + selected.outline.peak_bytes / kSlowestBytesPerSecond),
         nth_(nth),
+        omitted_(omitted),
         courses_(selected.outline.courses),
         subject_(options_.subject),
         result_{.name = selected.name,
@@ -80,6 +82,7 @@ class Runner::Attempt {
   CaseResult run() {
     for (size_t index = 0; index < case_.steps.size() && take_step(index);) ++index;
     if (pool_ && is_reusable_ && !is_saving_) end_case();
+    if (result_.verdict == Verdict::pass && !unchecked_.empty()) skip(unchecked_);
     return std::move(result_);
   }
 
@@ -97,19 +100,25 @@ class Runner::Attempt {
       return index + 1 < case_.steps.size() || begin(index + 1);
     }
     if (!pool_ && !begin(index)) return false;
+    const int number = static_cast<int>(index) + 1;
+    const bool is_omitted = omitted_.contains(number);
+    result_.stopped_at = number;
     for (const std::string& function : selected_.outline.steps[index].functions) {
-      if (!has(pool_->capabilities().functions, function)) {
+      if (!is_omitted && !has(pool_->capabilities().functions, function)) {
         return skip(fmt::format("the subject has no {}", function));
       }
     }
-    const int number = static_cast<int>(index) + 1;
-    const TakeStep request{courses_.discoveries(), courses_.versions_at(number), nth_,
-                           options_.timed && !step.measure.empty(), options_.cold_cache};
+    const TakeStep request{courses_.discoveries(),
+                           courses_.versions_at(number),
+                           nth_,
+                           options_.timed && !step.measure.empty() && !is_omitted,
+                           options_.cold_cache,
+                           is_omitted};
     Pool::Outcomes outcomes =
         pool_->ask(request, case_.timeout + step.delay_seconds() + 3 * patience_);
     is_saving_ = selected_.outline.steps[index].leaves_save_in_flight;
     for (const KnownFailure& known : case_.known_failures) {
-      if (options_.known_failures && known.step == number &&
+      if (options_.known_failures && known.step == number && !is_omitted &&
           concerns(known, subject_.name, result_.versions, options_.platform.backend)) {
         due_.push_back(known);
       }
@@ -121,7 +130,10 @@ class Runner::Attempt {
     if (step.fault && !note_fault(step, outcomes)) return false;
     courses_.observe(number, outcomes);
     if (!accept(outcomes)) return false;
+    result_.stopped_at = 0;
+    result_.steps_passed = number;
     for (const auto& outcome : outcomes) {
+      if (unchecked_.empty()) unchecked_ = outcome.value().unchecked;
       const std::vector<Glimpse>& own = outcome.value().glimpses;
       glimpses_.insert(glimpses_.end(), own.begin(), own.end());
     }
@@ -265,6 +277,8 @@ class Runner::Attempt {
   std::filesystem::path folder_;
   double patience_;
   int64_t nth_;
+  const std::set<int>& omitted_;
+  std::string unchecked_;
   CourseKeeper courses_;
   std::vector<Glimpse> glimpses_;  // For the wardens after a restart.
   SubjectProgram subject_;
@@ -275,7 +289,8 @@ class Runner::Attempt {
   CaseResult result_;
 };
 
-CaseResult Runner::run(const SelectedCase& selected, const SubjectProgram& subject) {
+CaseResult Runner::run(const SelectedCase& selected, const SubjectProgram& subject,
+                       const std::set<int>& omitted) {
   RunnerOptions options = options_;
   options.subject = subject;
   const auto start = Clock::now();
@@ -283,7 +298,7 @@ CaseResult Runner::run(const SelectedCase& selected, const SubjectProgram& subje
   std::vector<KnownFailure> due;
   // Once, unless a sweep's fault has fired and all went well.
   for (int64_t nth = 1; result.verdict == Verdict::pass && result.sweep_points == nth - 1; ++nth) {
-    Attempt attempt(*this, options, selected, nth);
+    Attempt attempt(*this, options, selected, nth, omitted);
     CaseResult latest = attempt.run();
     if (nth > 1 && latest.sweep_points == 0 && latest.verdict == Verdict::pass) break;
     result = std::move(latest);

@@ -23,7 +23,9 @@ class Runner {
 
   // Throws Interrupted, or std::runtime_error if the harness or its environment fails.
   CaseResult run(const SelectedCase& selected) { return run(selected, options_.subject); }
-  CaseResult run(const SelectedCase& selected, const SubjectProgram& subject);
+  // The subject is not called at the `omitted` steps: see TakeStep.
+  CaseResult run(const SelectedCase& selected, const SubjectProgram& subject,
+                 const std::set<int>& omitted = {});
 
   // The subject that a restart names. Throws ScenarioError.
   static SubjectProgram restart_subject(const Name& name, const ScenarioFile& file,

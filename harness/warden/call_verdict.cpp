@@ -15,6 +15,7 @@ bool is_about_a_peer(ErrorKind kind) {
 }
 
 bool satisfies(const Raised& raised, ErrorKind kind, bool is_reference, size_t members) {
+  if (raised.category == "programming") return false;
   if (!is_reference) {
     return raised.category == "refusal" ||
            (raised.category == "connection" && is_about_a_peer(kind));
@@ -80,6 +81,11 @@ void judge_call(const Step& step, const Invocation& invocation, const std::optio
 }
 
 void judge_cost(const Expect& expect, int position, Outcome& outcome) {
+  if (expect.max_extra_memory && !outcome.cost.has_host_peak) {
+    outcome.unchecked =
+        "max_extra_memory was not checked: this system cannot reset a process's peak memory "
+        "through /proc/PID/clear_refs";
+  }
   judge_rise(expect.max_extra_memory, position, outcome.cost.extra_host_bytes, "memory", outcome);
   judge_rise(expect.max_extra_device_memory, position, outcome.cost.extra_device_bytes,
              "device memory", outcome);

@@ -100,7 +100,10 @@ CallRecord Caller::make(const Step& step, const TakeStep& request,
     record.skipped = reason.what();
   }
   if (record.raised.empty() || is_wait) begin();
-  if (memory) record.cost.extra_host_bytes = memory->rise();
+  if (const auto rise = memory ? memory->rise() : std::nullopt) {
+    record.cost.has_host_peak = true;
+    record.cost.extra_host_bytes = *rise;
+  }
   if (request.timed) gate_();
   if (!is_requested) request_report();
   return record;

@@ -24,6 +24,11 @@ std::runtime_error built_wrongly(const Finding& finding) {
                                         finding.path, finding.text));
 }
 
+bool is_destination(const RankEffect& own, const std::string& name) {
+  return std::ranges::any_of(own.calls,
+                             [&](const Invocation& each) { return each.call.into == name; });
+}
+
 bool is_damage(const std::optional<Refusal>& refusal) {
   return refusal && refusal->kind == ErrorKind::corrupt;
 }
@@ -122,10 +127,8 @@ bool CaseKeeper::restore_destination(const Step& step) {
   for (Belief& belief : beliefs_) {
     const std::string& name = belief.effect.state;
     const RankEffect& own = belief.effect.ranks[number_];
-    const bool is_destination = std::ranges::any_of(
-        own.calls, [&](const Invocation& each) { return each.call.into == name; });
-    if (belief.outcome.status != Status::ok || belief.outcome.raised.empty() || !is_destination ||
-        belief.world.find(number_, name) == nullptr) {
+    if (belief.outcome.status != Status::ok || belief.outcome.raised.empty() ||
+        !is_destination(own, name) || belief.world.find(number_, name) == nullptr) {
       continue;
     }
     if (step.is_disrupted() && step.fault->ends_rank()) {
@@ -226,9 +229,24 @@ Outcome CaseKeeper::run_step(const Step& step, const TakeStep& request) {
   return outcome;
 }
 
+Outcome CaseKeeper::omit_step() {
+  Belief& belief = beliefs_.front();
+  const std::string& name = belief.effect.state;
+  const RankEffect& own = belief.effect.ranks[number_];
+  rank_.allow(patience_, "building its states");
+  if (own.result_is) {
+    client_.alias(name, *own.result_is);
+  } else if (is_destination(own, name)) {
+    belief.world.relocate(number_, name);
+    client_.build(name, held(name));
+  }
+  return {};
+}
+
 Outcome CaseKeeper::take_step(const TakeStep& request) {
   const Step& step = case_.steps.at(world().steps_taken());
   advance(request);
+  if (request.omitted) return omit_step();
   Saboteur& saboteur = rank_.saboteur();
   saboteur.relent_after(std::min(kSecondsToRelent, case_.timeout / 4));
   Outcome outcome;

@@ -45,6 +45,7 @@ class CaseKeeper {
   void start_report(const std::string& result);
   void prepare(const Step& step);
   Outcome run_step(const Step& step, const TakeStep& request);
+  Outcome omit_step();
   void judge_calls(const Step& step, const CallRecord& record, Belief& belief) const;
   bool restore_destination(const Step& step);
   std::vector<Glimpse> learn_trained_values(const Report& report);

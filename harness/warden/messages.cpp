@@ -8,19 +8,20 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(StartRank, command, environment, subject, is_
                                    ranks, meeting_folder, backend, device, local_rank, local_ranks,
                                    log, intercepts_files)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Glimpse, name, size, offset, bytes)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(PassGate, glimpses)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(PassGate, glimpses, shared)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(BeginCase, scenario_name, source, index, seed, steps_taken,
                                    scratch_folder, patience, discoveries, reads_back, trees,
                                    glimpses)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(TakeStep, discoveries, versions, nth, timed, cold_cache)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(TakeStep, discoveries, versions, nth, timed, cold_cache, omitted)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Gpu, name, shared, stand_in)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Cost, seconds, extra_host_bytes, extra_device_bytes,
-                                   extra_reserved_device_bytes)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Cost, seconds, has_host_peak, extra_host_bytes,
+                                   extra_device_bytes, extra_reserved_device_bytes)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Finding, state, path, text)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Capabilities, versions, functions, devices, own_gpu, gpu,
                                    shows_stacks, fresh_groups)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Outcome, status, message, findings, called, raised, struck,
-                                   stacks, versions, cost, glimpses, at_gate, capabilities)
+                                   unchecked, stacks, versions, cost, glimpses, at_gate, shared,
+                                   capabilities)
 
 namespace {
 

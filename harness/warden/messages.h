@@ -53,10 +53,15 @@ struct TakeStep {
   // and have the machine to themselves.
   bool timed = false;
   bool cold_cache = false;  // For a timed load.
+
+  // The subject is not called. The warden builds the step's right result instead, so that `bench`
+  // can time the steps after one that the subject gets wrong.
+  bool omitted = false;
 };
 
 struct PassGate {
-  std::vector<Glimpse> glimpses;  // Those that the wardens brought to it, by rank.
+  std::vector<Glimpse> glimpses;    // Those that the wardens brought to it, by rank.
+  std::vector<std::string> shared;  // Likewise, with one for every rank.
 };
 struct EndCase {};
 
@@ -82,6 +87,7 @@ struct Capabilities {
 // What one rank's calls in one step took.
 struct Cost {
   double seconds = 0;
+  bool has_host_peak = false;  // Not every system can measure it.
   int64_t extra_host_bytes = 0;
   int64_t extra_device_bytes = 0;
   int64_t extra_reserved_device_bytes = 0;
@@ -106,11 +112,13 @@ struct Outcome {
   bool called = false;        // The step made a call on this rank,
   std::string raised;         // and this is what that raised, as expected or not.
   std::string struck;         // Where the step's fault fired, if it did so on this rank.
+  std::string unchecked;      // A check of the step that this machine cannot make, and why.
   std::string stacks;         // Of a rank that hangs.
   std::vector<int> versions;  // Those of TakeStep's that fit what this rank found.
   Cost cost;
   std::vector<Glimpse> glimpses;  // Of trained values that this step shows for the first time.
   bool at_gate = false;           // The real answer follows a PassGate.
+  std::string shared;             // At a gate: what the starting rank tells the others.
   Capabilities capabilities;      // Answers StartRank.
 };
 

@@ -33,11 +33,13 @@ std::optional<T> optional_field(const Json& object, const char* key) {
 Json RankClient::reply() {
   Json answer = channel_.receive();
   if (answer.contains("skip")) throw Skipped(answer.at("skip").get<std::string>());
+  if (answer.contains("crash")) throw Crashed(answer.at("crash").get<std::string>());
   if (answer.contains("fault")) throw std::runtime_error(answer.at("fault").get<std::string>());
   return answer;
 }
 
-Capabilities RankClient::hello(const StartRank& start, const std::string& interface) {
+Capabilities RankClient::hello(const StartRank& start, const std::string& interface,
+                               const Share& share) {
   channel_.send({{"verb", "hello"},
                  {"protocol", kProtocolVersion},
                  {"rank", start.rank},
@@ -50,7 +52,11 @@ Capabilities RankClient::hello(const StartRank& start, const std::string& interf
                  {"meeting_folder", start.meeting_folder},
                  {"backend", start.backend},
                  {"device", start.device}});
-  const Json answer = reply();
+  Json answer = reply();
+  if (answer.contains("share")) {
+    channel_.send({{"shared", share(answer.at("share"))}});
+    answer = reply();
+  }
   if (answer.at("protocol") != kProtocolVersion) {
     throw std::runtime_error("the subject speaks protocol " + answer.at("protocol").dump() +
                              ", and this shardproof speaks " + std::to_string(kProtocolVersion));

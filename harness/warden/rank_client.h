@@ -1,6 +1,8 @@
 // The warden's end of the rank protocol (docs/protocol.md): one method for each verb.
 #pragma once
 
+#include <functional>
+
 #include "model/job.h"
 #include "protocol/call.h"
 #include "warden/messages.h"
@@ -9,6 +11,11 @@ namespace harness {
 
 // The rank cannot do what the case needs.
 struct Skipped : std::runtime_error {
+  using std::runtime_error::runtime_error;
+};
+
+// The rank says that the code under test has left it unable to go on, as a CUDA fault does.
+struct Crashed : std::runtime_error {
   using std::runtime_error::runtime_error;
 };
 
@@ -35,12 +42,16 @@ struct CallAnswer {
   std::optional<bool> waited_for_busy_stream;
 };
 
-// Any method throws Skipped, what Channel throws, or std::runtime_error for a fault of the rank's.
+// Any method throws Skipped, Crashed, what Channel throws, or std::runtime_error for a fault of the
+// rank's.
 class RankClient {
  public:
   explicit RankClient(Channel& channel) : channel_(channel) {}
 
-  Capabilities hello(const StartRank& start, const std::string& interface);
+  // Passes a starting rank's text to the others, and returns every rank's.
+  using Share = std::function<std::vector<std::string>(const std::string&)>;
+
+  Capabilities hello(const StartRank& start, const std::string& interface, const Share& share);
   void group(const Topology& topology, double timeout);
   void build(const std::string& name, const State& state);
   void make_job(const Job& job, const Topology& topology);

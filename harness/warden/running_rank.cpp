@@ -34,9 +34,13 @@ const FileCalls* RunningRank::connect_file_calls() {
   return &file_calls_;
 }
 
-void RunningRank::greet(const std::string& interface) {
+void RunningRank::greet(const std::string& interface, const RankClient::Share& share) {
   allow(kSecondsToStart, "starting");
-  capabilities_ = client_.hello(start_, interface);
+  capabilities_ = client_.hello(start_, interface, [&](const std::string& own) {
+    std::vector<std::string> all = share(own);
+    allow(kSecondsToStart, "starting");  // The wait for the slowest rank is not this one's.
+    return all;
+  });
 }
 
 void RunningRank::allow(double seconds, const std::string& activity) {

@@ -11,7 +11,7 @@ class RunningRank {
   // Starts the process. Throws Skipped if its file calls are to be intercepted and cannot be.
   explicit RunningRank(StartRank start);
 
-  void greet(const std::string& interface);
+  void greet(const std::string& interface, const RankClient::Share& share);
 
   // Gives the rank that long for what it is asked next.
   void allow(double seconds, const std::string& activity);

@@ -41,6 +41,8 @@ class Warden {
       return std::visit([this](const auto& each) { return handle(each); }, request);
     } catch (const Skipped& reason) {
       return {Status::skip, reason.what()};
+    } catch (const Crashed& cause) {
+      return {in_step ? Status::crash : Status::fault, cause.what()};
     } catch (const ChannelTimeout&) {
       if (!started_) return {Status::fault, "did not answer; is it a shardproof subject?"};
       return {.status = in_step ? Status::hang : Status::fault,
@@ -81,8 +83,9 @@ class Warden {
       finish();
     }).detach();
     const char* chosen = std::getenv("GLOO_SOCKET_IFNAME");
-    rank().greet(chosen != nullptr && *chosen != '\0' ? chosen
-                                                      : interface_of(supervisor_.descriptor()));
+    rank().greet(
+        chosen != nullptr && *chosen != '\0' ? chosen : interface_of(supervisor_.descriptor()),
+        [this](const std::string& own) { return wait_at_gate({.shared = own}).shared; });
     started_ = true;
     return {.capabilities = rank().capabilities()};
   }
@@ -94,7 +97,9 @@ class Warden {
                         Scenario::Extras{begin.reads_back, begin.trees});
     }
     keeper_.emplace(rank(), scenario_->make_case(begin.index), begin,
-                    [this](std::vector<Glimpse> own) { return wait_at_gate(std::move(own)); });
+                    [this](std::vector<Glimpse> own) {
+                      return wait_at_gate({.glimpses = std::move(own)}).glimpses;
+                    });
     patience_ = begin.patience;
     set_link_patience(supervisor_.descriptor(), keeper_->timeout() * kSubjectsShare);
     keeper_->begin();
@@ -113,9 +118,10 @@ class Warden {
     return {};
   }
 
-  std::vector<Glimpse> wait_at_gate(std::vector<Glimpse> own) {
-    send(supervisor_, Outcome{.glimpses = std::move(own), .at_gate = true});
-    return std::get<PassGate>(receive_request(supervisor_)).glimpses;
+  PassGate wait_at_gate(Outcome brought) {
+    brought.at_gate = true;
+    send(supervisor_, brought);
+    return std::get<PassGate>(receive_request(supervisor_));
   }
 
   Channel& supervisor_;

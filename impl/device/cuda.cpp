@@ -85,6 +85,14 @@ class Cuda final : public Accelerator {
     c10::cuda::CUDACachingAllocator::resetPeakStats(index_of(gpu));
   }
 
+  void empty_cache() override {
+    initialise();
+    c10::cuda::CUDACachingAllocator::emptyCache();
+    at::getHostAllocator(at::kCUDA)->empty_cache();
+  }
+
+  std::string allocator_name() const override { return c10::cuda::CUDACachingAllocator::name(); }
+
   void occupy(c10::Stream stream, std::chrono::milliseconds duration) override {
     constexpr int64_t kCyclesInAMillisecond = 1'500'000;
     const c10::StreamGuard guard(stream);

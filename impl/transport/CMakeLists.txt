@@ -1,4 +1,5 @@
-set(sources connect.cpp deadline.cpp exchange.cpp group.cpp lifelines.cpp party.cpp staging.cpp)
+set(sources connect.cpp deadline.cpp exchange.cpp group.cpp lifelines.cpp nccl_setup.cpp party.cpp
+            staging.cpp)
 target_sources(shardproof_library PRIVATE ${sources})
 shardproof_compile_together(shardproof_library FILES ${sources})
 

@@ -15,6 +15,7 @@
 #include "transport/backend_error.h"
 #include "transport/deadline.h"
 #include "transport/lifelines.h"
+#include "transport/nccl_setup.h"
 
 namespace shardproof {
 namespace {
@@ -111,6 +112,7 @@ Group Group::nccl(const c10::intrusive_ptr<c10d::Store>& store, int rank, GroupO
   const int position = position_of("Group::nccl", rank, options.ranks);
   const int size = static_cast<int>(options.ranks.size());
   options.device = gpu_for_nccl(options.device);
+  detail::check_allocator();
   const auto lifelines = std::make_shared<detail::Lifelines>(interface);
   const auto backend = std::make_shared<c10::intrusive_ptr<c10d::Backend>>();
   try {
@@ -122,6 +124,7 @@ Group Group::nccl(const c10::intrusive_ptr<c10d::Store>& store, int rank, GroupO
       lifelines->meet(addresses);
       *backend =
           accelerator()->connect(store, position, size, options.device.index(), options.timeout);
+      detail::connect_all_pairs(**backend, options.device, options.timeout);
     });
     if (!connected) throw std::runtime_error("not every rank came before the timeout");
   } catch (const std::exception& exception) {

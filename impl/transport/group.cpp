@@ -20,6 +20,7 @@
 #include "transport/deadline.h"
 #include "transport/exchange.h"
 #include "transport/lifelines.h"
+#include "transport/nccl_setup.h"
 #include "transport/transport.h"
 
 namespace shardproof {
@@ -193,8 +194,8 @@ class BackendTransport final : public Transport {
   std::deque<Flight> flights_;
   std::optional<Error> failure_;
 
-  // On a GPU. Set while a batch is in flight, when a silent peer can block the host in many places:
-  // in NCCL's first contact with it, or in any CUDA call that waits for running kernels.
+  // On a GPU. Set while a batch is in flight, when a silent peer can block the host in any CUDA
+  // call that waits for running kernels.
   std::optional<detail::Alarm> alarm_;
 };
 
@@ -229,6 +230,7 @@ Group::Group(const c10::intrusive_ptr<c10d::Backend>& backend, GroupOptions opti
     throw Error(ErrorKind::unsupported,
                 "Group: Gloo needs options.device to be the CPU, wherever the tensors are");
   }
+  if (!options.device.is_cpu()) detail::check_allocator();
   std::vector<int>& ranks = options.ranks;
   if (ranks.empty()) {
     ranks.resize(backend->getSize());

@@ -29,5 +29,6 @@ def custom_json(run: Run) -> str:
         entries += [
             {"name": f"{case} {step} {where} peak", "unit": "MiB", "value": peak / (1 << 20)}
             for where, peak in peaks.items()
+            if peak is not None
         ]
     return json.dumps(entries, indent=1) + "\n"

@@ -162,5 +162,7 @@ def _memory_growth(base: Measurement, new: Measurement, tolerances: Tolerances) 
     return [
         f"{where} peak rose from {show_bytes(before)} to {show_bytes(after)}"
         for where, (before, after) in peaks.items()
-        if after - before > max(before * tolerances.memory, tolerances.memory_bytes)
+        if before is not None
+        and after is not None
+        and after - before > max(before * tolerances.memory, tolerances.memory_bytes)
     ]

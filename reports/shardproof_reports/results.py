@@ -25,7 +25,7 @@ class Measurement:
     cache: str
     seconds: list[float]
     floor_samples: list[float]  # Empty if the step has no floor.
-    host_bytes: int
+    host_bytes: int | None  # None where the system could not measure it.
     host_bytes_by_rank: list[int]
     device_bytes: int
     device_bytes_by_rank: list[int]
@@ -127,6 +127,8 @@ def _measurement(fields: Fields) -> Measurement:
     if not floors and fields["floor_seconds"].raw:
         floors = [fields["floor_seconds"].duration()]
 
+    host_peak = fields["extra_host_bytes"]
+
     def by_rank(key: str) -> list[int]:
         return [peak.count() for peak in fields[key].items(optional=True)]
 
@@ -138,7 +140,7 @@ def _measurement(fields: Fields) -> Measurement:
         cache=fields["cache"].text(""),
         seconds=seconds,
         floor_samples=floors,
-        host_bytes=fields["extra_host_bytes"].count(0),
+        host_bytes=None if host_peak.is_absent else host_peak.count(),
         host_bytes_by_rank=by_rank("extra_host_bytes_by_rank"),
         device_bytes=fields["extra_device_bytes"].count(0),
         device_bytes_by_rank=by_rank("extra_device_bytes_by_rank"),

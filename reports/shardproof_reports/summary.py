@@ -43,6 +43,7 @@ def headline(comparison: Comparison) -> str:
 
 
 def _row(change: Change) -> list[str]:
+    before, after = change.base.host_bytes, change.new.host_bytes
     verdicts = ["SLOWER" if change.time == "slower" else change.time]
     return [
         change.case,
@@ -51,7 +52,9 @@ def _row(change: Change) -> list[str]:
         show_seconds(change.new.median),
         f"{change.ratio - 1:+.0%}" + ("" if change.base.floor and change.new.floor else " (none)"),
         f"{change.p:.3f}" if change.p >= 0.001 else "<0.001",
-        f"{show_bytes(change.base.host_bytes)} to {show_bytes(change.new.host_bytes)}",
+        "not measured"
+        if before is None or after is None
+        else f"{show_bytes(before)} to {show_bytes(after)}",
         "; ".join(verdicts + [f"MORE MEMORY: {growth}" for growth in change.memory]),
     ]
 

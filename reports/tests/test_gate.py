@@ -113,6 +113,12 @@ class Times(ReportTest):
         self.judge(1, "host peak rose", bench(measurement(extra_host_bytes=130 * MIB)))
         self.judge(1, "GPU peak rose", bench(measurement(extra_device_bytes=64 * MIB)))
 
+    def test_a_peak_that_was_not_measured_is_not_taken_for_zero(self):
+        unknown = bench(measurement(extra_host_bytes=None, extra_host_bytes_by_rank=[]))
+        self.expect(0, "not measured", "compare", unknown, bench())
+        self.report(unknown)
+        self.assertNotIn("host memory", (self.site / "performance.html").read_text("utf-8"))
+
     def test_unlike_runs_are_not_comparable(self):
         for difference in ({"cpu": "Other"}, {"cores": 64}, {"backend": "nccl"}):
             self.judge(0, "not comparable: .* was", bench(measurement(time=9), **difference))

@@ -2,6 +2,8 @@
 
 #include <c10/util/Type.h>
 
+#include <array>
+#include <cstring>
 #include <variant>
 
 #include "ranks/cpp/gpus.h"
@@ -99,6 +101,20 @@ std::optional<State> dispatch_to_job(shardproof::Subject& subject, const Call& c
   return job.copy_of_state();
 }
 
+// By its words, since code that passes the failure on to its peers keeps only those.
+bool is_out_of_memory(const std::exception& error) {
+  return std::ranges::any_of(
+      std::array{"out of memory", "can't allocate memory", "not enough memory", "std::bad_alloc"},
+      [&](const char* words) { return std::strstr(error.what(), words) != nullptr; });
+}
+
+std::string category_of(const shardproof::Error& error) {
+  using shardproof::ErrorKind;
+  if (is_out_of_memory(error)) return "programming";
+  const bool lost = error.kind() == ErrorKind::peer_lost || error.kind() == ErrorKind::timeout;
+  return lost ? "connection" : "refusal";
+}
+
 std::string category_of(const std::exception& error) {
   const bool is_slip = (dynamic_cast<const std::logic_error*>(&error) != nullptr &&
                         dynamic_cast<const std::invalid_argument*>(&error) == nullptr) ||
@@ -106,7 +122,7 @@ std::string category_of(const std::exception& error) {
                        dynamic_cast<const std::bad_optional_access*>(&error) != nullptr ||
                        dynamic_cast<const std::bad_cast*>(&error) != nullptr ||
                        dynamic_cast<const std::bad_alloc*>(&error) != nullptr;
-  if (is_slip) return "programming";
+  if (is_slip || is_out_of_memory(error)) return "programming";
   // Gloo's exception types are not in LibTorch's headers.
   const bool from_backend = c10::demangle(typeid(error).name()).starts_with("gloo::") ||
                             dynamic_cast<const c10::DistError*>(&error) != nullptr;
@@ -117,7 +133,6 @@ std::string category_of(const std::exception& error) {
 
 std::optional<Thrown> make_call(shardproof::Subject& subject, const Call& call,
                                 const shardproof::Context& context, Holdings& holdings) {
-  using shardproof::ErrorKind;
   try {
     static const State nothing = shardproof::Dict();
     const State& from = call.from ? holdings.at(*call.from) : nothing;
@@ -129,9 +144,8 @@ std::optional<Thrown> make_call(shardproof::Subject& subject, const Call& call,
   } catch (const shardproof::NotImplemented&) {
     throw;
   } catch (const shardproof::Error& error) {
-    const bool lost = error.kind() == ErrorKind::peer_lost || error.kind() == ErrorKind::timeout;
     return Thrown{"shardproof::Error", error.what(), std::string(name(error.kind())),
-                  lost ? "connection" : "refusal"};
+                  category_of(error)};
   } catch (const c10::Error& error) {
     return Thrown{"c10::Error", error.what_without_backtrace(), "", category_of(error)};
   } catch (const std::exception& error) {

@@ -4,6 +4,7 @@
 #include <fcntl.h>
 
 #include <map>
+#include <thread>
 #include <torch/csrc/distributed/c10d/Backend.hpp>
 
 #include "protocol/descriptor.h"
@@ -26,6 +27,17 @@ int position_of(int rank, const shardproof::Group& group) {
   return static_cast<int>(std::ranges::find(group.ranks(), rank) - group.ranks().begin());
 }
 
+// NCCL's own wait looks only once a millisecond, which would round the floor up. Gloo's sends and
+// receives cannot be polled.
+void finish(c10d::Work& work, const at::Tensor& tensor, const Context& context) {
+  const auto deadline = std::chrono::steady_clock::now() + context.timeout;
+  while (!tensor.is_cpu() && !work.isCompleted()) {
+    if (std::chrono::steady_clock::now() > deadline) throw std::runtime_error("no answer in time");
+    std::this_thread::yield();
+  }
+  work.wait(context.timeout);
+}
+
 // `move` is read or write, which do at most 2 GiB at a time.
 template <class Move>
 void move_bytes(const Descriptor& file, const at::Tensor& tensor, Move move) {
@@ -42,13 +54,15 @@ class FloorSubject : public shardproof::Subject {
  public:
   void send(const State& state, int dst, const Context& context) override {
     std::vector tensors = {only_tensor(state)};
-    context.group.backend().send(tensors, position_of(dst, context.group), 0)->wait();
+    finish(*context.group.backend().send(tensors, position_of(dst, context.group), 0), tensors[0],
+           context);
   }
 
   void recv_into(State& destination, int src, const shardproof::FillOptions& /*options*/,
                  const Context& context) override {
     std::vector tensors = {only_tensor(destination)};
-    context.group.backend().recv(tensors, position_of(src, context.group), 0)->wait();
+    finish(*context.group.backend().recv(tensors, position_of(src, context.group), 0), tensors[0],
+           context);
   }
 
   // A device's tensor is copied instead: into pinned memory if the checkpoint is named "host".

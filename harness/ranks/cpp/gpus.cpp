@@ -4,10 +4,7 @@
 #include <c10/core/impl/VirtualGuardImpl.h>
 
 #include <cstdlib>
-#include <filesystem>
-#include <fstream>
 #include <nlohmann/json.hpp>
-#include <thread>
 
 #include "shardproof/accelerator.h"
 #include "shardproof/subject.h"
@@ -18,7 +15,6 @@ namespace {
 using shardproof::accelerator;
 using shardproof::NotImplemented;
 
-constexpr std::chrono::seconds kTimeToMeet(50);
 constexpr std::string_view kCuda = "cuda";
 
 int own_gpu = -1;
@@ -26,6 +22,11 @@ std::set<int> used_gpus;
 
 at::Device gpu_numbered(int gpu) {
   return {accelerator()->type(), static_cast<c10::DeviceIndex>(gpu)};
+}
+
+std::string first_line(const std::exception& error) {
+  const std::string text = error.what();
+  return text.substr(0, text.find('\n'));
 }
 
 void take_own_gpu() {
@@ -36,41 +37,18 @@ void take_own_gpu() {
     // The high-priority pool, since NCCL takes its streams from the other.
     streams.exchangeStream(streams.getStreamFromGlobalPool(gpu_numbered(own_gpu), true));
   } catch (const c10::Error& error) {
-    const std::string cause = error.what_without_backtrace();
-    throw NotImplemented("cannot use cuda:" + std::to_string(own_gpu) + ": " +
-                         cause.substr(0, cause.find('\n')));
+    throw NotImplemented("cannot use cuda:" + std::to_string(own_gpu) + ": " + first_line(error));
   }
   used_gpus.insert(own_gpu);
 }
 
-// Every rank's line, in order.
-std::vector<std::string> share_line(const Json& hello, const std::string& line) {
-  const auto file_of = [&](int rank) {
-    return hello.at("meeting_folder").get<std::string>() + "/gpu-" + std::to_string(rank);
-  };
-  const std::string own = file_of(hello.at("rank"));
-  std::ofstream(own + ".new") << line << '\n';
-  std::filesystem::rename(own + ".new", own);
-
-  const auto deadline = std::chrono::steady_clock::now() + kTimeToMeet;
-  std::vector<std::string> lines(hello.at("ranks").get<size_t>());
-  for (int rank = 0; rank < std::ssize(lines); ++rank) {
-    while (!std::getline(std::ifstream(file_of(rank)), lines[rank])) {
-      if (std::chrono::steady_clock::now() > deadline) {
-        throw std::runtime_error("rank " + std::to_string(rank) + " did not say which GPU it has");
-      }
-      std::this_thread::sleep_for(std::chrono::milliseconds(5));
-    }
-  }
-  return lines;
-}
-
 // A launcher may show each rank one GPU, so only their identities tell whether ranks share.
-bool meet_gpu_owners(const Json& hello, const std::string& uuid) {
+bool any_gpu_is_shared(Channel& warden, const std::string& uuid) {
   if (accelerator() == nullptr) {
     throw NotImplemented("this build has no CUDA; docs/gpu.md says how to make one that has");
   }
-  const std::vector<std::string> uuids = share_line(hello, uuid);
+  warden.send({{"share", uuid}});
+  const auto uuids = warden.receive().at("shared").get<std::vector<std::string>>();
   if (uuid.empty()) throw NotImplemented("no GPU is visible");
   if (const auto none = std::ranges::find(uuids, ""); none != uuids.end()) {
     throw NotImplemented("no GPU is visible to rank " + std::to_string(none - uuids.begin()));
@@ -78,19 +56,23 @@ bool meet_gpu_owners(const Json& hello, const std::string& uuid) {
   return std::set(uuids.begin(), uuids.end()).size() < uuids.size();
 }
 
+// The user's own NCCL_SOCKET_IFNAME stays.
 void configure_nccl(const Json& hello, bool shared) {
+  if (accelerator()->allocator_name() == "cudaMallocAsync") {
+    throw NotImplemented("C++ ranks cannot use NCCL under the cudaMallocAsync allocator");
+  }
   const std::string interface = hello.value("interface", "lo");
-  if (!interface.empty()) setenv("NCCL_SOCKET_IFNAME", ("=" + interface).c_str(), 1);
+  if (!interface.empty()) setenv("NCCL_SOCKET_IFNAME", ("=" + interface).c_str(), 0);
   if (!shared) return;
   // NCCL refuses two ranks on one GPU of one host. Told that each is a host, it uses sockets.
   setenv("NCCL_HOSTID", ("shardproof-rank-" + hello.at("rank").dump()).c_str(), 1);
-  setenv("NCCL_IB_DISABLE", "1", 1);
+  setenv("NCCL_NET", "Socket", 1);
   setenv("NCCL_MNNVL_ENABLE", "0", 1);
 }
 
 }  // namespace
 
-void set_up_gpus(const Json& hello, Json& answer) {
+void set_up_gpus(const Json& hello, Channel& warden, Json& answer) {
   const std::string platform =
       hello.at("device").get<std::string>() + " over " + hello.at("backend").get<std::string>();
   if (platform != "cpu over gloo" && platform != "cuda over gloo" && platform != "cuda over nccl") {
@@ -104,7 +86,7 @@ void set_up_gpus(const Json& hello, Json& answer) {
   }
   bool shared = hello.value("local_ranks", hello.at("ranks").get<int>()) > count;
   if (hello.at("device") == kCuda) {
-    shared = meet_gpu_owners(hello, identity.uuid);
+    shared = any_gpu_is_shared(warden, identity.uuid);
     if (hello.at("backend") == "nccl") configure_nccl(hello, shared);
     take_own_gpu();
   }
@@ -151,6 +133,21 @@ std::string name_of(at::Device device) {
 
 const std::set<int>& gpus_in_use() {
   return used_gpus;
+}
+
+std::optional<std::string> gpu_failure() {
+  for (const int gpu : used_gpus) {
+    try {
+      c10::impl::VirtualGuardImpl(accelerator()->type()).getStream(gpu_numbered(gpu)).query();
+    } catch (const std::exception& error) {
+      return "left cuda:" + std::to_string(gpu) + " unusable: " + first_line(error);
+    }
+  }
+  return std::nullopt;
+}
+
+void release_cached_gpu_memory() {
+  if (!used_gpus.empty()) accelerator()->empty_cache();
 }
 
 }  // namespace harness

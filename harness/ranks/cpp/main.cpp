@@ -29,6 +29,7 @@ constexpr std::chrono::seconds kTimeToConnect(50);
 // So that the next call's new memory is new. glibc leaves the sorting of freed blocks to later
 // allocations, 10,000 blocks each; the call must not pay for those of the last report.
 void release_free_memory() {
+  release_cached_gpu_memory();
   ::malloc_trim(0);
   for (int round = 0; round < 1000; ++round) {
     void* volatile block = std::malloc(4096);
@@ -44,17 +45,21 @@ class Rank {
       try {
         answer(message);
       } catch (const NotImplemented& reason) {
-        refuse("skip", reason);
+        refuse("skip", reason.what());
+      } catch (const c10::OutOfMemoryError& error) {
+        refuse("skip", std::string("the GPU has no room for the case's states: ") +
+                           error.what_without_backtrace());
       } catch (const std::exception& error) {
-        refuse("fault", error);
+        const std::optional<std::string> failure = gpu_failure();
+        refuse(failure ? "crash" : "fault", failure.value_or(error.what()));
       }
     }
   }
 
  private:
-  void refuse(const char* how, const std::exception& cause) {
+  void refuse(const char* how, const std::string& cause) {
     channel_.read_payload();  // The warden reads no answer until it has written its request.
-    channel_.send({{how, cause.what()}});
+    channel_.send({{how, cause}});
   }
 
   void answer(const Json& message) {
@@ -82,7 +87,7 @@ class Rank {
     subject_ = shardproof::make_subject();  // It may bring a device of its own, for the floors too.
     if (std::getenv(kFloorsVariable) != nullptr) subject_ = make_floor_subject();
     Json answer;
-    set_up_gpus(message, answer);
+    set_up_gpus(message, channel_, answer);
     device_ = device_named(message.at("device"));
     answer["protocol"] = kProtocolVersion;
     answer["versions"] = {{"torch", TORCH_VERSION},
@@ -124,6 +129,7 @@ class Rank {
       holdings_.alias(name, message.at("of"));
     } else if (verb == "drop") {
       holdings_.drop(message.contains("state") ? std::optional(name) : std::nullopt);
+      if (!message.contains("state")) release_cached_gpu_memory();
     } else if (verb == "unsettle") {
       holdings_.unsettle(name, parse_paths(message.at("tensors")));
     } else {
@@ -154,9 +160,9 @@ class Rank {
       collect_local_tensors(into->state, templates_);
     }
     const bool gated = message.value("gated", false);
+    if (gated) release_free_memory();
     gpu_watch_.start(message);
     if (gated) {
-      release_free_memory();
       gpu_watch_.drain();
       channel_.send(Json::object());
       channel_.receive();
@@ -165,6 +171,7 @@ class Rank {
     const auto thrown = make_call(*subject_, call, {*group_, options, timeout, device_}, holdings_);
     Json answer = Json::object();
     if (thrown) {
+      if (const auto failure = gpu_failure()) return {{"crash", *failure}};
       answer["raised"] = {{"type", thrown->type},
                           {"message", thrown->message},
                           {"kind", thrown->kind},

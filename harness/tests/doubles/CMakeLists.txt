@@ -14,6 +14,10 @@ add_custom_command(OUTPUT "${bin}/shardproof" DEPENDS shardproof
 add_custom_target(shardproof_on_doubles ALL DEPENDS doubles "${bin}/shardproof")
 file(CREATE_LINK "${PROJECT_BINARY_DIR}/share" "${CMAKE_CURRENT_BINARY_DIR}/share" SYMBOLIC)
 
+if(NOT SHARDPROOF_BUILD_TESTS)
+  return()
+endif()
+
 file(GLOB topics CONFIGURE_DEPENDS RELATIVE "${PROJECT_SOURCE_DIR}/scenarios"
      "${PROJECT_SOURCE_DIR}/scenarios/*/")
 list(REMOVE_ITEM topics bench training)  # The stand-in device cannot compute.
@@ -32,7 +36,7 @@ foreach(backend nccl gloo)
   set_tests_properties("doubles/${backend}/explore" PROPERTIES LABELS doubles)
 endforeach()
 
-foreach(name Bench PlantedBugs Ranks)
+foreach(name Bench GpuFailures PlantedBugs Ranks)
   add_test(NAME "doubles/${name}"
            COMMAND sh -c "exec \"\${SHARDPROOF_TEST_PYTHON:-python3}\" -B -m unittest -v test_doubles.${name}"
            WORKING_DIRECTORY "${CMAKE_CURRENT_SOURCE_DIR}")

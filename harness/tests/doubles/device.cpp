@@ -20,6 +20,18 @@ namespace {
 
 std::array<std::atomic<bool>, kMostGpus> contexts;
 
+std::atomic<bool> has_faulted = false;
+
+void report_fault() {
+  TORCH_CHECK(!has_faulted, "CUDA error: an illegal memory access was encountered");
+}
+
+// From STAND_IN_MEMORY, in bytes, for each GPU and process.
+int64_t capacity() {
+  static const char* const setting = std::getenv("STAND_IN_MEMORY");
+  return setting == nullptr ? int64_t{80} << 30 : std::stoll(setting);
+}
+
 int use_gpu(c10::Device device) {
   const int gpu = device.has_index() ? device.index() : current_gpu();
   TORCH_CHECK(gpu < gpu_count(), "there is no stand-in GPU ", gpu);
@@ -62,11 +74,19 @@ class Guard final : public c10::impl::DeviceGuardImplInterface {
     const StreamId before = std::exchange(current_stream(stream.device_index()), stream.id());
     return c10::Stream(c10::Stream::UNSAFE, stream.device(), before);
   }
-  bool queryStream(const c10::Stream& stream) const override { return query(mark_of(stream.id())); }
+  bool queryStream(const c10::Stream& stream) const override {
+    const bool is_done = query(mark_of(stream.id()));
+    report_fault();
+    return is_done;
+  }
   void synchronizeStream(const c10::Stream& stream) const override {
     synchronize(mark_of(stream.id()));
+    report_fault();
   }
-  void synchronizeDevice(c10::DeviceIndex /*gpu*/) const override { synchronize_all(); }
+  void synchronizeDevice(c10::DeviceIndex /*gpu*/) const override {
+    synchronize_all();
+    report_fault();
+  }
   void recordDataPtrOnStream(const c10::DataPtr& data, const c10::Stream& stream) const override {
     keep_for(data.get(), stream.id());
   }
@@ -90,6 +110,7 @@ class Guard final : public c10::impl::DeviceGuardImplInterface {
   }
   void synchronizeEvent(void* event) const override {
     if (event != nullptr) synchronize(*static_cast<Mark*>(event));
+    report_fault();
   }
 };
 
@@ -98,6 +119,9 @@ class Allocator final : public c10::Allocator {
   c10::DataPtr allocate(size_t bytes) override {
     const int gpu = use_gpu(kStandIn);
     if (bytes == 0) return {nullptr, device_numbered(gpu)};
+    TORCH_CHECK_WITH(OutOfMemoryError,
+                     usage_of(gpu).now + static_cast<int64_t>(bytes) <= capacity(),
+                     "CUDA out of memory. Tried to allocate ", bytes, " bytes");
     void* address = allocate_on_gpu(gpu, static_cast<int64_t>(bytes));
     return {address, address, release, device_numbered(gpu)};
   }
@@ -154,6 +178,7 @@ at::Tensor& copy(at::Tensor& to, const at::Tensor& from, bool non_blocking) {
     }
     const Mark mark = launch(stream_for(to.is_cpu() ? from : to), to, from, kernel);
     if (!non_blocking) synchronize(mark);
+    report_fault();
   } else if (to.device() == from.device()) {
     launch(stream_for(to), to, from, kernel);
   } else {
@@ -207,6 +232,10 @@ int gpu_count() {
 
 bool has_context(int gpu) {
   return contexts.at(gpu);
+}
+
+void launch_faulty_kernel(c10::Stream stream) {
+  enqueue(stream.id(), [] { return has_faulted = true; });
 }
 
 at::Tensor host_alias(const at::Tensor& tensor) {

@@ -14,6 +14,10 @@ int gpu_count();
 // As in CUDA, using a GPU or making it the current one gives the process a context on it.
 bool has_context(int gpu);
 
+// Queues a kernel that touches an illegal address. As in CUDA, nothing shows until it has run; from
+// then on, every wait or query throws.
+void launch_faulty_kernel(c10::Stream stream);
+
 // A CPU tensor over the bytes behind a device tensor, which it keeps alive. A CPU tensor's own
 // memory, which it does not.
 at::Tensor host_alias(const at::Tensor& tensor);

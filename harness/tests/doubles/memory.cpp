@@ -96,6 +96,8 @@ std::byte* allocate_on_gpu(int gpu, int64_t bytes) {
   Usage& usage = heap().usage.at(gpu);
   usage.now += allocation.size;
   usage.peak = std::max(usage.peak, usage.now);
+  usage.reserved = std::max(usage.reserved, usage.now);
+  usage.peak_reserved = std::max(usage.peak_reserved, usage.reserved);
   heap().allocations.emplace(address, std::move(allocation));
   return address;
 }
@@ -163,7 +165,14 @@ Usage usage_of(int gpu) {
 
 void reset_peak(int gpu) {
   const std::scoped_lock lock(heap().mutex);
-  heap().usage.at(gpu).peak = heap().usage.at(gpu).now;
+  Usage& usage = heap().usage.at(gpu);
+  usage.peak = usage.now;
+  usage.peak_reserved = usage.reserved;
+}
+
+void empty_cache() {
+  const std::scoped_lock lock(heap().mutex);
+  for (Usage& usage : heap().usage) usage.reserved = usage.now;
 }
 
 }  // namespace doubles

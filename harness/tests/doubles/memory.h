@@ -32,8 +32,11 @@ void note_use(const void* address, const Mark& mark);
 struct Usage {
   int64_t now = 0;
   int64_t peak = 0;
+  int64_t reserved = 0;  // As in LibTorch, freed memory stays reserved until `empty_cache`.
+  int64_t peak_reserved = 0;
 };
 Usage usage_of(int gpu);
 void reset_peak(int gpu);
+void empty_cache();
 
 }  // namespace doubles

@@ -7,6 +7,7 @@
 
 #include <future>
 #include <iostream>
+#include <thread>
 #include <torch/csrc/distributed/c10d/Backend.hpp>
 #include <torch/csrc/distributed/c10d/HashStore.hpp>
 
@@ -74,6 +75,10 @@ class Planted final : public shardproof::ReferenceSubject {
     const at::Device own = streams_.getDevice();
     if (is("waits_for_the_whole_gpu")) streams_.synchronizeDevice(own.index());
     if (is("uses_gpu_zero")) kept_.push_back(at::empty({1}, at::Device(kStandIn, 0)));
+    if (is("needs_a_terabyte")) kept_.push_back(at::empty({int64_t{1} << 38}, own));
+    if (is("none_but_reports_its_cache")) report_cache(own);
+    if (is("shows_nccls_settings")) show_nccls_settings();
+    if (is("none_on_a_new_group")) return gather_on_a_new_group(state, context);
     if (bug_.starts_with("connects_")) connect_badly(context);
     if (!is("none_on_another_thread")) return ReferenceSubject::gather(state, options, context);
 
@@ -87,6 +92,12 @@ class Planted final : public shardproof::ReferenceSubject {
         .get();
   }
 
+  State local(const State& state, const Context& context) override {
+    State result = ReferenceSubject::local(state, context);
+    if (bug_.starts_with("faults_")) break_the_gpu();
+    return result;
+  }
+
   State consolidate(const State& state, int to, const Context& context) override {
     State merged = ReferenceSubject::consolidate(state, to, context);
     if (is("consolidates_on_the_gpu")) visit_the_gpu(merged);
@@ -95,6 +106,41 @@ class Planted final : public shardproof::ReferenceSubject {
 
  private:
   bool is(std::string_view bug) const { return bug_ == bug; }
+
+  void break_the_gpu() const {
+    const at::Device own = streams_.getDevice();
+    const c10::Stream stream = is("faults_on_a_side_stream") ? streams_.getStreamFromGlobalPool(own)
+                                                             : streams_.getStream(own);
+    launch_faulty_kernel(stream);
+    if (is("faults_and_raises")) stream.synchronize();
+  }
+
+  static void show_nccls_settings() {
+    std::string text = "settings:";
+    for (const char* name : {"NCCL_SOCKET_IFNAME", "NCCL_NET"}) {
+      const char* value = std::getenv(name);
+      text += std::string(" ") + (value != nullptr ? value : "unset");
+    }
+    throw std::runtime_error(text);
+  }
+
+  static void report_cache(at::Device gpu) {
+    const auto use = shardproof::accelerator()->memory_use(gpu.index());
+    TORCH_CHECK(use.reserved - use.allocated < (1 << 20),
+                "an earlier call's memory is still cached");
+  }
+
+  // The last rank never comes to the group's first operation.
+  static State gather_on_a_new_group(const State& state, const Context& context) {
+    const auto group = shardproof::Group::nccl(std::getenv("MEETING_FILE"), context.group.rank(),
+                                               {.ranks = context.group.ranks()});
+    if (group.rank() == group.ranks().back()) {
+      std::this_thread::sleep_for(std::chrono::seconds(2));
+      throw std::runtime_error("came too late");
+    }
+    shardproof::Group(group).set_timeout(std::chrono::milliseconds(300));
+    return shardproof::gather(state, group);
+  }
 
   void connect_badly(const Context& context) const {
     const auto gpu = static_cast<c10::DeviceIndex>(is("connects_to_a_missing_gpu") ? 99 : -1);

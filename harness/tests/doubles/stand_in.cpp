@@ -1,5 +1,8 @@
 #include "tests/doubles/stand_in.h"
 
+#include <c10/core/impl/VirtualGuardImpl.h>
+
+#include <cstdlib>
 #include <torch/csrc/distributed/c10d/Backend.hpp>
 
 #include "shardproof/accelerator.h"
@@ -22,12 +25,21 @@ class StandIn final : public shardproof::Accelerator {
     return {doubles::allocate_pinned(bytes), release};
   }
 
-  // It caches nothing.
   MemoryUse memory_use(int gpu) const override {
     const Usage usage = usage_of(gpu);
-    return {usage.now, usage.peak, usage.now, usage.peak};
+    return {usage.now, usage.peak, usage.reserved, usage.peak_reserved};
   }
   void reset_peaks(int gpu) override { reset_peak(gpu); }
+
+  void empty_cache() override {
+    c10::impl::VirtualGuardImpl(kStandIn).synchronizeDevice(0);
+    doubles::empty_cache();
+  }
+
+  std::string allocator_name() const override {
+    const char* name = std::getenv("STAND_IN_ALLOCATOR");
+    return name == nullptr ? "native" : name;
+  }
 
   // Like all the stand-in's work, it lasts until somebody waits for it.
   void occupy(c10::Stream stream, std::chrono::milliseconds /*duration*/) override {

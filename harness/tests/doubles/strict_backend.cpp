@@ -106,6 +106,9 @@ class Batch final : public c10d::Work {
   bool isCompleted() override { return query(end) || lost_peer_ || has_run(end.stream, end.count); }
 
   bool wait(std::chrono::milliseconds timeout) override {
+    if (std::getenv("STAND_IN_FORBIDS_SLEEPING") != nullptr && !has_run(end.stream, end.count)) {
+      violation("NCCL's own wait sleeps for a millisecond at a time");
+    }
     block_on(current_stream(gpu_), end);
     const auto deadline = std::chrono::steady_clock::now() + timeout;
     while (timeout != ::kNoTimeout && !isCompleted()) {
@@ -155,16 +158,22 @@ class StrictBackend final : public c10d::Backend {
     auto batch = c10::make_intrusive<Batch>(wire_, gpu_, transfers);
     block_on(wire_->stream, mark_of(current_stream(gpu_)));
     batch->end = enqueue(wire_->stream, [batch] { return batch->step(); });
-    bool first_contact = std::getenv("STAND_IN_NEVER_CONNECTED") != nullptr;
+    bool first_contact = false;
     for (const Transfer& transfer : transfers) {
       note_use(transfer.address, batch->end);
       first_contact |= contacted_.emplace(transfer.peer, transfer.outgoing).second;
     }
-    if (first_contact) synchronize(batch->end);
+    is_connecting_ = first_contact;
+    if (first_contact || std::getenv("STAND_IN_BLOCKS_AT_LAUNCH") != nullptr)
+      synchronize(batch->end);
+    is_connecting_ = false;
     return batch;
   }
 
-  void abort() override { wire_->abort(); }
+  void abort() override {
+    if (is_connecting_) violation("NCCL cannot be aborted while another thread is connecting");
+    wire_->abort();
+  }
 
  private:
   c10::intrusive_ptr<c10d::Work> add(const at::Tensor& tensor, int peer, bool outgoing) {
@@ -188,6 +197,7 @@ class StrictBackend final : public c10d::Backend {
   std::shared_ptr<Wire> wire_;
   int gpu_;
   bool coalescing_ = false;
+  std::atomic<bool> is_connecting_ = false;
   std::vector<Transfer> open_;
   std::set<std::pair<int, bool>> contacted_;
 };

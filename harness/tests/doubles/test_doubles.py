@@ -6,6 +6,7 @@ from unittest import mock
 from driver import GATHER, SCENARIOS, CommandTest
 
 ON_GPUS = ("--device", "cuda", "--backend", "nccl")
+LOCAL = GATHER.replace('"gather"', '"local"')
 
 SEND = """
 description = "Two tensors of one size."
@@ -74,24 +75,91 @@ class PlantedBugs(CommandTest):
         self.check("consolidates_on_the_gpu", "wrong", "rank 1 .*MiB", "zero_consolidate")
 
 
+class GpuFailures(CommandTest):
+    def test_a_fault_is_the_subjects_crash_wherever_it_shows_and_the_run_goes_on(self):
+        for bug in ("faults_and_raises", "faults_and_returns", "faults_on_a_side_stream"):
+            with self.subTest(bug):
+                faulty = self.write(LOCAL + "expect.may_refuse = true\n", "topic/a.toml")
+                run = self.run_cases(faulty, self.write(GATHER), *ON_GPUS, bug=bug)
+                self.assertEqual((run.status, run.verdicts), (1, ["crash", "pass"]), run.output)
+                self.assertRegex(run.output, r"left cuda:\d unusable: .*illegal memory access")
+
+    def test_running_out_of_memory_is_no_refusal(self):
+        scenario = self.write(GATHER + "expect.may_refuse = true\n")
+        run = self.run_cases(scenario, *ON_GPUS, bug="needs_a_terabyte")
+        self.assertEqual(run.verdicts, ["error"], run.output)
+
+    def test_nor_is_it_where_the_library_passes_it_on_to_every_rank(self):
+        scenario = GATHER.replace("4, 2", "4096, 4096") + "expect.may_refuse = true\n"
+        with mock.patch.dict(os.environ, STAND_IN_MEMORY=str(80 << 20)):
+            run = self.run_cases(self.write(scenario), *ON_GPUS)
+        self.assertEqual(run.verdicts, ["error"], run.output)
+        self.assertIn("out of memory", run.output)
+
+    def test_a_state_that_does_not_fit_the_gpu_is_a_skip_and_the_run_goes_on(self):
+        large = self.write(GATHER.replace("4, 2", "4096, 4096"), "topic/a.toml")
+        with mock.patch.dict(os.environ, STAND_IN_MEMORY=str(40 << 20)):
+            run = self.run_cases(large, self.write(GATHER), *ON_GPUS)
+        self.assertEqual(run.verdicts, ["skip", "pass"], run.output)
+        self.assertIn("the GPU has no room", run.output)
+
+    def test_ranks_keep_no_cached_memory_between_cases(self):
+        large = GATHER.replace("4, 2", '"${rows}", 1024') + "[matrix]\nrows = [2048, 4]\n"
+        scenario = self.write(large)
+        run = self.run_cases(scenario, *ON_GPUS, bug="none_but_reports_its_cache")
+        self.assertEqual(run.verdicts, ["pass", "pass"], run.output)
+
+    def test_the_asynchronous_allocator_is_refused_by_name(self):
+        with mock.patch.dict(os.environ, STAND_IN_ALLOCATOR="cudaMallocAsync"):
+            run = self.run_cases(self.write(GATHER), *ON_GPUS)
+            self.assertEqual(run.verdicts, ["skip"], run.output)
+            self.assertIn("cudaMallocAsync", run.output)
+            over_gloo = (self.write(GATHER), "--device", "cuda")
+            self.assertEqual(self.run_cases(*over_gloo).verdicts, ["pass"])
+            run = self.run_cases(*over_gloo, bug="connects_alone")
+            self.assertRegex(run.output, r"\(unsupported\).* remove backend:cudaMallocAsync")
+
+    def test_a_new_groups_first_operation_can_time_out(self):
+        with mock.patch.dict(os.environ, MEETING_FILE=str(self.folder / "meeting")):
+            run = self.run_cases(self.write(GATHER), *ON_GPUS, bug="none_on_a_new_group")
+        self.assertEqual(run.verdicts, ["error"], run.output)
+        self.assertRegex(run.output, r"rank 0  gather raised .*\(timeout\)")
+
+
 class Bench(CommandTest):
+    def bench(self, text):
+        arguments = [self.write(text), *ON_GPUS, "--repetitions", 1]
+        run = self.run_cases(*arguments, command="bench")
+        self.assertEqual(run.verdicts, ["pass"], run.output)
+        run.figures = {figure["name"]: figure for figure in run.cases[0]["measurements"]}
+        return run
+
     def test_the_gpu_benchmark_runs_in_miniature_and_is_marked(self):
         text = (SCENARIOS / "bench/gpu/decoder.toml").read_text()
-        for size, small in {"4096": "64", "32000": "128", "11008": "96"}.items():
+        for size, small in {"4096": "64", "32000": "128", "11008": "96", "1, 8, 32": "1"}.items():
             text = text.replace(size, small)
-        arguments = [self.write(text), *ON_GPUS, "--filter", "*=1]", "--repetitions", 1]
-        run = self.run_cases(*arguments, command="bench")
-        figures = {figure["name"]: figure for figure in run.cases[0]["measurements"]}
-        self.assertEqual(len(figures), 9, run.output)
+        run = self.bench(text)
+        self.assertEqual(len(run.figures), 7, run.output)
         self.assertTrue(
-            all(each["stand_in"] and each["floor_seconds"] for each in figures.values())
+            all(each["stand_in"] and each["floor_seconds"] for each in run.figures.values())
         )
-        gathered = figures["gather_all"]
+        gathered = run.figures["gather_all"]
         self.assertGreaterEqual(gathered["extra_device_bytes"], gathered["bytes"])
-        self.assertLess(figures["gather_one"]["extra_device_bytes"], gathered["bytes"])
+        self.assertLess(run.figures["gather_one"]["extra_device_bytes"], gathered["bytes"])
         copies = run.document["environment"]["device_copy_floors"]
         self.assertEqual(set(copies), {"device_to_host", "host_to_device", "device_to_device"})
         self.assertIn("timings of a stand-in device", run.output)
+
+    def test_new_device_memory_is_new_although_an_earlier_step_freed_as_much(self):
+        first = GATHER.replace("4, 2", "1024, 1024")
+        again = '[[step]]\nop = "drop"\nstate = "whole"\n' + GATHER[GATHER.index("[[step]]") :]
+        figure = self.bench(first + again + 'measure = "again"').figures["again"]
+        self.assertGreaterEqual(figure["extra_reserved_device_bytes"], figure["bytes"])
+
+    def test_neither_the_floor_nor_the_library_sleeps_in_nccls_wait(self):
+        with mock.patch.dict(os.environ, STAND_IN_FORBIDS_SLEEPING="1"):
+            figure = self.bench(GATHER + 'measure = "gather"').figures["gather"]
+        self.assertTrue(figure["floor_seconds"])
 
 
 class Ranks(CommandTest):
@@ -107,6 +175,20 @@ class Ranks(CommandTest):
             gpu = run.cases[0]["gpu"]
             self.assertEqual((gpu["stand_in"], gpu["shared"]), (True, shared))
 
+    def test_ranks_learn_each_others_gpus_without_a_shared_folder(self):
+        self.run_with_gpus(2, *ON_GPUS, "--keep")
+        self.assertEqual([file.name for file in self.scratch.glob("*/pool-*/gpu*")], [])
+
+    def test_nccl_keeps_the_users_interface_and_uses_sockets_on_a_shared_gpu(self):
+        def settings(gpus, **environment):
+            with mock.patch.dict(os.environ, STAND_IN_GPUS=str(gpus), **environment):
+                run = self.run_cases(self.write(GATHER), *ON_GPUS, bug="shows_nccls_settings")
+            return run.cases[0]["message"].rpartition("settings: ")[2]
+
+        self.assertEqual(settings(2), "=lo unset")
+        self.assertEqual(settings(2, NCCL_SOCKET_IFNAME="ib", NCCL_NET="OFI"), "ib OFI")
+        self.assertEqual(settings(1, NCCL_NET="OFI"), "=lo Socket")
+
     def test_a_run_on_the_cpu_uses_a_gpu_where_a_scenario_asks(self):
         self.assertEqual(self.run_with_gpus(3).verdicts, ["pass"])
 
@@ -116,12 +198,12 @@ class Ranks(CommandTest):
             self.assertEqual((run.status, run.verdicts), (77, ["skip"]), run.output)
             self.assertIn(reason, run.output)
 
-    def test_a_lost_peer_ends_the_call_in_time_at_first_contact_and_later(self):
+    def test_a_lost_peer_ends_the_call_in_time_even_if_the_launch_blocks(self):
         faults = (
             'fault = { rank = 1, action = "kill" }\nexpect.error = "peer_lost"',
             'fault = { rank = 1, action = "stop" }\nexpect.error = "timeout"',
         )
-        for setting in ({}, {"STAND_IN_NEVER_CONNECTED": "1"}):
+        for setting in ({}, {"STAND_IN_BLOCKS_AT_LAUNCH": "1"}):
             for fault in faults:
                 scenario = self.write(f"ranks = 2\ntimeout = 4\n{GATHER}{fault}")
                 with mock.patch.dict(os.environ, setting):

@@ -13,6 +13,7 @@ BINARY = os.environ["SHARDPROOF_BINARY"]
 PLANTED = os.environ["SHARDPROOF_PLANTED"]
 ROOT = Path(__file__).resolve().parents[3]
 SCENARIOS = ROOT / "scenarios"
+HAS_MOUNTS = subprocess.call(["unshare", "--mount", "true"], stderr=subprocess.DEVNULL) == 0
 
 GATHER = """
 description = "A small gather."

@@ -3,9 +3,11 @@
 import json
 import statistics
 import struct
+import subprocess
 import tempfile
+import unittest
 
-from driver import GATHER, PLANTED, CommandTest
+from driver import BINARY, GATHER, HAS_MOUNTS, PLANTED, CommandTest, wait_until
 
 MEASURED = GATHER + 'measure = "all"\n'
 SAVE = """
@@ -19,6 +21,19 @@ checkpoint = "ckpt"
 measure = "save"
 """
 LOAD = '[[step]]\nop = "load"\ncheckpoint = "ckpt"\ninto = "whole"\nmeasure = "load"\n'
+EVERY_STEP = """
+description = "Each step needs the result of one before it."
+state.model.weight = { tensor = [4, 2], layout = "shard(0)" }
+step = [
+  { op = "gather", from = "model", into = "whole", measure = "gather" },
+  { op = "local", from = "model", into = "own", measure = "local" },
+  { op = "blank", from = "whole", into = "copy" },
+  { op = "send", from = "whole", into = "copy", src = 0, dst = 1, measure = "send" },
+  { op = "broadcast", from = "copy", into = "all", src = 1, measure = "broadcast" },
+  { op = "save", from = "all", checkpoint = "ckpt", measure = "save" },
+  { op = "load", checkpoint = "ckpt", into = "loaded", measure = "load" },
+]
+"""
 
 
 class Bench(CommandTest):
@@ -96,6 +111,55 @@ class Bench(CommandTest):
         (case,) = json.loads(results.read_text())["cases"]
         self.assertEqual([figure["subject"] for figure in case["measurements"]], ["reference"])
         self.assertIn("figures for planted are missing (wrong)", done.stdout)
+
+    def peers_figures(self, text, bug):
+        results = self.folder / "results.json"
+        arguments = [self.write(text), "--against", PLANTED, "--repetitions", 2, "--json", results]
+        done = self.command("bench", *arguments, bug=bug)
+        self.assertEqual(done.returncode, 0, done.stdout + done.stderr)
+        (case,) = json.loads(results.read_text())["cases"]
+        figures = [each for each in case["measurements"] if each["subject"] == "planted"]
+        self.assertEqual({len(each["seconds"]) for each in figures}, {2})
+        return [each["name"] for each in figures], case["against"]
+
+    def test_a_second_subject_loses_only_the_steps_that_it_fails_or_skips(self):
+        steps = ["gather", "local", "send", "broadcast", "save", "load"]
+        for bug, verdict, lost in (
+            ("", "pass", []),
+            ("gather_reverses_ranks", "wrong", ["gather"]),
+            ("crashes", "crash", ["gather"]),
+            ("local_is_missing", "skip", ["local"]),
+            ("recv_replaces_tensors", "wrong", ["send"]),
+            # A save is right only if it loads.
+            ("save_does_nothing", "error", ["save", "load"]),
+        ):
+            with self.subTest(bug):
+                names, against = self.peers_figures(EVERY_STEP, bug)
+                self.assertEqual(names, [step for step in steps if step not in lost])
+                self.assertEqual(against["verdict"], verdict)
+
+    def test_a_run_that_is_killed_leaves_the_repetitions_that_it_had_finished(self):
+        results = self.folder / "results.json"
+        words = ["bench", self.write(MEASURED), "--repetitions", "10000", "--json", results]
+        with subprocess.Popen([BINARY, *words], env=self.environment()) as run:
+            wait_until(results.exists)
+            run.kill()
+        document = json.loads(results.read_text())
+        self.assertIn("still going", document["aborted"])
+        self.assertTrue(document["cases"][0]["measurements"][0]["seconds"])
+
+    @unittest.skipUnless(HAS_MOUNTS, "needs the privilege to make a mount namespace")
+    def test_where_the_peak_memory_cannot_be_reset_only_that_is_left_out(self):
+        read_only_proc = 'mount -o remount,bind,ro /proc && exec "$@"'
+        self.prefix = ["unshare", "--mount", "sh", "-c", read_only_proc, "sh"]
+        run = self.bench(MEASURED)
+        self.assertEqual((run.status, run.figures[0]["extra_host_bytes"]), (0, None), run.output)
+        self.assertNotIn("host peak", run.output)
+        limited = self.write(GATHER + 'expect.max_extra_memory = "1 GiB"\n')
+        run = self.run_cases(limited)
+        self.assertEqual(run.verdicts, ["skip"], run.output)
+        self.assertIn("max_extra_memory was not checked", run.output)
+        self.assertEqual(self.run_cases(limited, bug="gather_reverses_ranks").verdicts, ["wrong"])
 
     def test_google_benchmarks_json_has_the_same_samples(self):
         path = self.folder / "benchmark.json"

@@ -149,11 +149,20 @@ class TwoHosts(LauncherTest):
             self.ip(host, f"address add 192.0.2.{number}/24 dev wire")
             self.ip(host, "link set wire up")
 
-    def start(self, *arguments, bug=""):
+    def start(self, *arguments, bug="", listen="192.0.2.1"):
         self.results = self.folder / "results.json"
-        launcher = ["--launcher", f"{self.srun} {{ranks}}", "--listen", "192.0.2.1"]
+        launcher = ["--launcher", f"{self.srun} {{ranks}}", "--listen", listen]
         run = subprocess.Popen(
-            [*self.near, BINARY, "run", *arguments, *launcher, "--json", self.results],
+            [
+                *self.near,
+                *self.prefix,
+                BINARY,
+                "run",
+                *arguments,
+                *launcher,
+                "--json",
+                self.results,
+            ],
             env={**self.environment(bug), "HOST_1": " ".join(self.far)},
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
@@ -177,6 +186,32 @@ class TwoHosts(LauncherTest):
         run = self.start(self.write(GATHER), *subject, "--scratch", self.scratch)
         output = run.communicate(timeout=240)[0]
         self.assertEqual([case["verdict"] for case in self.cases()], ["pass"], output)
+
+    def name_the_host_as_debian_does(self):
+        hosts = self.write("127.0.0.1 localhost\n127.0.1.1 node0\n", "hosts")
+        setup = 'hostname node0 && mount --bind "$0" /etc/hosts && exec "$@"'
+        self.prefix = ["unshare", "--uts", "--mount", "sh", "-c", setup, hosts]
+
+    def test_a_host_whose_name_stands_for_loopback(self):
+        self.name_the_host_as_debian_does()
+        for listen in ("node0", "0.0.0.0"):
+            run = self.start(self.write(GATHER), "--scratch", self.scratch, listen=listen)
+            output = run.communicate(timeout=240)[0]
+            self.assertEqual([case["verdict"] for case in self.cases()], ["pass"], output)
+
+    def test_among_several_networks_it_takes_the_default_route_or_asks(self):
+        self.name_the_host_as_debian_does()
+        self.ip(self.near, "link add other type veth peer name end")
+        self.ip(self.near, "address add 198.51.100.1/24 dev other")
+        self.ip(self.near, "link set other up")
+        arguments = (self.write(GATHER), "--scratch", self.scratch)
+        run = self.start(*arguments, listen="node0")
+        self.assertRegex(run.communicate(timeout=60)[0], "which of its addresses.*198.51.100.1")
+        self.assertEqual(run.returncode, 2)
+        self.ip(self.near, "route add default dev wire")
+        run = self.start(*arguments, listen="node0")
+        output = run.communicate(timeout=240)[0]
+        self.assertEqual(run.returncode, 0, output)
 
     def test_a_shared_folder_must_be_named(self):
         run = self.start(self.write(GATHER))

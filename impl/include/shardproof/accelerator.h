@@ -54,6 +54,12 @@ class Accelerator {
   virtual MemoryUse memory_use(int gpu) const = 0;
   virtual void reset_peaks(int gpu) = 0;
 
+  // Gives back the device and pinned memory that LibTorch has cached. It may wait for the GPUs.
+  virtual void empty_cache() {}
+
+  // The `backend` of PYTORCH_CUDA_ALLOC_CONF.
+  virtual std::string allocator_name() const { return "native"; }
+
   // Queues work that touches no memory and lasts roughly that long.
   virtual void occupy(c10::Stream stream, std::chrono::milliseconds duration) = 0;
 

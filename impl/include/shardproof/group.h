@@ -42,8 +42,10 @@ struct GroupOptions {
 // takes part. After `peer_lost` or `timeout` the group is spent, and a new one is needed.
 class Group {
  public:
-  // An NCCL backend must be connected already (eagerConnectSingleDevice). Unless it was made under
-  // TORCH_NCCL_BLOCKING_WAIT=1, its watchdog may end the process when a peer is lost.
+  // An NCCL backend must be connected already (eagerConnectSingleDevice), and every two of its
+  // ranks should have exchanged a message: a peer that is lost at their first one may hang this
+  // rank. Unless the backend was made under TORCH_NCCL_BLOCKING_WAIT=1, its watchdog may end the
+  // process when a peer is lost.
   explicit Group(const c10::intrusive_ptr<c10d::Backend>& backend, GroupOptions options = {});
 
   // Connects the `options.ranks` (required) over Gloo on that network interface, as global rank
@@ -57,8 +59,9 @@ class Group {
                     const std::string& interface = "lo");
 
   // Connects the `options.ranks` over NCCL, on the GPU `options.device` or, if that names none, the
-  // thread's current one. Throws Error (unsupported) without CUDA or a GPU. It sets an environment
-  // variable for a moment, so no other thread may be reading the environment.
+  // thread's current one. Every two ranks are connected when it returns. Throws Error
+  // (unsupported) without CUDA or a GPU, and under the cudaMallocAsync allocator. It sets an
+  // environment variable for a moment, so no other thread may be reading the environment.
   //
   // NCCL picks its own network (NCCL_SOCKET_IFNAME). Over `interface` the ranks only learn that a
   // peer has died; where it does not join them, a death shows as a timeout. Empty: the first one

@@ -85,7 +85,7 @@ def _memory(benchmark: Benchmark, palette: Palette, on_gpu: bool) -> Chart:
     traces = []
     for label in benchmark.subjects:
         places, series, width = _bars(benchmark, label)
-        peaks = [each.device_bytes if on_gpu else each.host_bytes for each in series]
+        peaks = [each.device_bytes if on_gpu else each.host_bytes or 0 for each in series]
         ranks = [
             (y, rank, peak)
             for y, each in zip(places, series)
@@ -114,8 +114,12 @@ def _memory(benchmark: Benchmark, palette: Palette, on_gpu: bool) -> Chart:
 
 
 def memory(benchmark: Benchmark, palette: Palette) -> list[Chart]:
-    has_gpu = any(each.device_bytes for step in benchmark.steps.values() for each in step.values())
-    return [_memory(benchmark, palette, on_gpu) for on_gpu in sorted({False, has_gpu})]
+    series = [each for step in benchmark.steps.values() for each in step.values()]
+    is_measured = {
+        False: all(each.host_bytes is not None for each in series),
+        True: any(each.device_bytes for each in series),
+    }
+    return [_memory(benchmark, palette, on_gpu) for on_gpu in is_measured if is_measured[on_gpu]]
 
 
 def _curve(title: str, lines: dict[str, list[Measurement]], over: str, palette: Palette) -> Chart:

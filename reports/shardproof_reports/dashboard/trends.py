@@ -69,7 +69,7 @@ def _describe(point: Point) -> str:
         point.run.started,
         f"median {show_seconds(each.median)}, spread {each.spread:.0%}",
         f"{each.median / each.floor:.2f} times the floor" if each.floor else "",
-        f"host peak {show_bytes(each.host_bytes)}",
+        "" if each.host_bytes is None else f"host peak {show_bytes(each.host_bytes)}",
         point.regression and f"regression: {point.regression}",
     )
 

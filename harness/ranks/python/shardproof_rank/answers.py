@@ -1,4 +1,4 @@
-"""The two ways to decline a request."""
+"""The ways to decline a request."""
 
 
 class Skip(Exception):
@@ -7,3 +7,7 @@ class Skip(Exception):
 
 class Fault(Exception):
     """The environment or the rank library failed. The message is all that the user needs."""
+
+
+class Crash(Exception):
+    """The code under test has left this process unable to go on, as a CUDA fault does."""

@@ -24,6 +24,8 @@ _GLOO_FAILURE = re.compile(
     r"Timed out waiting|Operation timed out|"
     r"Connection (closed|reset) by|pair closure|gloo/transport/"
 )
+# By their words, since code that passes the failure on to its peers keeps only those.
+_OUT_OF_MEMORY = re.compile(r"out of memory|can't allocate memory|not enough memory")
 _BAD_CALL = re.compile(r"\(\) (got an unexpected|got multiple|missing \d+ required|takes \w+ )")
 
 
@@ -38,15 +40,21 @@ def _originals(error: BaseException) -> list[BaseException]:
     return found or [error]
 
 
-def _lost_a_peer(error: BaseException) -> bool:
-    seen: list[BaseException] = []
+def _with_causes(error: BaseException) -> list[BaseException]:
+    chain: list[BaseException] = []
     link: BaseException | None = error
-    while link is not None and link not in seen:
-        if isinstance(link, _LOST_PEERS) or _GLOO_FAILURE.search(_text_of(link)):
-            return True
-        seen.append(link)
+    while link is not None and link not in chain:
+        chain.append(link)
         link = link.__cause__ or link.__context__
-    return False
+    return chain
+
+
+def _any_cause(
+    error: BaseException, types: tuple[type[BaseException], ...], words: re.Pattern[str]
+) -> bool:
+    return any(
+        isinstance(link, types) or words.search(_text_of(link)) for link in _with_causes(error)
+    )
 
 
 def _text_of(error: BaseException) -> str:
@@ -57,9 +65,14 @@ def _text_of(error: BaseException) -> str:
 
 
 def _category(originals: list[BaseException]) -> str:
-    if any(isinstance(each, (*_SLIPS, SystemExit, MemoryError)) for each in originals):
+    exhausted = (MemoryError, torch.cuda.OutOfMemoryError)
+    if any(
+        isinstance(each, (*_SLIPS, SystemExit)) or _any_cause(each, exhausted, _OUT_OF_MEMORY)
+        for each in originals
+    ):
         return "programming"
-    return "connection" if any(map(_lost_a_peer, originals)) else "refusal"
+    lost_a_peer = any(_any_cause(each, _LOST_PEERS, _GLOO_FAILURE) for each in originals)
+    return "connection" if lost_a_peer else "refusal"
 
 
 def _frames(error: BaseException) -> list[TracebackType]:

@@ -2,18 +2,19 @@
 
 from __future__ import annotations
 
+import gc
 import os
 import socket
-import time
-from pathlib import Path
+from typing import Callable, List
 
 import torch
 import torch.distributed as dist
 
-from .answers import Fault, Skip
+from .answers import Crash, Skip
 from .channel import Json
 
-_SECONDS_TO_MEET = 110
+# Gives a line of text to the other ranks, and returns every rank's in order.
+Share = Callable[[str], List[str]]
 
 
 def nccl_version() -> str:
@@ -27,33 +28,18 @@ def _identity(gpu: int) -> str:
     return str(uuid)
 
 
-def _share_line(hello: Json, line: str) -> list[str]:
-    """Every rank's line, in order."""
-    files = [Path(hello["meeting_folder"], f"gpu-{rank}") for rank in range(hello["ranks"])]
-    draft = files[hello["rank"]].with_suffix(".new")
-    draft.write_text(line)
-    draft.rename(files[hello["rank"]])
-    deadline = time.monotonic() + _SECONDS_TO_MEET
-    for rank, file in enumerate(files):
-        while not file.exists():
-            if time.monotonic() > deadline:
-                raise Fault(f"rank {rank} did not say which GPU it has")
-            time.sleep(0.005)
-    return [file.read_text() for file in files]
-
-
 def _configure_nccl(hello: Json, shared: bool) -> None:
     if interface := hello.get("interface", "lo"):
-        os.environ["NCCL_SOCKET_IFNAME"] = f"={interface}"
+        os.environ.setdefault("NCCL_SOCKET_IFNAME", f"={interface}")
     if shared:
         # NCCL refuses two ranks on one GPU of one host. Told that each is a host, it uses sockets.
         os.environ["NCCL_HOSTID"] = f"shardproof-rank-{hello['rank']}"
-        os.environ["NCCL_IB_DISABLE"] = "1"
+        os.environ["NCCL_NET"] = "Socket"
         os.environ["NCCL_MNNVL_ENABLE"] = "0"
 
 
 class Gpus:
-    def __init__(self, hello: Json) -> None:
+    def __init__(self, hello: Json, share: Share) -> None:
         self._count = torch.cuda.device_count() if torch.cuda.is_available() else 0
         self._own = hello["local_rank"] % max(self._count, 1)
         self._shared = hello["local_ranks"] > self._count
@@ -61,18 +47,18 @@ class Gpus:
         self._of_rank[hello["rank"]] = self._own
         self.in_use: set[int] = set()  # Its own and any that a request has named, once one has.
         if hello["device"] == "cuda":
-            self._meet(hello)
+            self._meet(hello, share)
         if self._count:
             _configure_nccl(hello, self._shared)  # Under Gloo too: a mesh may bring in NCCL.
         os.environ["SHARDPROOF_DEVICE"] = str(self.device(hello["device"]))
 
-    def _meet(self, hello: Json) -> None:
+    def _meet(self, hello: Json, share: Share) -> None:
         """A launcher may show each rank one GPU, so only identities tell whether ranks share."""
         if torch.version.cuda is None:
             raise Skip(f"PyTorch {torch.__version__} was built without CUDA")
         if hello["backend"] == "nccl" and not dist.is_nccl_available():
             raise Skip(f"PyTorch {torch.__version__} was built without NCCL")
-        lines = _share_line(hello, f"{self._own} {_identity(self._own)}" if self._count else "")
+        lines = share(f"{self._own} {_identity(self._own)}" if self._count else "")
         if "" in lines:
             whom = f" to rank {lines.index('')}" if self._count else ""
             raise Skip(f"no GPU is visible{whom}")
@@ -115,3 +101,22 @@ class Gpus:
     def make_own_current(self) -> None:
         if self.in_use:
             torch.cuda.set_device(self._own)
+
+    def check_usable(self) -> None:
+        """Raises Crash after a fault such as an illegal address. It waits for nothing.
+
+        CUDA reports such a fault at some later call, and at every call after that.
+        """
+        for gpu in self.in_use:
+            try:
+                torch.cuda.current_stream(gpu).query()
+            except RuntimeError as error:
+                raise Crash(f"left cuda:{gpu} unusable: {str(error).splitlines()[0]}") from None
+
+    def release_cached_memory(self) -> None:
+        """PyTorch's allocators keep freed memory, which other processes on the GPU then lack."""
+        if self.in_use:
+            gc.collect()
+            torch.cuda.empty_cache()
+            if hasattr(torch._C, "_host_emptyCache"):  # Pinned memory, from PyTorch 2.5.
+                torch._C._host_emptyCache()

@@ -16,6 +16,9 @@ from .gpus import Gpus
 
 _TIME_TO_CONNECT = timedelta(seconds=110)
 
+# `dcp.async_save` refuses a group that has no backend for the CPU.
+_BACKENDS = {"gloo": "gloo", "nccl": "cpu:gloo,cuda:nccl"}
+
 
 @dataclass(frozen=True)
 class Team:
@@ -77,7 +80,7 @@ class Groups:
         # Told its GPU, NCCL connects now, and not within some step's deadline.
         eager = {"device_id": self._gpus.device("cuda")} if self._backend == "nccl" else {}
         dist.init_process_group(
-            self._backend,
+            _BACKENDS[self._backend],
             store=self._meet(),
             rank=self._rank,
             world_size=self._ranks,

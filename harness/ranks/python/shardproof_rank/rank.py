@@ -7,7 +7,7 @@ import time
 
 import torch
 
-from .answers import Fault
+from .answers import Fault, Skip
 from .blame import describe_raised
 from .building import build_state, overwrite_state
 from .calling import JOB_FUNCTIONS, bind, keep_result
@@ -28,7 +28,7 @@ class Rank:
     def __init__(self, subject: str, hello: Json, channel: Channel) -> None:
         self._channel = channel
         self._backend = hello["backend"]
-        self._gpus = Gpus(hello)
+        self._gpus = Gpus(hello, self._share)
         self._gpu_watch = GpuWatch(self._gpus)
         self._groups = Groups(hello, self._gpus)
         self._deliveries = Deliveries()
@@ -43,7 +43,20 @@ class Rank:
         # Kept until the report, so that a tensor that replaces one cannot be given its address.
         self._template_memory: list[torch.UntypedStorage] = []
 
+    def _share(self, line: str) -> list[str]:
+        self._channel.send({"share": line})
+        return list(self._channel.receive()["shared"])
+
     def answer(self, request: Json) -> tuple[Json, bytes]:
+        try:
+            return self._answer(request)
+        except torch.cuda.OutOfMemoryError as error:
+            raise Skip(f"the GPU has no room for the case's states: {error}") from None
+        except Exception:
+            self._gpus.check_usable()
+            raise
+
+    def _answer(self, request: Json) -> tuple[Json, bytes]:
         verb = request["verb"]
         if verb == "fetch":
             return {}, self._report.block(request["blob"], request["block"])
@@ -101,6 +114,8 @@ class Rank:
             self._holdings.alias(name, request["of"])
         elif verb == "drop":
             self._holdings.drop(request.get("state"))
+            if "state" not in request:
+                self._gpus.release_cached_memory()
         else:
             raise Fault(f"unknown verb {verb}")
 
@@ -113,9 +128,11 @@ class Rank:
             self._template_memory += [local.untyped_storage() for local in locals_]
         for device in call.get("map_location", {}).values():
             self._gpus.device(device)
+        if call.get("gated"):
+            self._gpus.release_cached_memory()
+            release_free_memory()
         self._gpu_watch.start(call)
         if call.get("gated"):
-            release_free_memory()
             self._gpu_watch.drain()
             self._channel.send({})
             self._channel.receive()
@@ -124,6 +141,7 @@ class Rank:
             result = function()
         except BaseException as error:
             raised = describe_raised(error, name, self._is_built_in)
+            self._gpus.check_usable()
             return {"raised": raised, **self._gpu_watch.finish()}
         if call.get("gated"):
             self._gpu_watch.drain()

@@ -11,7 +11,7 @@ import traceback
 from typing import TYPE_CHECKING, NoReturn
 
 from . import environment
-from .answers import Fault, Skip
+from .answers import Crash, Fault, Skip
 from .channel import Channel, Closed, Json
 
 if TYPE_CHECKING:
@@ -45,6 +45,8 @@ def _answer_requests(subject: str, channel: Channel) -> NoReturn:
             channel.send(*rank.answer(request))
         except Skip as reason:
             channel.send({"skip": str(reason)})
+        except Crash as cause:
+            channel.send({"crash": str(cause)})
         except Fault as problem:
             channel.send({"fault": str(problem)})
         except Exception as error:

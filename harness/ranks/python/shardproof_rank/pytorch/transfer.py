@@ -19,7 +19,7 @@ def _run_device() -> torch.device:
 
 
 def _uses_nccl(group: Any) -> bool:
-    return bool(dist.get_backend(group) == "nccl")
+    return "nccl" in dist.get_backend(group)
 
 
 def _transport(group: Any, template: Any = None) -> Any:
