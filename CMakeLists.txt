@@ -1,10 +1,12 @@
 cmake_minimum_required(VERSION 3.25)
 project(shardproof VERSION 0.1.0 LANGUAGES CXX)
 
-option(SHARDPROOF_BUILD_TESTS "Build the tests and register them with ctest" ${PROJECT_IS_TOP_LEVEL})
 option(SHARDPROOF_INSTALL "Take part in cmake --install" ${PROJECT_IS_TOP_LEVEL})
 set(SHARDPROOF_REFERENCE AUTO CACHE STRING
     "Build the C++ reference and its libraries: ON, OFF, or AUTO for whenever LibTorch is found")
+# SHARDPROOF_BUILD_TESTS builds the tests and registers them with ctest. It is on by default in a
+# top-level build with LibTorch. Without LibTorch, it builds the unit tests that need none.
+option(SHARDPROOF_BUILD_DOUBLES "Build the stand-in device, even without the tests" OFF)
 option(SHARDPROOF_WERROR "Treat compiler warnings as errors" OFF)
 
 set(CMAKE_CXX_STANDARD 20)
@@ -31,9 +33,11 @@ endif()
 if(SHARDPROOF_REFERENCE AND LibTorch_FOUND)
   set(SHARDPROOF_HAS_REFERENCE ON)
 else()
-  message(STATUS "Building without LibTorch: no C++ reference, C++ libraries or tests")
+  message(STATUS "Building without LibTorch: no C++ reference or C++ libraries")
   set(SHARDPROOF_HAS_REFERENCE OFF)
-  set(SHARDPROOF_BUILD_TESTS OFF)
+endif()
+if(NOT DEFINED SHARDPROOF_BUILD_TESTS AND PROJECT_IS_TOP_LEVEL AND SHARDPROOF_HAS_REFERENCE)
+  set(SHARDPROOF_BUILD_TESTS ON)
 endif()
 include(ShardproofScenarios)
 include(Units)
@@ -48,7 +52,8 @@ endif()
 add_subdirectory(impl)
 add_subdirectory(harness)
 
-if(SHARDPROOF_BUILD_TESTS)
+if(SHARDPROOF_BUILD_TESTS AND SHARDPROOF_HAS_REFERENCE)
+  add_subdirectory(ci/tests)
   add_subdirectory(examples)
   add_subdirectory(reports/tests)
   add_subdirectory(schema/tests)

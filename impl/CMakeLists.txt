@@ -45,6 +45,12 @@ target_link_libraries(shardproof_core
   PRIVATE Deflate::deflate Zstd::zstd $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>)
 shardproof_compile_together(shardproof_core)
 
+if(SHARDPROOF_BUILD_TESTS)
+  add_subdirectory(bench)
+  add_subdirectory(fuzz)
+  add_subdirectory(tests)
+endif()
+
 if(NOT SHARDPROOF_HAS_REFERENCE)
   return()
 endif()
@@ -78,9 +84,3 @@ shardproof_compile_together(shardproof_library AS ops)
 add_subdirectory(device)
 add_subdirectory(training)
 add_subdirectory(transport)
-
-if(SHARDPROOF_BUILD_TESTS)
-  add_subdirectory(bench)
-  add_subdirectory(fuzz)
-  add_subdirectory(tests)
-endif()

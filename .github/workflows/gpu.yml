@@ -1,5 +1,6 @@
 # Started by hand: a self-hosted runner must not run strangers' pull requests. Its python3 needs
-# PyTorch for CUDA, and the system the packages of ci/env/debian.txt.
+# PyTorch for CUDA and the packages of ci/env/reports.txt, and the system those of
+# ci/env/debian.txt.
 name: GPU
 on:
   workflow_dispatch:
@@ -10,9 +11,9 @@ jobs:
     runs-on: [self-hosted, linux, gpu]
     timeout-minutes: 120
     steps:
-      - uses: actions/checkout@v4
-      - run: ci/gpu --out build/gpu-results
-      - uses: actions/upload-artifact@v4
+      - uses: actions/checkout@v6
+      - run: ci/gpu --all --minutes 110 --out build/gpu-results
+      - uses: actions/upload-artifact@v7
         if: ${{ !cancelled() }}
         with:
           name: gpu-results

@@ -4,11 +4,18 @@ target_compile_options(harness_tests PRIVATE -O0)  # Compiling them takes far lo
 shardproof_compile_together(harness_tests)
 gtest_discover_tests(harness_tests DISCOVERY_MODE PRE_TEST PROPERTIES LABELS unit)
 
-add_executable(planted planted/planted_subject.cpp)
-target_link_libraries(planted PRIVATE shardproof::rank)
-
 add_executable(print_layouts print_layouts.cpp)
 target_link_libraries(print_layouts PRIVATE shardproof_harness)
+
+add_test(NAME scenario/bench_is_valid COMMAND shardproof list "${PROJECT_SOURCE_DIR}/scenarios/bench")
+set_tests_properties(scenario/bench_is_valid PROPERTIES LABELS "scenario;bench")
+
+if(NOT SHARDPROOF_HAS_REFERENCE)
+  return()
+endif()
+
+add_executable(planted planted/planted_subject.cpp)
+target_link_libraries(planted PRIVATE shardproof::rank)
 
 foreach(name test_bench test_checkpoint_tools test_explore test_faults test_independence test_input
              test_launchers test_planted_bugs test_processes test_results test_training)
@@ -28,5 +35,3 @@ add_subdirectory(doubles)
 add_subdirectory(python)
 
 shardproof_add_scenarios("${PROJECT_SOURCE_DIR}/scenarios" EXCLUDE "^bench/")
-add_test(NAME scenario/bench_is_valid COMMAND shardproof list "${PROJECT_SOURCE_DIR}/scenarios/bench")
-set_tests_properties(scenario/bench_is_valid PROPERTIES LABELS "scenario;bench")

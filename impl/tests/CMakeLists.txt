@@ -8,14 +8,18 @@ add_executable(shardproof_core_tests
   corpus_test.cpp index_test.cpp layout_test.cpp memory_test.cpp pickle_test.cpp planning_test.cpp
   record_test.cpp safetensors_test.cpp zip_test.cpp)
 target_link_libraries(shardproof_core_tests PRIVATE shardproof_fuzz_targets Zstd::zstd)
+set(programs shardproof_core_tests)
 
-add_executable(shardproof_library_tests
-  async_save_test.cpp checkpoint_test.cpp durability_test.cpp pytorch_test.cpp training_test.cpp
-  transfer_test.cpp)
-target_link_libraries(shardproof_library_tests
-  PRIVATE shardproof::shardproof nlohmann_json::nlohmann_json OpenSSL::Crypto)
+if(SHARDPROOF_HAS_REFERENCE)
+  add_executable(shardproof_library_tests
+    async_save_test.cpp checkpoint_test.cpp durability_test.cpp pytorch_test.cpp training_test.cpp
+    transfer_test.cpp)
+  target_link_libraries(shardproof_library_tests
+    PRIVATE shardproof::shardproof nlohmann_json::nlohmann_json OpenSSL::Crypto)
+  list(APPEND programs shardproof_library_tests)
+endif()
 
-foreach(tests shardproof_core_tests shardproof_library_tests)
+foreach(tests IN LISTS programs)
   target_link_libraries(${tests}
     PRIVATE shardproof_simulated_disk Deflate::deflate GTest::gtest_main)
   target_compile_definitions(${tests} PRIVATE SHARDPROOF_TESTS_DIR="${CMAKE_CURRENT_SOURCE_DIR}")

@@ -3,10 +3,10 @@ description: Provides micromamba, and keeps the compiler's cache between runs.
 runs:
   using: composite
   steps:
-    - uses: mamba-org/setup-micromamba@v2
+    - uses: mamba-org/setup-micromamba@v3
       with:
         init-shell: none
-    - uses: actions/cache@v4
+    - uses: actions/cache@v5
       with:
         path: ~/.cache/shardproof/ccache
         key: ccache-${{ github.workflow }}-${{ github.sha }}

@@ -1,0 +1,1 @@
+"""The parts of ci/gpu. They need only the standard library."""
