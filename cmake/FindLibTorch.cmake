@@ -81,6 +81,16 @@ function(_libtorch_find_cuda)
       list(APPEND missing "${header}")
     endif()
   endforeach()
+  # CUDA's half-precision headers include <nv/target>, which only a toolkit has. It chooses the bodies
+  # of their arithmetic, which nothing here calls, so without it those bodies just trap.
+  unset(folder)
+  find_path(folder nv/target HINTS ${places} NO_CMAKE_PATH NO_CACHE)
+  if(NOT folder)
+    set(folder "${CMAKE_CURRENT_BINARY_DIR}/cuda_stand_ins")
+    file(CONFIGURE OUTPUT "${folder}/nv/target" CONTENT
+         "#define NV_IF_TARGET(...) __builtin_trap();\n#define NV_IF_ELSE_TARGET NV_IF_TARGET\n")
+  endif()
+  list(APPEND folders "${folder}")
   list(REMOVE_DUPLICATES folders)
   list(REMOVE_ITEM folders ${CMAKE_CXX_IMPLICIT_INCLUDE_DIRECTORIES})
   set(missing "${missing}" PARENT_SCOPE)
