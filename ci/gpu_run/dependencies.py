@@ -50,6 +50,9 @@ def unpack_libraries(deps: Path, build: Path) -> Path:
     for package in packages:
         if subprocess.call(["dpkg-deb", "--extract", package, build / "deps"]) != 0:
             raise Stop(f"cannot unpack {package}")
+    # The compiler looks in the architecture's own folder only under /usr/include.
+    for folder in (build / "deps/usr/include").glob("*-linux-*"):
+        shutil.copytree(folder, folder.parent, dirs_exist_ok=True)
     return build / "deps/usr"
 
 
