@@ -2,7 +2,7 @@
 # `arguments` set.
 
 string(REGEX REPLACE "([][*?])" "[\\1]" literal_folder "${folder}")
-file(GLOB_RECURSE files RELATIVE "${folder}" "${literal_folder}/*.toml")
+file(GLOB_RECURSE files FOLLOW_SYMLINKS RELATIVE "${folder}" "${literal_folder}/*.toml")
 list(FILTER files EXCLUDE REGEX "(^|/)\\.")
 if(exclude)
   list(FILTER files EXCLUDE REGEX "${exclude}")

@@ -36,6 +36,13 @@ add_library(shardproof_harness STATIC
   explore/random_state.cpp
   explore/shrink.cpp
   explore/toml_text.cpp
+  faults/damage.cpp
+  faults/file_calls.cpp
+  faults/mapped_writes.cpp
+  faults/saboteur.cpp
+  faults/short_write.cpp
+  faults/stall_watch.cpp
+  faults/sync_journal.cpp
   model/assemble.cpp
   model/buffers.cpp
   model/content.cpp
@@ -72,6 +79,7 @@ add_library(shardproof_harness STATIC
   output/results_json.cpp
   output/results_junit.cpp
   output/summary.cpp
+  scenario/controls.cpp
   scenario/faults.cpp
   scenario/job.cpp
   scenario/known_failure.cpp
@@ -83,11 +91,11 @@ add_library(shardproof_harness STATIC
   scenario/scenario.cpp
   scenario/scenario_error.cpp
   scenario/shapes_from.cpp
+  scenario/slips.cpp
   scenario/spellings.cpp
   scenario/toml_value.cpp
-  supervisor/course_keeper.cpp
+  supervisor/attempt.cpp
   supervisor/interrupts.cpp
-  supervisor/judgement.cpp
   supervisor/launched_crew.cpp
   supervisor/local_crew.cpp
   supervisor/log_tail.cpp
@@ -96,17 +104,17 @@ add_library(shardproof_harness STATIC
   supervisor/scratch.cpp
   supervisor/selection.cpp
   supervisor/subject.cpp
-  warden/call_verdict.cpp
+  verdict/call_verdict.cpp
+  verdict/course_keeper.cpp
+  verdict/judgement.cpp
+  verdict/known_failures.cpp
   warden/caller.cpp
   warden/case_keeper.cpp
-  warden/damage.cpp
-  warden/file_calls.cpp
   warden/messages.cpp
   warden/page_cache.cpp
   warden/peak_memory.cpp
   warden/rank_client.cpp
   warden/running_rank.cpp
-  warden/saboteur.cpp
   warden/stacks.cpp
   warden/state_json.cpp
   warden/warden.cpp)

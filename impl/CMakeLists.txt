@@ -3,6 +3,7 @@ add_library(shardproof_core STATIC
   format/commit.cpp
   format/compression.cpp
   format/discovery.cpp
+  format/file_lock.cpp
   format/file_system.cpp
   format/folder.cpp
   format/index_merge.cpp
@@ -27,6 +28,7 @@ add_library(shardproof_core STATIC
   layout/dtype.cpp
   layout/mesh.cpp
   layout/messages.cpp
+  layout/overlap.cpp
   layout/view.cpp
   state/error.cpp
   state/fill_plan.cpp

@@ -71,12 +71,10 @@ Floors::Floors(Runner& runner, const SubjectProgram& program, const RunnerOption
       options_(options) {}
 
 std::map<std::string, double> Floors::run(const std::string& scenario) {
-  const auto file = std::make_shared<const ScenarioFile>(
-      ScenarioFile{"(built in)", {"floor", "description = ''\ntimeout = 3600\n" + scenario}});
-  const Case parsed = file->scenario.make_case(0);
-  const Settings settings{options_.seed, options_.platform.device};
-  const CaseResult result =
-      runner_.run({file, 0, "floor", "", outline(parsed, settings)}, subject_);
+  const SelectedCase selected = built_in_case("floor", "timeout = 3600\n" + scenario,
+                                              {options_.seed, options_.platform.device});
+  const Case parsed = selected.file->scenario.make_case(0);
+  const CaseResult result = runner_.run(selected, subject_);
   if (result.verdict == Verdict::skip) return {};
   if (result.verdict != Verdict::pass) {
     throw std::runtime_error("cannot measure a floor: " + message_of(result));

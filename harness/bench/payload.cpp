@@ -127,7 +127,8 @@ std::vector<Payload> payloads_of(const Case& scenario, const Settings& settings,
         payloads.emplace_back(Payload{step.measure, world.steps_taken(), step.op_name,
                                       topology.ranks, static_cast<int>(topology.members.size())});
     const auto& saving = before.checkpoints.in_flight;
-    std::visit(Describe{world, saving ? saving->checkpoint : "", payload}, step.operation);
+    std::visit(Describe{world, saving.empty() ? "" : saving.front().checkpoint, payload},
+               step.operation);
     for (int rank = 0; rank < topology.ranks; ++rank) {
       payload.result_bytes.push_back(new_host_bytes(before, world, rank, effect.state));
     }

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "output/summary.h"
+#include "scenario/faults.h"
 #include "values/text.h"
 
 namespace harness {
@@ -90,12 +91,8 @@ bool Series::has_failed() const {
 
 // For a save, or for the wait of one.
 bool Series::was_loaded(int step) const {
-  const auto is_async_save = [](const Step& each) {
-    const auto* save = std::get_if<op::Save>(&each.operation);
-    return save != nullptr && save->async;
-  };
-  if (steps_[step - 1].op_name == "wait") {
-    while (!is_async_save(steps_[step - 1])) --step;
+  for (const auto& [save, wait] : waits_of_saves(steps_)) {
+    if (static_cast<int>(wait) + 1 == step) return was_loaded(static_cast<int>(save) + 1);
   }
   const std::vector<int> loads = loads_of(steps_, step);
   return !loads.empty() && !omitted_.contains(loads[0]) && loads[0] <= last_.steps_passed;

@@ -103,6 +103,13 @@ class StateCheck {
       return contrast("device ", device, found.device.value_or("none")) +
              (found.device == "meta" ? " (never materialised)" : "");
     }
+    if (tensor.requires_grad && found.parameter == false) {
+      return "expected a Parameter, found a plain tensor, which no optimizer would train";
+    }
+    if (tensor.requires_grad && *tensor.requires_grad != found.requires_grad) {
+      return found.requires_grad ? "expected it frozen, found that it requires a gradient"
+                                 : "expected it to require a gradient, found it frozen";
+    }
     if (found.pending) return "expected finished data, found a tensor still awaiting a collective";
     if (found.placements && *found.placements != sharding.placements) {
       return contrast("layout ",

@@ -32,6 +32,8 @@ struct ReportedTensor {
   std::optional<std::string> device;  // A rank with no shard may not know.
   bool sharded = false;
   bool pending = false;
+  std::optional<bool> parameter;  // Unset where the language has no such class.
+  bool requires_grad = false;
 
   // A sharded tensor gives its placements, or else its locals' boxes and its number of terms.
   std::optional<std::vector<Placement>> placements;

@@ -76,8 +76,4 @@ int64_t bytes_of(stored::Dtype dtype, const shardproof::Shape& shape) {
   return stored::volume(shape) * dtype->size;
 }
 
-std::string one_line(std::string_view text) {
-  return join(split(join(split(printable(text), '\n'), "\\n"), '\t'), "\\t");
-}
-
 }  // namespace harness

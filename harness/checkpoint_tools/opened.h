@@ -47,7 +47,4 @@ std::unique_ptr<Opened> open_checkpoint(const std::filesystem::path& path);
 
 int64_t bytes_of(stored::Dtype dtype, const shardproof::Shape& shape);
 
-// For a terminal.
-std::string one_line(std::string_view text);
-
 }  // namespace harness

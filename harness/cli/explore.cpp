@@ -42,7 +42,7 @@ class Explorer {
     CaseResult result = run_or_save(selected);
     if (!result.problems.empty()) {
       // It is written at once, so that an interrupted run loses nothing.
-      const OutputFile file(path_, OutputFile::Kind::scenario);
+      const OutputFile file(path_, OutputFile::Kind::explored_scenario);
       file.write(selected.file->scenario.source());
       if (signatures_.insert(signature(result)).second) {
         std::cerr << printable(fmt::format("shrinking {}\n", path_.string()));
@@ -68,7 +68,8 @@ class Explorer {
     } catch (const Interrupted&) {
       throw;
     } catch (const std::exception&) {
-      OutputFile(path_, OutputFile::Kind::scenario).write(selected.file->scenario.source());
+      OutputFile(path_, OutputFile::Kind::explored_scenario)
+          .write(selected.file->scenario.source());
       throw;
     }
   }

@@ -12,6 +12,7 @@
 #include "network/admission.h"
 #include "process/child.h"
 #include "supervisor/errors.h"
+#include "supervisor/scratch.h"
 #include "values/text.h"
 #include "warden/warden.h"
 
@@ -133,6 +134,7 @@ std::string hint_for_extras(const CLI::App& app) {
 int dispatch(int argc, char** argv) {
   const std::string_view first = argc > 1 ? argv[1] : "";
   if (first == "report" || first == "compare") run_report_command({argv + 1, argv + argc});
+  if (first == "cleaner") run_cleaner(inherited_socket());
   if (first == "warden") {
     run_warden(argc == 4 ? join_supervisor(Address::parse(argv[2]), argv[3]) : inherited_socket());
   }

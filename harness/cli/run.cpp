@@ -9,7 +9,7 @@ int run_command(const Arguments& arguments) {
   Session session(arguments, options, cases.size());
   return session.run([&](Runner& runner) {
     for (const SelectedCase& selected : cases) {
-      session.starting(selected.file->scenario.name(), selected.name);
+      session.starting(selected.scenario_name(), selected.name);
       session.finished(selected, runner.run(selected));
     }
   });

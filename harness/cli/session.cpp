@@ -44,7 +44,8 @@ std::string rerun_command(const Arguments& arguments, const SelectedCase& select
   const auto add = [&](const char* flag, const std::string& value, const std::string& usual) {
     if (value != usual) words.insert(words.end(), {flag, value});
   };
-  add("--filter", selected.name, selected.file->scenario.name());
+  const Scenario& scenario = selected.file->scenario;
+  add("--filter", scenario.case_name(selected.index), scenario.name());
   add("--subject", arguments.subject, defaults.subject);
   add("--python", arguments.python, defaults.python);
   add("--backend", arguments.backend, defaults.backend);
@@ -98,7 +99,10 @@ void require_distinct(std::vector<std::filesystem::path> files) {
   std::erase(files, "");
   std::set<std::filesystem::path> seen;
   for (const std::filesystem::path& file : files) {
-    if (!seen.insert(file.lexically_normal()).second) {
+    std::error_code unresolved;
+    const auto real =
+        std::filesystem::weakly_canonical(std::filesystem::absolute(file), unresolved);
+    if (!seen.insert(unresolved ? file : real).second) {
       throw UsageError("two kinds of results name the same file, " + quote(file.string()));
     }
   }
@@ -112,8 +116,8 @@ void warn_if_in_memory(const std::filesystem::path& scratch) {
   }
 }
 
-std::optional<OutputFile> output_file(const std::string& path) {
-  return path.empty() ? std::nullopt : std::optional(OutputFile(path, OutputFile::Kind::results));
+std::optional<OutputFile> output_file(const std::string& path, OutputFile::Kind kind) {
+  return path.empty() ? std::nullopt : std::optional(OutputFile(path, kind));
 }
 
 }  // namespace
@@ -159,9 +163,9 @@ SelectionOptions runnable_selection(const Arguments& arguments, const RunnerOpti
 Session::Session(const Arguments& arguments, RunnerOptions options, size_t cases)
     : arguments_(arguments),
       options_(std::move(options)),
-      json_(output_file(arguments.json)),
-      junit_(output_file(arguments.junit)),
-      benchmark_json_(output_file(arguments.benchmark_json)),
+      json_(output_file(arguments.json, OutputFile::Kind::results)),
+      junit_(output_file(arguments.junit, OutputFile::Kind::junit)),
+      benchmark_json_(output_file(arguments.benchmark_json, OutputFile::Kind::benchmark)),
       summary_{.subject = options_.subject.name,
                .platform = options_.platform,
                .seed = arguments.seed,
@@ -225,9 +229,16 @@ int Session::run(const std::function<void(Runner&)>& cases) {
   summary_.seconds = std::chrono::duration<double>(Clock::now() - start_).count();
   console_.conclude();
   if (arguments_.keep) std::cout << "kept " << printable(scratch.root().string()) << '\n';
-  if (json_) json_->write(results_json(summary_));
-  if (junit_) junit_->write(results_junit(summary_));
-  if (benchmark_json_) benchmark_json_->write(results_benchmark(summary_));
+  // One file that cannot be written does not cost the others.
+  for (const auto& [file, text] :
+       {std::pair(&json_, &results_json), std::pair(&junit_, &results_junit),
+        std::pair(&benchmark_json_, &results_benchmark)}) {
+    try {
+      if (*file) (*file)->write(text(summary_));
+    } catch (const std::system_error&) {
+      if (!early_end) early_end = std::current_exception();
+    }
+  }
   if (early_end) std::rethrow_exception(early_end);
   if (failures_ > 0) return kFailed;
   return summary_.count(Verdict::skip) == summary_.cases.size() ? kAllSkipped : kFine;

@@ -25,7 +25,7 @@ struct SaveInFlight {
 struct Checkpoints {
   // By name, oldest first. There are several from an interrupted save until a load shows which.
   std::map<std::string, std::vector<CheckpointVersion>> versions;
-  std::optional<SaveInFlight> in_flight;
+  std::vector<SaveInFlight> in_flight;  // Oldest first, each to another checkpoint.
 };
 
 // For each load of an interrupted checkpoint, by step: the step whose save it finds.

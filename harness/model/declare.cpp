@@ -111,7 +111,8 @@ class Expander {
                   .sharding = shard(declared.shape, declared.layout, topology_, rank_),
                   .differs = declared.differs,
                   .memory = declared.memory,
-                  .within = declared.within};
+                  .within = declared.within,
+                  .requires_grad = declared.requires_grad};
     check_summable(tensor, declared.layout.where);
     if (tensor.is_meta()) return tensor;
     tensor.pending = declared.pending;

@@ -21,6 +21,7 @@ Effect perform(World& world, const op::Blank& blank) {
       tensor.device = blank.device.value_or(tensor.device);
       tensor.memory = blank.memory.value_or(tensor.memory);
       tensor.pending = false;
+      if (!can_be_parameter(*tensor.dtype, tensor.sharding.kind)) tensor.requires_grad.reset();
       check_summable(tensor, blank.from.where);
     }
     fresh.renew(state, rank);
@@ -54,6 +55,10 @@ Effect perform(World& world, const op::Drop& drop) {
 
 Effect perform(World& world, const op::Restart& restart) {
   world.restart(restart);
+  return world.no_effect();
+}
+
+Effect perform(World& world, const op::Nothing& /*nothing*/) {
   return world.no_effect();
 }
 

@@ -32,6 +32,10 @@ class Refusals {
 struct Invocation {
   Call call;
   std::optional<Refusal> refusal;  // Set if the call must raise.
+
+  // For a load. After either, a refusal may leave the template in any state.
+  bool reads_damage = false;
+  bool finds_first_save_unfinished = false;  // Set only if it has a template.
 };
 
 struct RankEffect {

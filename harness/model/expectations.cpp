@@ -160,7 +160,8 @@ void check_refusals(const Step& step, const Effect& effect) {
   bool any_call = false;
   bool any_refusal = false;
   for (const RankEffect& rank : effect.ranks) {
-    for (const auto& [call, refusal] : rank.calls) {
+    for (const Invocation& invocation : rank.calls) {
+      const std::optional<Refusal>& refusal = invocation.refusal;
       any_call = true;
       if (!refusal) continue;
       any_refusal = true;

@@ -18,13 +18,32 @@ struct BitPattern {
   uint64_t free = 0;  // Hashed.
   uint64_t set = 0;
   uint64_t unit = 0;  // The lowest bit of each element or complex part.
+
+  // These bits are the opposites of others: of the one `exponent_span` above, and the one below.
+  uint64_t lowest_exponent_bit = 0;
+  int exponent_span = 0;
+  uint64_t against_poison = 0;
 };
 
-BitPattern pattern_of(const DType& dtype) {
+BitPattern pattern_of(const DType& dtype, bool is_moderate) {
   const int bits = 8 * dtype.part_size();
   const uint64_t all = ~uint64_t{0} >> (64 - bits);
   const uint64_t unit = ~uint64_t{0} / all;
   if (dtype.family == DType::Family::boolean) return {.tag = unit, .unit = unit};
+  if (!is_moderate && dtype.part_size() > 1) {
+    // An exponent whose first and last bits differ is neither all zeros nor all ones. Nor is it
+    // that of poison, except in float16, which like an integer gets bits 8 and 9 that differ
+    // instead.
+    const uint64_t tag = dtype.mantissa_bits == 7 ? 0x7F : 0xFF;
+    const uint64_t exponent_bit = dtype.is_integer() ? 0 : uint64_t{1} << dtype.mantissa_bits;
+    const uint64_t against_poison = dtype.mantissa_bits == 7 ? 0 : 1 << 9;
+    return {.tag = tag * unit,
+            .free = (all ^ tag ^ exponent_bit ^ against_poison) * unit,
+            .unit = unit,
+            .lowest_exponent_bit = exponent_bit * unit,
+            .exponent_span = std::max(dtype.exponent_bits - 1, 0),
+            .against_poison = against_poison * unit};
+  }
   // Below the top bit comes a 0, then 1s: for a float, enough to put it between 1/128 and 2.
   const int fixed = dtype.size > 1 ? std::max(dtype.exponent_bits - 3, 2) : 2;
   const uint64_t low = all >> (fixed + 1);
@@ -43,8 +62,10 @@ struct Words {
   [[gnu::always_inline]] uint64_t at(uint64_t index) const {
     const uint64_t hash = mix(path + index * kGolden);
     const uint64_t salted = (hash ^ salt) * kGolden;
-    return (((hash & pattern.tag) + shift) & pattern.tag) |
-           ((salted ^ salted >> 32) & pattern.free) | pattern.set;
+    const uint64_t free = (salted ^ salted >> 32) & pattern.free;
+    return (((hash & pattern.tag) + shift) & pattern.tag) | free | pattern.set |
+           (~free >> pattern.exponent_span & pattern.lowest_exponent_bit) |
+           (~free << 1 & pattern.against_poison);
   }
 };
 
@@ -89,7 +110,7 @@ class Generated : public Content {
   Generated(const Shape& shape, const DType* dtype, const Stream& stream,
             std::vector<ContentPtr> avoided)
       : Content(shape, dtype),
-        words(words_of(stream, pattern_of(*dtype))),
+        words(words_of(stream, pattern_of(*dtype, stream.is_moderate))),
         avoided_(std::move(avoided)) {}
 
   void read(int64_t first, int64_t count, char* out) const override {

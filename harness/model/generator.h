@@ -3,7 +3,8 @@
 // An element's low bits are a hash of its path and position, plus a generation number. So two
 // generations of a path differ in every element, not merely in most, until those bits wrap: after
 // 256 generations, or 128 for bfloat16, 32 for one-byte types and 2 for bool. The other bits are
-// hashed too, within a range that holds no zero, NaN, infinity or poison.
+// hashed too. Types of two bytes or more range from their least magnitudes to their greatest, but
+// for zero, subnormal numbers, NaN, infinity and poison.
 #pragma once
 
 #include <string_view>
@@ -20,6 +21,7 @@ struct Stream {
   uint64_t path = 0;   // From the seed, the case and the path.
   uint64_t state = 0;  // From the state's name.
   uint64_t generation = 0;
+  bool is_moderate = false;  // Floats between 1/128 and 2, which can be cast or trained on.
 };
 
 // An element that would equal its counterpart in one of `avoided` has its top bit flipped.

@@ -61,7 +61,8 @@ ContentPtr FreshValues::content(const std::string& path, const Tensor& tensor, i
   if (made) return made;
 
   PathHistory& past = history_.paths_[path];
-  const Stream stream{mix(history_.seed_ + term, path), state_, past.generations[term]++};
+  const Stream stream{mix(history_.seed_ + term, path), state_, past.generations[term]++,
+                      history_.has_moderate_values_};
   if (term >= 0) {
     made = generated_term(tensor.shape, tensor.dtype, stream, tensor.sharding.terms);
     return made;

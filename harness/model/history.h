@@ -26,7 +26,8 @@ struct PathHistory {
 
 class History {
  public:
-  explicit History(uint64_t seed) : seed_(seed) {}
+  History(uint64_t seed, bool has_moderate_values)
+      : seed_(seed), has_moderate_values_(has_moderate_values) {}
 
   void record(const State& state, const Origin& origin);
 
@@ -37,6 +38,7 @@ class History {
   friend class FreshValues;
 
   uint64_t seed_;
+  bool has_moderate_values_;
   std::map<std::string, PathHistory> paths_;
 };
 

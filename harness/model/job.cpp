@@ -77,7 +77,8 @@ State state_with(const Job& job, const std::map<std::string, Job::Tensors>& opti
   for (const auto& [name, tensors] : optim) entries.add(name, add(tensors));
   state.tree = dict({{"model", model},
                      {"optim", dict({{"state", entries}, {"param_groups", parameter_groups(job)}})},
-                     {"data", dict({{"position", {Kind::integer, job.position}}})}});
+                     {"data", dict({{"position", {Kind::integer, job.position}}})},
+                     {"rng", dict({{"seed", {Kind::integer, job.dropout_seed}}})}});
   if (job.schedule) {
     Node rates{.kind = Kind::list};
     for (const double rate : job.schedule->base_lrs) rates.items.push_back(real(rate));
@@ -187,6 +188,7 @@ void restore(Job& job, const State& state, const std::string& what, Location whe
   }
   if (job.schedule) take(state, "sched/last_epoch", job.schedule->epoch);
   take(state, "data/position", job.position);
+  take(state, "rng/seed", job.dropout_seed);
   job.spoilt_by = 0;
 
   // Whatever could not be taken now shows as a difference.

@@ -23,13 +23,19 @@ struct Job {
   std::vector<double> lr;                // By group.
   std::vector<double> initial_lr;        // Empty until a scheduler has been attached.
   std::optional<Schedule> schedule;
-  int64_t position = 0;  // In the data.
+  int64_t position = 0;      // In the data.
+  int64_t dropout_seed = 0;  // The state of the job's generator: see next_dropout_seed.
   std::set<std::string> frozen;
 
   // What an optimizer that has never stepped shows for each parameter. Any values will do.
   std::map<std::string, Tensors> unstepped;
   int spoilt_by = 0;  // The step that failed and left the job undefined, or 0.
 };
+
+// Each step draws its dropout from the seed, and then replaces that.
+inline int64_t next_dropout_seed(int64_t seed) {
+  return seed * 48'271 % INT32_MAX;
+}
 
 // The optimizer's tensors for one parameter, other than its `step`.
 std::vector<std::string> moment_names(const DeclaredJob& job);

@@ -19,10 +19,11 @@ CheckpointVersion find_version(World& world, const std::string& name, Effect& ef
   if (versions.size() == 1) return versions[0];
   for (const CheckpointVersion& version : versions) effect.versions.push_back(version.id);
   const int chosen = world.discovery().value_or(versions.back().id.saved_at);
-  const auto& in_flight = world.checkpoints.in_flight;
   std::erase_if(versions, [&](const CheckpointVersion& version) {
     return version.id.saved_at != chosen &&
-           (!in_flight || version.id.saved_at != in_flight->version.id.saved_at);
+           std::ranges::none_of(world.checkpoints.in_flight, [&](const SaveInFlight& save) {
+             return save.version.id.saved_at == version.id.saved_at;
+           });
   });
   return versions.at(0);
 }
@@ -74,6 +75,13 @@ Effect perform(World& world, const op::Load& load) {
   Call call{.function = "load", .checkpoint = name, .strict = load.strict, .cast = load.cast};
   (is_job ? call.job : call.into) = into;
   call_on_members(world, effect, call, refusals);
+  for (const int rank : members) {
+    Invocation& invocation = effect.ranks[rank].calls.back();
+    invocation.reads_damage = version.damaged_index || version.damaged_data;
+    invocation.finds_first_save_unfinished = !version.state &&
+                                             world.checkpoints.versions.contains(name) &&
+                                             world.find(rank, into) != nullptr;
+  }
   if (is_job) {
     Job& job = world.job(load.into);
     if (!refusals)

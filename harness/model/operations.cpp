@@ -44,6 +44,7 @@ std::string never_saved(const World& world, const std::string& checkpoint) {
 
 Tensor as_result(Tensor tensor) {
   tensor.pending = false;
+  tensor.requires_grad.reset();
   tensor.assembled = false;
   tensor.memory = MemoryForm::contiguous;
   tensor.within = 0;

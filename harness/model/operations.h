@@ -10,6 +10,7 @@ Effect perform(World& world, const op::Blank& blank);
 Effect perform(World& world, const op::Mutate& mutate);
 Effect perform(World& world, const op::Drop& drop);
 Effect perform(World& world, const op::Restart& restart);
+Effect perform(World& world, const op::Nothing& nothing);
 
 // gather.cpp
 Effect perform(World& world, const op::Gather& gather);
@@ -24,6 +25,7 @@ Effect perform(World& world, const op::Broadcast& broadcast);
 Effect perform(World& world, const op::Save& save);
 Effect perform(World& world, const op::Wait& wait);
 Effect perform(World& world, const op::Corrupt& corrupt);
+Effect perform(World& world, const op::Move& move);
 
 // load.cpp
 Effect perform(World& world, const op::Load& load);

@@ -41,15 +41,16 @@ void note_needs(const World& world, const Effect& effect, Outline& result) {
   Outline::StepNeeds& needs = result.steps.emplace_back(
       Outline::StepNeeds{.topology = world.topology(),
                          .state = effect.state,
-                         .leaves_save_in_flight = world.checkpoints.in_flight.has_value()});
+                         .leaves_save_in_flight = !world.checkpoints.in_flight.empty()});
   for (const RankEffect& rank : effect.ranks) {
     for (const Invocation& invocation : rank.calls) {
       if (invocation.call.function != "wait") needs.functions.insert(invocation.call.function);
     }
   }
   if (step.busy_stream) result.devices.insert("cuda");
-  result.intercepts_files = result.intercepts_files || needs.leaves_save_in_flight ||
-                            (step.fault && step.fault->at != Fault::Point::start);
+  result.intercepts_files =
+      result.intercepts_files || needs.leaves_save_in_flight ||
+      (step.fault && (step.fault->at != Fault::Point::start || step.fault->cuts_power()));
 }
 
 // Whether an older version, or the lack of any, makes the load fail where the step expects

@@ -38,13 +38,24 @@ void refuse_colliding_keys(const State& state, const Node& container, const std:
   }
 }
 
-void require_not_in_flight(const World& world, const Name& checkpoint, bool is_async) {
-  const auto& other = world.checkpoints.in_flight;
-  if (!other || (!is_async && other->checkpoint != checkpoint.value)) return;
-  throw ScenarioError(
-      checkpoint.where,
-      fmt::format("the async save of step {} is still under way", other->version.id.saved_at),
-      "put a wait step before this one");
+void require_not_in_flight(const World& world, const Name& checkpoint) {
+  for (const SaveInFlight& other : world.checkpoints.in_flight) {
+    if (other.checkpoint != checkpoint.value) continue;
+    throw ScenarioError(
+        checkpoint.where,
+        fmt::format("the async save of step {} is still under way", other.version.id.saved_at),
+        "put a wait step before this one");
+  }
+}
+
+// The versions of a checkpoint that a step of the harness's own is about to change.
+std::vector<CheckpointVersion>& versions_at_rest(World& world, const Name& name) {
+  require_not_in_flight(world, name);
+  const auto found = world.checkpoints.versions.find(name.value);
+  if (found == world.checkpoints.versions.end() || !found->second.back().state) {
+    throw ScenarioError(name.where, never_saved(world, name.value), "save it first");
+  }
+  return found->second;
 }
 
 // From here on, the checkpoint may hold the new version or what it held before.
@@ -65,7 +76,7 @@ void finish_writing(World& world, const SaveInFlight& save) {
 }  // namespace
 
 Effect perform(World& world, const op::Save& save) {
-  require_not_in_flight(world, save.checkpoint, save.async);
+  require_not_in_flight(world, save.checkpoint);
   const bool is_job = world.jobs().contains(save.from.value);
   Call call{.function = save.async ? "save_async" : "save", .checkpoint = save.checkpoint.value};
   (is_job ? call.job : call.from) = save.from.value;
@@ -75,7 +86,9 @@ Effect perform(World& world, const op::Save& save) {
                      ? unite(states_of_job(world, save.from), call.replicas_from, saving.refusals)
                      : unite(world, save.from, call.replicas_from, saving.refusals);
   std::set<std::string> taken;
-  refuse_colliding_keys(united, united.tree, "", taken, saving.refusals);
+  // Under may_refuse, a subject whose format has room for both keys may keep them.
+  if (!world.step().expect.may_refuse)
+    refuse_colliding_keys(united, united.tree, "", taken, saving.refusals);
   saving.version.state = std::make_shared<const State>(std::move(united));
 
   const bool goes_on = save.async && !save.waits_at_once;
@@ -83,7 +96,7 @@ Effect perform(World& world, const op::Save& save) {
   call_on_members(world, effect, call, goes_on ? Refusals() : saving.refusals);
   begin_writing(world, saving);
   if (goes_on) {
-    world.checkpoints.in_flight = std::move(saving);
+    world.checkpoints.in_flight.push_back(std::move(saving));
   } else {
     finish_writing(world, saving);
   }
@@ -91,31 +104,30 @@ Effect perform(World& world, const op::Save& save) {
 }
 
 Effect perform(World& world, const op::Wait& /*wait*/) {
-  const auto saving = std::exchange(world.checkpoints.in_flight, std::nullopt);
-  if (!saving) {
+  std::vector<SaveInFlight>& in_flight = world.checkpoints.in_flight;
+  if (in_flight.empty()) {
     throw ScenarioError(world.step().where, "no async save is under way at this step",
                         "give the save before it async = true, or remove the step");
   }
+  const SaveInFlight saving = in_flight.front();
+  in_flight.erase(in_flight.begin());
   Effect effect = world.no_effect();
-  call_on_members(world, effect, {.function = "wait"}, saving->refusals);
-  finish_writing(world, *saving);
+  call_on_members(world, effect, {.function = "wait", .checkpoint = saving.checkpoint},
+                  saving.refusals);
+  finish_writing(world, saving);
   return effect;
 }
 
 Effect perform(World& world, const op::Corrupt& corrupt) {
   const Name& name = corrupt.checkpoint;
-  require_not_in_flight(world, name, false);
-  const auto found = world.checkpoints.versions.find(name.value);
-  if (found == world.checkpoints.versions.end() || !found->second.back().state) {
-    throw ScenarioError(name.where, never_saved(world, name.value), "save it first");
-  }
-  if (found->second.size() > 1) {
+  std::vector<CheckpointVersion>& versions = versions_at_rest(world, name);
+  if (versions.size() > 1) {
     throw ScenarioError(name.where, "the last save of " + quote(name.value) + " was interrupted",
                         "damage a checkpoint whose contents are certain");
   }
-  CheckpointVersion& version = found->second[0];
+  CheckpointVersion& version = versions[0];
   const auto has_data = [](const Tensor& tensor) { return numel(tensor.shape) > 0; };
-  if (!corrupt.in_index && corrupt.how == op::Corrupt::How::flip_bit &&
+  if (!corrupt.in_index && !corrupt.sweeps && corrupt.how == op::Corrupt::How::flip_bit &&
       std::ranges::none_of(version.state->tensors, has_data)) {
     throw ScenarioError(name.where, quote(name.value) + " has no tensor data to damage",
                         "save a tensor that has elements");
@@ -125,6 +137,20 @@ Effect perform(World& world, const op::Corrupt& corrupt) {
       Refusal{is_gone ? not_found : ErrorKind::corrupt,
               fmt::format("step {} {} its {}", world.steps_taken(), is_gone ? "deleted" : "damaged",
                           corrupt.in_index ? "index" : "data")};
+  return world.no_effect();
+}
+
+Effect perform(World& world, const op::Move& move) {
+  auto& all = world.checkpoints.versions;
+  std::vector<CheckpointVersion> versions = versions_at_rest(world, move.checkpoint);
+  for (const auto& [name, others] : all) {
+    const std::string& place = move.into.value;
+    if (!(name + "/").starts_with(place + "/") && !place.starts_with(name + "/")) continue;
+    throw ScenarioError(move.into.where, "the checkpoint " + quote(name) + " is in the way",
+                        "use a new name");
+  }
+  all.erase(move.checkpoint.value);
+  all[move.into.value] = std::move(versions);
   return world.no_effect();
 }
 

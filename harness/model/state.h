@@ -2,6 +2,7 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -41,6 +42,9 @@ struct Tensor {
   bool differs = false;
   MemoryForm memory = MemoryForm::contiguous;
   int64_t within = 0;
+
+  // Set for a Parameter, which it must stay when it is filled or materialised.
+  std::optional<bool> requires_grad;
 
   bool pending = false;
   std::vector<View> views;  // One for each region, if the warden chose the memory.

@@ -49,6 +49,7 @@ bool gets_gradient(const Job& job, const JobParameter& parameter) {
 uint64_t lineage(const World& world, const Job& job) {
   uint64_t hash = mix(job.position, world.subject());
   const auto add = [&](uint64_t value) { hash = mix(mix(hash) + value); };
+  add(job.dropout_seed);
   add(world.topology().members.size());
   add(static_cast<uint64_t>(job.declared->optimizer));
   add(static_cast<uint64_t>(job.declared->parallel));
@@ -77,6 +78,7 @@ void train_once(World& world, Job& job) {
   }
   job.model[kBufferName] = world.trained_content(job_buffer_shape(), hash);
   ++job.position;
+  job.dropout_seed = next_dropout_seed(job.dropout_seed);
   if (!job.schedule) return;
   const double factor = std::pow(job.declared->gamma, static_cast<double>(++job.schedule->epoch));
   for (size_t i = 0; i < job.lr.size(); ++i) job.lr[i] = job.schedule->base_lrs[i] * factor;
@@ -167,6 +169,7 @@ Job new_job(World& world, const DeclaredJob& declared) {
   const uint64_t own = mix(start, declared.name);
   const uint64_t seed = declared.seed ? mix(start + *declared.seed) : own;
   Job job{.declared = &declared, .lr = declared.lr, .frozen = declared.frozen};
+  job.dropout_seed = static_cast<int64_t>(seed % (INT32_MAX - 1)) + 1;
   job.model[kBufferName] = initial_content(job_buffer_shape(), seed);
   for (const JobParameter& parameter : job_parameters()) {
     job.model[parameter.name] = initial_content(parameter.shape, mix(seed, parameter.name));

@@ -20,12 +20,20 @@ bool same_values(const State& a, const State& b) {
          std::ranges::equal(a.tensors, b.tensors, {}, &Tensor::content, &Tensor::content);
 }
 
+// A cast or a training step has no defined result for the largest values.
+bool computes_with_values(const Case& scenario) {
+  return !scenario.jobs.empty() || std::ranges::any_of(scenario.steps, [](const Step& step) {
+    const auto* load = std::get_if<op::Load>(&step.operation);
+    return load != nullptr && load->cast;
+  });
+}
+
 }  // namespace
 
 World::World(const Case& scenario, Settings settings)
     : case_(scenario),
       settings_(std::move(settings)),
-      history_(mix(settings_.seed, scenario.name)) {
+      history_(mix(settings_.seed, scenario.name), computes_with_values(scenario)) {
   restart({scenario.topology});
 }
 
@@ -42,7 +50,7 @@ void World::restart(const op::Restart& restart) {
   if (restart.subject) subject_ = restart.subject->value;
   topology_ = topology_.changed(restart.topology);
   holdings_.assign(topology_.ranks, {});
-  checkpoints.in_flight.reset();
+  checkpoints.in_flight.clear();
   declare_states();
   for (const DeclaredJob& declared : case_.jobs) jobs_[declared.name] = new_job(*this, declared);
 }

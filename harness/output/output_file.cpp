@@ -3,14 +3,38 @@
 #include <fcntl.h>
 
 #include <cstring>
+#include <fstream>
+#include <nlohmann/json.hpp>
+#include <pugixml.hpp>
 
 #include "protocol/descriptor.h"
 #include "supervisor/errors.h"
 #include "values/text.h"
 
 namespace harness {
+namespace {
 
 namespace fs = std::filesystem;
+
+bool is_earlier_output(const fs::path& path, OutputFile::Kind kind) {
+  using Kind = OutputFile::Kind;
+  std::ifstream file(path, std::ios::binary);
+  if (kind == Kind::results || kind == Kind::benchmark) {
+    const auto json = nlohmann::json::parse(file, nullptr, false);
+    const char* mark = kind == Kind::results ? "/environment/shardproof" : "/context/backend";
+    return json.contains(nlohmann::json::json_pointer(mark)) &&
+           json.contains(kind == Kind::results ? "cases" : "benchmarks");
+  }
+  std::string head(4096, '\0');
+  file.read(head.data(), std::ssize(head));
+  if (kind == Kind::explored_scenario) return head.find("A random scenario.") != std::string::npos;
+  pugi::xml_document document;
+  document.load_string(head.c_str());  // What precedes the cut is kept.
+  const pugi::xml_node suite = document.child("testsuites").child("testsuite");
+  return std::string_view(suite.attribute("name").value()).starts_with("shardproof ");
+}
+
+}  // namespace
 
 OutputFile::OutputFile(const fs::path& path, Kind kind) : path_(path) {
   const auto refuse = [&](const std::string& cause) {
@@ -19,11 +43,15 @@ OutputFile::OutputFile(const fs::path& path, Kind kind) : path_(path) {
   std::error_code problem;
   const fs::file_status status = fs::status(path, problem);
   if (fs::is_directory(status) || !path.has_filename()) refuse("it is a folder");
-  if (kind == Kind::results && lower(path.extension().string()) == ".toml") {
+  if (kind != Kind::explored_scenario && lower(path.extension().string()) == ".toml") {
     refuse("results would replace a scenario");
   }
   is_stream_ = fs::is_other(status) || path == "/dev/stdout" || path == "/dev/stderr";
   if (is_stream_) return;
+  if (fs::is_regular_file(status) && !fs::is_empty(path, problem) &&
+      !is_earlier_output(path, kind)) {
+    refuse("it is not an earlier output of this kind, and would be lost; choose another name");
+  }
   path_ = fs::weakly_canonical(fs::absolute(path), problem);
   if (!problem) fs::create_directories(path_.parent_path(), problem);
   if (problem) refuse(problem.message());

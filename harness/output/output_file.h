@@ -8,9 +8,10 @@ namespace harness {
 
 class OutputFile {
  public:
-  enum class Kind { results, scenario };
+  enum class Kind { results, junit, benchmark, explored_scenario };
 
-  // Makes its folder, and throws UsageError now if the file could not be written later.
+  // Makes its folder. Throws UsageError now if the file could not be written later, or if it holds
+  // anything but an earlier output of that kind.
   OutputFile(const std::filesystem::path& path, Kind kind);
 
   // Replaces a regular file at once, so that a failure leaves the old one. Throws if it fails.

@@ -53,7 +53,7 @@ std::string message_of(const CaseResult& result) {
                         : (known->by_design ? "by design: " : "") + known->reason);
   }
   if (result.verdict == Verdict::pass && result.sweep_points > 0) {
-    lines.push_back("the fault fired at each of " + plural(result.sweep_points, "call"));
+    lines.push_back("the sweep struck at each of " + plural(result.sweep_points, "place"));
   } else if (result.verdict == Verdict::pass && result.ended_at > 0) {
     lines.push_back(fmt::format("ended at step {}: the interrupted save had left no checkpoint",
                                 result.ended_at));
@@ -62,6 +62,7 @@ std::string message_of(const CaseResult& result) {
     lines.push_back(result.step == 0 ? result.file + "  before the first step"
                                      : fmt::format("{}:{}  step {}: {}", result.file, result.line,
                                                    result.step, result.op));
+    if (!result.control.empty()) lines.push_back(result.control + ":");
     for (const std::string& fault : result.faults) lines.push_back("fault: " + fault);
   }
   for (size_t i = 0; i < std::min(result.problems.size(), kMostProblems); ++i) {
@@ -69,6 +70,9 @@ std::string message_of(const CaseResult& result) {
   }
   if (result.problems.size() > kMostProblems) {
     lines.push_back(fmt::format("and {} more", result.problems.size() - kMostProblems));
+  }
+  if (result.pytorchs_too) {
+    lines.push_back("PyTorch itself fails this step too: " + result.pytorchs_too->reason);
   }
   std::map<std::string, std::vector<int>> by_stack;
   for (const auto& [rank, stacks] : result.stacks) by_stack[stacks].push_back(rank);

@@ -1,6 +1,7 @@
 // One case of a scenario: the file with one value chosen for each name of its matrix.
 #pragma once
 
+#include <algorithm>
 #include <map>
 #include <optional>
 #include <string>
@@ -84,6 +85,10 @@ struct Corrupt {
   Name checkpoint;
   How how;
   bool in_index;
+  bool sweeps = false;  // The case is run once for each place in each file.
+};
+struct Move {
+  Name checkpoint, into;
 };
 struct Load {
   Name checkpoint, into;
@@ -115,12 +120,15 @@ struct SetState {
   Name job, from;
 };
 
+// What a control has in place of a step that it leaves out, so that the others keep their numbers.
+struct Nothing {};
+
 }  // namespace op
 
-using Operation =
-    std::variant<op::Blank, op::Mutate, op::Drop, op::Gather, op::Local, op::Send, op::Broadcast,
-                 op::Consolidate, op::Save, op::Wait, op::Corrupt, op::Load, op::Restart, op::Train,
-                 op::Backward, op::Freeze, op::AttachScheduler, op::GetState, op::SetState>;
+using Operation = std::variant<op::Blank, op::Mutate, op::Drop, op::Gather, op::Local, op::Send,
+                               op::Broadcast, op::Consolidate, op::Save, op::Wait, op::Corrupt,
+                               op::Move, op::Load, op::Restart, op::Train, op::Backward, op::Freeze,
+                               op::AttachScheduler, op::GetState, op::SetState, op::Nothing>;
 
 struct Expect {
   template <class T>
@@ -140,11 +148,12 @@ struct Expect {
 };
 
 struct Fault {
-  enum class Action { delay, kill, stop, enospc, eio };
+  enum class Action { delay, kill, stop, enospc, eio, short_write, power_cut };
   // All but `start` are calls of the file system. `any` stands for all of those.
   enum class Point { start, write, fsync, rename, create, remove, any };
 
-  static constexpr std::array<const char*, 5> kActions = {"delay", "kill", "stop", "enospc", "eio"};
+  static constexpr std::array<const char*, 7> kActions = {
+      "delay", "kill", "stop", "enospc", "eio", "short_write", "power_cut"};
   static constexpr std::array<const char*, 7> kPoints = {"start",  "write",  "fsync", "rename",
                                                          "create", "remove", "any"};
 
@@ -155,7 +164,10 @@ struct Fault {
   double delay_seconds = 0;
   Location where;
 
-  bool ends_rank() const { return action == Action::kill || action == Action::stop; }
+  bool ends_rank() const {
+    return action == Action::kill || action == Action::stop || cuts_power();
+  }
+  bool cuts_power() const { return action == Action::power_cut; }
   bool fails_call() const { return action == Action::enospc || action == Action::eio; }
 };
 
@@ -184,6 +196,11 @@ struct Case {
   std::vector<DeclaredJob> jobs;
   std::vector<Step> steps;
   std::vector<KnownFailure> known_failures;  // Those whose `matrix` fits this case.
+
+  bool cuts_power() const {
+    return std::ranges::any_of(
+        steps, [](const Step& step) { return step.fault && step.fault->cuts_power(); });
+  }
 };
 
 }  // namespace harness

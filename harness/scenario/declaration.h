@@ -40,6 +40,11 @@ struct Layout {
   Location where;
 };
 
+inline bool can_be_parameter(const DType& dtype, Layout::Kind layout) {
+  return dtype.family == DType::Family::ieee && dtype.size > 1 &&
+         (layout == Layout::Kind::plain || layout == Layout::Kind::mesh);
+}
+
 enum class MemoryForm { contiguous, transposed, channels_last, sliced };
 
 struct DeclaredTensor {
@@ -48,6 +53,7 @@ struct DeclaredTensor {
   Layout layout;
   bool differs = false;
   bool pending = false;
+  std::optional<bool> requires_grad;  // Set for a Parameter.
   MemoryForm memory = MemoryForm::contiguous;
   int64_t within = 0;                 // Bytes of the state's shared buffer, if it lies in that.
   std::optional<std::string> device;  // Unset: the run's.

@@ -1,6 +1,7 @@
 #include "scenario/faults.h"
 
 #include <algorithm>
+#include <deque>
 #include <span>
 
 #include "scenario/limits.h"
@@ -14,15 +15,12 @@ bool is(const Step& step) {
   return std::holds_alternative<Op>(step.operation);
 }
 
-void arrange_async_save(Step& step, op::Save& save, std::span<Step> later) {
-  const auto wait = std::ranges::find_if(later, [](const Step& each) {
-    const auto* next = std::get_if<op::Save>(&each.operation);
-    return is<op::Wait>(each) || is<op::Restart>(each) || (next != nullptr && next->async);
-  });
+// `wait` is the step that finishes the save, or null.
+void arrange_async_save(Step& step, op::Save& save, Step* wait, std::span<Step> later) {
   const bool in_files = step.fault && step.fault->at != Fault::Point::start;
-  if (wait == later.end() || !is<op::Wait>(*wait)) {
+  if (wait == nullptr) {
     save.waits_at_once = in_files || step.is_disrupted() || step.expect.error;
-    if (wait == later.end() && !save.waits_at_once) {
+    if (!save.waits_at_once && std::ranges::none_of(later, is<op::Restart>)) {
       throw ScenarioError(step.where, "nothing finishes this async save", "add a wait step");
     }
     return;
@@ -41,6 +39,27 @@ void arrange_async_save(Step& step, op::Save& save, std::span<Step> later) {
 
 }  // namespace
 
+std::map<size_t, size_t> waits_of_saves(const std::vector<Step>& steps) {
+  std::map<size_t, size_t> waits;
+  std::deque<size_t> under_way;
+  for (size_t i = 0; i < steps.size(); ++i) {
+    const auto* save = std::get_if<op::Save>(&steps[i].operation);
+    if (is<op::Restart>(steps[i])) under_way.clear();
+    if (save != nullptr && save->async && !save->waits_at_once) {
+      // One that is meant to fail needs no wait, and leaves a later one to the next save.
+      std::erase_if(under_way, [&](size_t earlier) {
+        return steps[earlier].is_disrupted() || steps[earlier].expect.error;
+      });
+      under_way.push_back(i);
+    }
+    if (is<op::Wait>(steps[i]) && !under_way.empty()) {
+      waits[under_way.front()] = i;
+      under_way.pop_front();
+    }
+  }
+  return waits;
+}
+
 Fault parse_fault(const TomlValue& table) {
   const Fields fields(table, "a fault", {"rank", "action", "at", "nth", "ms"});
   Fault fault{.rank = parse_rank(fields.require("rank")),
@@ -48,7 +67,12 @@ Fault parse_fault(const TomlValue& table) {
               .where = table.where};
   if (const auto* at = fields.find("at")) fault.at = at->as_enum<Fault::Point>(Fault::kPoints);
   // A disk that fails from the start does so at the first write.
-  if (fault.fails_call() && fault.at == Fault::Point::start) fault.at = Fault::Point::write;
+  const bool is_short = fault.action == Fault::Action::short_write;
+  if ((fault.fails_call() || is_short) && fault.at == Fault::Point::start)
+    fault.at = Fault::Point::write;
+  if (is_short && fault.at != Fault::Point::write) {
+    fields.require("at").fail("only a write can be cut short", "remove at");
+  }
   if (const auto* nth = fields.find("nth")) {
     if (nth->kind == TomlValue::Kind::text) {
       nth->as_choice({"each"});
@@ -70,14 +94,29 @@ Fault parse_fault(const TomlValue& table) {
 }
 
 void arrange_faults(std::vector<Step>& steps) {
+  const std::map<size_t, size_t> waits = waits_of_saves(steps);
   bool has_sweep = false;
+  const auto note_sweep = [&](Location where) {
+    if (!std::exchange(has_sweep, true)) return;
+    throw ScenarioError(where, "a case can have only one sweep",
+                        "give a fault a number for nth, or name the file to damage");
+  };
   for (size_t i = 0; i < steps.size(); ++i) {
     Step& step = steps[i];
     const std::span<Step> later = std::span(steps).subspan(i + 1);
     if (auto* save = std::get_if<op::Save>(&step.operation); save != nullptr && save->async) {
-      arrange_async_save(step, *save, later);
+      arrange_async_save(step, *save, waits.contains(i) ? &steps[waits.at(i)] : nullptr, later);
+    }
+    if (const auto* corrupt = std::get_if<op::Corrupt>(&step.operation);
+        corrupt && corrupt->sweeps) {
+      note_sweep(step.where);
     }
     if (!step.fault) continue;
+    if (step.expect.error &&
+        (step.fault->cuts_power() || step.fault->action == Fault::Action::short_write)) {
+      throw ScenarioError(step.expect.error->where, "this fault makes no rank raise",
+                          "remove expect.error");
+    }
     if (is<op::Restart>(step)) {
       throw ScenarioError(step.fault->where, "a restart has no rank to strike",
                           "move the fault to the step before it, or after it");
@@ -86,10 +125,7 @@ void arrange_faults(std::vector<Step>& steps) {
       throw ScenarioError(later[0].where, "a rank has been killed or stopped before this step",
                           "put a restart step first");
     }
-    if (!step.fault->nth && std::exchange(has_sweep, true)) {
-      throw ScenarioError(step.fault->where, "a case can sweep only one fault",
-                          "give this one a number for nth");
-    }
+    if (!step.fault->nth) note_sweep(step.fault->where);
   }
 }
 

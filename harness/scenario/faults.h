@@ -14,4 +14,8 @@ Fault parse_fault(const TomlValue& table);
 // its expected error there.
 void arrange_faults(std::vector<Step>& steps);
 
+// By the position of each async save that a wait step finishes, that step's. A wait finishes the
+// oldest save that is under way.
+std::map<size_t, size_t> waits_of_saves(const std::vector<Step>& steps);
+
 }  // namespace harness

@@ -34,6 +34,7 @@ struct KnownFailure {
   int step = 0;  // Counted from 1.
   std::vector<Verdict> verdicts;
   std::vector<std::string> paths;  // Globs; empty: any.
+  std::string exception;           // A regular expression, if `verdicts` has `error`.
   std::string reason;
   bool by_design = false;
 

@@ -1,8 +1,10 @@
 #include "scenario/parse_expect.h"
 
+#include <algorithm>
 #include <regex>
 
 #include "scenario/parse_state.h"
+#include "scenario/slips.h"
 #include "scenario/spellings.h"
 #include "values/text.h"
 
@@ -95,7 +97,7 @@ Expect parse_expect(const TomlValue& table) {
 KnownFailure parse_known_failure(const TomlValue& table, size_t steps) {
   const Fields fields(table, "a known_failure",
                       {"subject", "torch", "python", "backend", "matrix", "step", "verdict", "path",
-                       "reason", "by_design"});
+                       "exception", "reason", "by_design"});
   KnownFailure known{
       .subject = parse_name(fields.require("subject")).value,
       .torch = parse_versions(fields.find("torch")),
@@ -103,6 +105,7 @@ KnownFailure parse_known_failure(const TomlValue& table, size_t steps) {
       .step = static_cast<int>(fields.require("step").as_integer(1, static_cast<int64_t>(steps))),
       .reason = parse_name(fields.require("reason")).value,
       .by_design = fields.flag("by_design", false)};
+  refuse_misspelt_subject(known.subject, fields.require("subject").where);
   if (const auto* backend = fields.find("backend")) {
     known.backend = backend->as_choice({"gloo", "nccl"}) == 0 ? "gloo" : "nccl";
   }
@@ -112,6 +115,21 @@ KnownFailure parse_known_failure(const TomlValue& table, size_t steps) {
     known.verdicts.push_back(kFailures[verdict.as_choice({"wrong", "error", "hang", "crash"})]);
   }
   if (known.verdicts.empty()) fields.require("verdict").fail("no verdict is listed", "name one");
+  const TomlValue* exception = fields.find("exception");
+  if (std::ranges::count(known.verdicts, Verdict::error) > 0) {
+    if (exception == nullptr) {
+      fields.require("verdict").fail(
+          "a known error must name its exception",
+          "add exception = \"...\", with its type or words of its message");
+    }
+    known.exception = parse_pattern(*exception);
+    if (message_matches(known.exception, "")) {
+      exception->fail("this pattern matches any exception",
+                      "give its type or words of its message");
+    }
+  } else if (exception != nullptr) {
+    exception->fail("only an error has an exception", "remove it, or add the verdict \"error\"");
+  }
   if (const auto* paths = fields.find("path")) {
     for (const TomlValue& path : paths->one_or_many()) known.paths.push_back(path.as_text());
   }

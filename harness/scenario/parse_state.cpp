@@ -5,6 +5,7 @@
 #include <set>
 
 #include "scenario/limits.h"
+#include "scenario/slips.h"
 #include "scenario/spellings.h"
 #include "values/text.h"
 
@@ -64,7 +65,7 @@ Layout parse_shards(const TomlValue& value, const Shape& shape) {
 Declaration parse_tensor(const TomlValue& value) {
   const Fields fields(value, "a tensor",
                       {"tensor", "dtype", "layout", "shards", "differs", "memory", "within",
-                       "device", "pending", "values"});
+                       "device", "pending", "values", "parameter", "requires_grad"});
   DeclaredTensor tensor{.shape = parse_shape(fields.require("tensor")),
                         .dtype = find_dtype("float32"),
                         .differs = fields.flag("differs", false),
@@ -85,6 +86,16 @@ Declaration parse_tensor(const TomlValue& value) {
       values->fail("a tensor with given values cannot also differ by rank",
                    "use per_rank to give each rank its values");
     }
+  }
+  if (fields.flag("parameter", false)) {
+    tensor.requires_grad = fields.flag("requires_grad", true);
+    if (!can_be_parameter(*tensor.dtype, tensor.layout.kind) || tensor.pending) {
+      fields.require("parameter")
+          .fail("this tensor cannot be a Parameter",
+                "that takes a float of 16 bits or more, plain or on the mesh, and not pending");
+    }
+  } else if (const auto* requires_grad = fields.find("requires_grad")) {
+    requires_grad->fail("only a Parameter has requires_grad here", "add parameter = true");
   }
   if (tensor.differs && tensor.layout.kind != Layout::Kind::plain) {
     fields.require("differs").fail("only a plain tensor can differ by rank",
@@ -121,24 +132,6 @@ Declaration parse_pairs(const TomlValue& pairs) {
     dict.items.push_back(parse_declaration(pair.items[1]));
   }
   return dict;
-}
-
-// A dict with a tensor's keys but no "tensor" is most likely a misspelt tensor.
-void refuse_misspelt_tensor(const TomlValue& table) {
-  for (const TomlValue& item : table.items) {
-    const bool near = item.kind == TomlValue::Kind::array && item.key != "tensors" &&
-                      suggest(item.key, {"tensor"}).starts_with("did") &&
-                      (item.items.empty() || item.items[0].kind == TomlValue::Kind::integer);
-    const bool has_tensor_keys = table.find("layout") != nullptr ||
-                                 table.find("shards") != nullptr ||
-                                 table.find("dtype") != nullptr || table.items.size() == 1;
-    const bool synonym = (item.key == "shape" || item.key == "size") &&
-                         item.kind == TomlValue::Kind::array && table.find("layout") != nullptr;
-    if ((near && has_tensor_keys) || synonym) {
-      throw ScenarioError(item.key_where, "unknown key " + quote(item.key) + " in a tensor",
-                          "did you mean \"tensor\"? For a dict with that key, use dict = [[...]]");
-    }
-  }
 }
 
 Declaration parse_table(const TomlValue& table) {
@@ -178,7 +171,7 @@ Declaration parse_table(const TomlValue& table) {
     if (!bytes) hex->fail("bytes must be pairs of hex digits", "write it like \"00ff\"");
     return {.node = {.kind = Node::Kind::bytes, .text = *bytes}};
   }
-  refuse_misspelt_tensor(table);
+  refuse_misspelt_node(table);
   return of_items(Declaration::Kind::container, Node::Kind::dict, table.items);
 }
 

@@ -6,6 +6,7 @@
 #include "scenario/limits.h"
 #include "scenario/parse_expect.h"
 #include "scenario/parse_state.h"
+#include "scenario/slips.h"
 #include "scenario/spellings.h"
 #include "values/text.h"
 
@@ -33,9 +34,9 @@ Rank one_rank_at(const Fields& fields, const char* key) {
 }
 
 // The name becomes a folder inside the case's scratch folder, and must stay inside it.
-Name checkpoint_at(const Fields& fields) {
+Name checkpoint_at(const Fields& fields, const char* key = "checkpoint") {
   constexpr size_t kLongest = 200;
-  Name name = name_at(fields, "checkpoint");
+  Name name = name_at(fields, key);
   for (const std::string& part : split(name.value, '/')) {
     if (part.empty() || part == "." || part == ".." || part.find('\0') != std::string::npos ||
         name.value.size() > kLongest) {
@@ -70,8 +71,9 @@ Operation parse_save(const Fields& fields) {
 Operation parse_corrupt(const Fields& fields) {
   const size_t how = fields.require("how").as_choice({"flip_bit", "truncate", "delete"});
   const TomlValue* file = fields.find("file");
-  return op::Corrupt{checkpoint_at(fields), static_cast<op::Corrupt::How>(how),
-                     file != nullptr && file->as_choice({"data", "index"}) == 1};
+  const size_t part = file == nullptr ? 0 : file->as_choice({"data", "index", "each"});
+  return op::Corrupt{checkpoint_at(fields), static_cast<op::Corrupt::How>(how), part == 1,
+                     part == 2};
 }
 
 Operation parse_train(const Fields& fields) {
@@ -130,6 +132,11 @@ const std::vector<Grammar>& grammars() {
       {"save", {"from", "checkpoint", "async", "replicas_from"}, parse_save},
       {"wait", {}, [](const Fields& /*fields*/) -> Operation { return op::Wait(); }},
       {"corrupt", {"checkpoint", "how", "file"}, parse_corrupt},
+      {"move",
+       {"checkpoint", "into"},
+       [](const Fields& f) -> Operation {
+         return op::Move{checkpoint_at(f), checkpoint_at(f, "into")};
+       }},
       {"load",
        {"checkpoint", "into", "strict", "cast"},
        [](const Fields& f) -> Operation {
@@ -201,6 +208,7 @@ Step parse_step(const TomlValue& table) {
   if (const auto* options = fields.find("options")) {
     for (const TomlValue& subject : options->as_table()) {
       subject.as_table();
+      refuse_misspelt_subject(subject.key, subject.key_where);
       step.options[subject.key] = parse_literal(subject);
     }
   }

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "scenario/faults.h"
+
 namespace harness {
 namespace {
 
@@ -25,13 +27,15 @@ void add_read_backs(Case& scenario) {
     const auto step = steps.begin() + position;
     if (!std::holds_alternative<op::Save>(step->operation)) continue;
     const op::Save save = std::get<op::Save>(step->operation);
-    const auto end = !save.async ? step : std::find_if(step, steps.end(), [](const Step& each) {
-      return std::holds_alternative<op::Wait>(each.operation);
-    });
+    const std::map<size_t, size_t> waits = waits_of_saves(steps);
+    const auto end = !save.async ? step
+                     : waits.contains(position)
+                         ? steps.begin() + static_cast<ptrdiff_t>(waits.at(position))
+                         : steps.end();
     if (end == steps.end() || (step->measure.empty() && end->measure.empty())) continue;
     const auto next_use = std::find_if(end + 1, steps.end(), [&](const Step& each) {
       return uses<op::Save>(each, save.checkpoint) || uses<op::Load>(each, save.checkpoint) ||
-             uses<op::Corrupt>(each, save.checkpoint);
+             uses<op::Corrupt>(each, save.checkpoint) || uses<op::Move>(each, save.checkpoint);
     });
     if (next_use != steps.end() && uses<op::Load>(*next_use, save.checkpoint)) continue;
 

@@ -11,6 +11,7 @@
 #include "scenario/parse_step.h"
 #include "scenario/read_back.h"
 #include "scenario/shapes_from.h"
+#include "scenario/slips.h"
 #include "values/text.h"
 
 namespace harness {
@@ -118,7 +119,7 @@ std::string Scenario::case_name(size_t index) const {
   for (const TomlValue& value : chosen_values(index).items) {
     parts.push_back(value.key + "=" + value.spliced());
   }
-  return parts.empty() ? name_ : name_ + "[" + join(parts, ",") + "]";
+  return parts.empty() ? name_ : name_ + "[" + one_line(join(parts, ",")) + "]";
 }
 
 bool Scenario::applies(const TomlValue& known_failure, const TomlValue& chosen) const {
@@ -151,6 +152,8 @@ Case Scenario::make_case(size_t index) const {
   const TomlValue chosen = chosen_values(index);
   TomlValue document = document_;
   substitute(document, chosen);
+  if (!is_matrix_checked_) check_matrix(matrix_, document_);
+  is_matrix_checked_ = true;
   const Fields fields(document, "a scenario",
                       {"description", "source", "ranks", "members", "mesh", "timeout", "matrix",
                        "state", "job", "step", "known_failure"});

@@ -50,6 +50,8 @@ class Scenario {
   TomlValue document_;
   TomlValue matrix_;
   size_t case_count_ = 1;
+  // That waits for the first case, where a misspelt use of a name gets the better message.
+  mutable bool is_matrix_checked_ = false;
 };
 
 }  // namespace harness

@@ -9,16 +9,12 @@
 
 #include "bench/measurement.h"
 #include "checker/report.h"
+#include "scenario/controls.h"
 #include "scenario/known_failure.h"
 #include "supervisor/pool.h"
+#include "verdict/judgement.h"
 
 namespace harness {
-
-// The same finding on one or more ranks. One with no path is about a rank as a whole.
-struct Problem {
-  std::vector<int> ranks;
-  Finding finding;
-};
 
 // One run of a step that is marked `measure`.
 struct Sample {
@@ -57,7 +53,9 @@ struct CaseResult {
   std::string op;
   std::string result_state;
   int steps_passed = 0;
-  int stopped_at = 0;  // The step that failed or was skipped; 0 if that was between steps.
+  std::set<int> refused_steps;  // Those at which a rank raised, as it was meant or allowed to.
+  std::string control;          // If it is a control that failed: its purpose.
+  int stopped_at = 0;           // The step that failed or was skipped; 0 if that was between steps.
 
   std::vector<Problem> problems;
   std::map<int, std::string> stacks;  // Of the ranks that hang.
@@ -65,7 +63,9 @@ struct CaseResult {
   int64_t sweep_points = 0;           // At how many calls a sweep's fault has fired.
   int ended_at = 0;  // A load that rightly found nothing, so that later steps did not run.
   std::string skip_reason;
+  std::string unchecked;  // Makes a pass a skip: a check that could not be made, and why.
   std::optional<KnownFailure> known_failure;  // For `known` and `fixed`.
+  std::optional<KnownFailure> pytorchs_too;   // For a failure that PyTorch is known to share.
   std::vector<RankLog> logs;
   std::string rerun;
 

@@ -14,6 +14,9 @@ class Crew {
   struct Place {
     int local_rank = 0;
     int local_ranks = 0;
+    int host = 0;  // Numbered in the order of their first ranks.
+    int hosts = 1;
+    std::string address = "127.0.0.1";
   };
 
   virtual ~Crew() = default;  // Returns once the wardens that can be reached are gone.

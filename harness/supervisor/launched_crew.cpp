@@ -82,7 +82,14 @@ class LaunchedCrew : public Crew {
     const auto before =
         static_cast<int>(std::count_if(wardens_.begin(), wardens_.begin() + rank, is_neighbour));
     const int given = wardens_[rank]->local_rank;
-    return {given >= 0 ? given : before, std::max(all, given + 1)};
+    std::vector<std::string> hosts;
+    for (const auto& each : wardens_) {
+      if (std::ranges::count(hosts, each->host) == 0) hosts.push_back(each->host);
+    }
+    const std::string& own = wardens_[rank]->host;
+    return {given >= 0 ? given : before, std::max(all, given + 1),
+            static_cast<int>(std::ranges::find(hosts, own) - hosts.begin()),
+            static_cast<int>(hosts.size()), own};
   }
 
   Outcome loss(int rank, bool went_silent) override {

@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 #include <poll.h>
+#include <sys/socket.h>
 
 #include <algorithm>
 
@@ -19,16 +20,39 @@ constexpr int kMostIdleRanks = 16;
 
 std::map<std::string, std::string> rank_environment(bool timed) {
   std::map<std::string, std::string> environment = {
-      // Large blocks go back to the system when freed, so that a peak shows each time.
-      {"MALLOC_MMAP_THRESHOLD_", "1048576"},
-      // Ranks share the cores.
-      {"OMP_NUM_THREADS", "1"},
-  };
-  // glibc then fills new memory with the complement of this, so that unwritten bytes are poison
-  // and cannot be right by luck.
-  if (!timed) environment["MALLOC_PERTURB_"] = std::to_string(~kPoison & 0xFF);
+      {"OMP_NUM_THREADS", "1"}};  // As torchrun sets it.
+  // These slow a subject down, so timed ranks have the allocator that its users have.
+  if (!timed) {
+    // Large blocks go back to the system when freed, so that a peak shows each time.
+    environment["MALLOC_MMAP_THRESHOLD_"] = "1048576";
+    // New memory is filled with the complement of this, so that unwritten bytes are poison and
+    // cannot be right by luck.
+    environment["MALLOC_PERTURB_"] = std::to_string(~kPoison & 0xFF);
+  }
   std::erase_if(environment, [](const auto& entry) { return std::getenv(entry.first.c_str()); });
   return environment;
+}
+
+// What torchrun tells each of its workers. Libraries such as Accelerate find their rank there.
+std::map<std::string, std::string> torchrun_variables(int rank, int ranks, const Crew::Place& place,
+                                                      const Address& master,
+                                                      const std::string& run) {
+  using std::to_string;
+  return {{"RANK", to_string(rank)},
+          {"WORLD_SIZE", to_string(ranks)},
+          {"LOCAL_RANK", to_string(place.local_rank)},
+          {"LOCAL_WORLD_SIZE", to_string(place.local_ranks)},
+          {"GROUP_RANK", to_string(place.host)},
+          {"GROUP_WORLD_SIZE", to_string(place.hosts)},
+          {"ROLE_NAME", "default"},
+          {"ROLE_RANK", to_string(rank)},
+          {"ROLE_WORLD_SIZE", to_string(ranks)},
+          {"MASTER_ADDR", master.host},
+          {"MASTER_PORT", master.port},
+          {"TORCHELASTIC_RUN_ID", run},
+          {"TORCHELASTIC_RESTART_COUNT", "0"},
+          {"TORCHELASTIC_MAX_RESTARTS", "0"},
+          {"TORCHELASTIC_USE_AGENT_STORE", "False"}};  // Nothing listens on that port yet.
 }
 
 }  // namespace
@@ -52,15 +76,18 @@ std::filesystem::path Pool::log_file(int rank) const {
   return log_file(fmt::format("rank-{}", rank));
 }
 
-Pool::Outcomes Pool::start(const Platform& platform) {
+Outcomes Pool::start(const Platform& platform) {
   crew_ = platform.launcher.command.empty()
               ? start_children(ranks(), [this](int rank) { return log_file(rank); })
               : launch(platform.launcher, ranks(), meeting_folder_, log_file("launcher"));
+  const Address master{crew_->place(0).address, own_address(listen_on({"127.0.0.1"}).get()).port};
   for (int rank = 0; rank < ranks(); ++rank) {
     const Crew::Place place = crew_->place(rank);
+    auto environment = torchrun_variables(rank, ranks(), place, master, scratch_.root().filename());
+    environment.merge(rank_environment(kind_.timed));
     tell(rank,
          StartRank{.command = kind_.subject.command,
-                   .environment = rank_environment(kind_.timed),
+                   .environment = std::move(environment),
                    .subject = kind_.subject.name,
                    .is_reference = kind_.subject.is_reference,
                    .rank = rank,
@@ -71,10 +98,11 @@ Pool::Outcomes Pool::start(const Platform& platform) {
                    .local_rank = place.local_rank,
                    .local_ranks = place.local_ranks,
                    .log = log_file(rank),
-                   .intercepts_files = kind_.intercepts_files},
+                   .intercepts_files = kind_.intercepts_files,
+                   .intercepts_renames = !kind_.subject.is_reference && !kind_.timed},
          kSecondsToStart);
   }
-  Outcomes outcomes = collect(kSecondsToStart);
+  Outcomes outcomes = collect(kSecondsToStart, false);
   if (outcomes[0]) capabilities_ = outcomes[0]->capabilities;
   for (const auto& outcome : outcomes) {
     if (outcome && outcome->capabilities.gpu.shared) capabilities_.gpu.shared = true;
@@ -102,12 +130,22 @@ Outcome Pool::hear(int rank) {
   }
 }
 
-Pool::Outcomes Pool::ask(const Request& request, double seconds) {
+Outcomes Pool::ask(const Request& request, double seconds) {
   for (int rank = 0; rank < ranks(); ++rank) tell(rank, request, seconds);
-  return collect(seconds);
+  return collect(seconds, std::holds_alternative<TakeStep>(request));
 }
 
-Pool::Outcomes Pool::collect(double seconds) {
+void Pool::end_skipping_ranks(const Outcomes& outcomes) {
+  has_all_ranks_ = false;
+  for (int rank = 0; rank < ranks(); ++rank) {
+    if (outcomes[rank] && outcomes[rank]->status == Outcome::Status::skip) {
+      ::shutdown(crew_->channel(rank).descriptor(), SHUT_RDWR);
+    }
+  }
+}
+
+Outcomes Pool::collect(double seconds, bool is_step) {
+  using Status = Outcome::Status;
   Outcomes outcomes(ranks());
   std::vector<pollfd> awaited(ranks());
   for (int rank = 0; rank < ranks(); ++rank) {
@@ -115,6 +153,7 @@ Pool::Outcomes Pool::collect(double seconds) {
   }
   std::map<int, Outcome> at_gate;
   auto deadline = seconds_from_now(seconds);
+  auto end_skippers_at = Clock::time_point::max();
   bool settled = false;
   for (size_t missing = awaited.size(); missing > 0;) {
     check_interrupts();
@@ -126,6 +165,7 @@ Pool::Outcomes Pool::collect(double seconds) {
       }
       for (const auto& [rank, own] : std::exchange(at_gate, {})) tell(rank, pass, seconds);
     }
+    if (Clock::now() >= end_skippers_at) end_skipping_ranks(outcomes);
     if (Clock::now() >= deadline) {
       if (settled) break;
       throw std::runtime_error(fmt::format("a warden did not answer within {:g} s", seconds));
@@ -141,7 +181,11 @@ Pool::Outcomes Pool::collect(double seconds) {
       }
       awaited[rank].fd = -1;
       --missing;
-      if (!settled && outcome.status >= Outcome::Status::skip) {
+      if (outcome.status == Status::skip && is_step) {
+        end_skippers_at = std::min(end_skippers_at, seconds_from_now(kSecondsOfGrace));
+      } else if (outcome.status == Status::crash && !has_all_ranks_) {
+        outcome.lost_peer = true;  // NCCL's watchdog ends a rank whose peer is gone.
+      } else if (!settled && (outcome.status == Status::skip || outcome.status >= Status::crash)) {
         settled = true;
         deadline = seconds_from_now(kSecondsOfGrace);
       }

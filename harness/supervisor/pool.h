@@ -22,7 +22,7 @@ struct PoolKind {
   SubjectProgram subject;
   int ranks = 0;
   bool intercepts_files = false;
-  bool timed = false;  // New memory is left unpoisoned, since filling it takes time.
+  bool timed = false;  // The allocator keeps its usual settings.
 
   bool operator==(const PoolKind&) const = default;
 };
@@ -45,11 +45,13 @@ class Pool {
   int ranks() const { return kind_.ranks; }
   const Capabilities& capabilities() const { return capabilities_; }
 
-  // By rank. Once one rank's outcome settles the case, the others get little time, and those that
-  // do not answer are left unset. Throws Interrupted, or std::runtime_error if the harness fails.
-  using Outcomes = std::vector<std::optional<Outcome>>;
+  // Once a rank has crashed, the others get little time. Ranks that skip a step are ended if others
+  // are still in it, so that those do not wait for them. Throws Interrupted, or std::runtime_error
+  // if the harness fails.
   Outcomes start(const Platform& platform);
   Outcomes ask(const Request& request, double seconds);
+
+  bool has_all_ranks() const { return has_all_ranks_; }
 
   // How long another host may be silent before its ranks count as hung.
   void set_link_patience(double seconds);
@@ -61,7 +63,8 @@ class Pool {
  private:
   void tell(int rank, const Request& request, double seconds);
   Outcome hear(int rank);
-  Outcomes collect(double seconds);
+  Outcomes collect(double seconds, bool is_step);
+  void end_skipping_ranks(const Outcomes& outcomes);
   std::filesystem::path log_file(const std::string& of) const;
   std::filesystem::path log_file(int rank) const;
 
@@ -71,6 +74,7 @@ class Pool {
   std::unique_ptr<Crew> crew_;
   std::vector<uintmax_t> log_marks_;
   Capabilities capabilities_;
+  bool has_all_ranks_ = true;
 };
 
 // Pools that are between cases.

@@ -16,10 +16,17 @@ struct RunnerOptions {
   bool cold_cache = false;
 };
 
+// Where attempts get their ranks.
+struct RankSupply {
+  Scratch& scratch;
+  IdlePools idle;
+  std::vector<std::pair<PoolKind, std::string>> unable;  // Why such ranks cannot start.
+};
+
 class Runner {
  public:
   Runner(RunnerOptions options, Scratch& scratch)
-      : options_(std::move(options)), scratch_(scratch) {}
+      : options_(std::move(options)), supply_{scratch} {}
 
   // Throws Interrupted, or std::runtime_error if the harness or its environment fails.
   CaseResult run(const SelectedCase& selected) { return run(selected, options_.subject); }
@@ -32,12 +39,12 @@ class Runner {
                                         const RunnerOptions& options);
 
  private:
-  class Attempt;
+  void run_controls(const SelectedCase& selected, const RunnerOptions& options, CaseResult& result);
+  void excuse_own_format(const SelectedCase& selected, const RunnerOptions& options,
+                         CaseResult& result);
 
   RunnerOptions options_;
-  Scratch& scratch_;
-  IdlePools idle_;
-  std::vector<std::pair<PoolKind, std::string>> unable_;  // Why such ranks cannot start.
+  RankSupply supply_;
 };
 
 }  // namespace harness

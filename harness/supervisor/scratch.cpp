@@ -1,7 +1,13 @@
 #include "supervisor/scratch.h"
 
+#include <poll.h>
+
 #include <cstdlib>
+#include <nlohmann/json.hpp>
 #include <system_error>
+#include <thread>
+
+#include "supervisor/installation.h"
 
 namespace harness {
 
@@ -21,6 +27,9 @@ Scratch::Scratch(const fs::path& parent, bool keep) : keeps_all_(keep) {
   }
   root_ = name;
   fs::create_directory(log_folder());
+  if (keep) return;
+  cleaner_.emplace(ChildOptions{{own_binary(), "cleaner"}, {{"TMPDIR", ""}}, "/dev/null"});
+  cleaner_->channel().send(nullptr, root_.string());
 }
 
 Scratch::~Scratch() {
@@ -36,6 +45,21 @@ fs::path Scratch::make_folder(const std::string& kind) {
 void Scratch::discard(const fs::path& folder) const {
   std::error_code ignored;
   if (!keeps_all_) fs::remove_all(folder, ignored);
+}
+
+void run_cleaner(Descriptor socket) {
+  Channel supervisor(std::move(socket));
+  supervisor.receive();
+  const std::string root = supervisor.read_payload();
+  pollfd hang_up{supervisor.descriptor(), POLLRDHUP, 0};
+  while (::poll(&hang_up, 1, -1) < 0) continue;
+  // The wardens are ending their ranks meanwhile, and those may still be making files.
+  for (int round = 0; round < 2; ++round) {
+    std::this_thread::sleep_for(std::chrono::milliseconds(300));
+    std::error_code ignored;
+    fs::remove_all(root, ignored);
+  }
+  ::_exit(0);
 }
 
 }  // namespace harness

@@ -3,6 +3,8 @@
 
 #include <filesystem>
 
+#include "process/child.h"
+
 namespace harness {
 
 class Scratch {
@@ -28,6 +30,10 @@ class Scratch {
   bool keeps_all_;
   bool keeps_logs_ = false;
   int folders_ = 0;
+  std::optional<Child> cleaner_;  // Killed when the run ends in good order.
 };
+
+// The process that removes a Scratch's folder if its supervisor is killed.
+[[noreturn]] void run_cleaner(Descriptor socket);
 
 }  // namespace harness

@@ -17,13 +17,20 @@ namespace {
 
 namespace fs = std::filesystem;
 
+// Follows links to folders, but enters no folder twice.
 std::vector<fs::path> files_under(const fs::path& folder) {
   std::vector<fs::path> files;
-  for (fs::recursive_directory_iterator entry(folder), end; entry != end; ++entry) {
-    if (entry->path().filename().string().starts_with('.')) {
-      entry.disable_recursion_pending();
-    } else if (lower(entry->path().extension().string()) == ".toml" && !entry->is_directory()) {
-      files.push_back(entry->path());
+  std::set<fs::path> entered = {fs::canonical(folder)};
+  std::set<fs::path> waiting = {folder};
+  while (!waiting.empty()) {
+    const fs::directory_iterator entries(waiting.extract(waiting.begin()).value());
+    for (const fs::directory_entry& entry : std::set(begin(entries), end(entries))) {
+      if (entry.path().filename().string().starts_with('.')) continue;
+      if (entry.is_directory()) {
+        if (entered.insert(fs::canonical(entry)).second) waiting.insert(entry);
+      } else if (lower(entry.path().extension().string()) == ".toml") {
+        files.push_back(entry);
+      }
     }
   }
   std::ranges::sort(files);
@@ -83,15 +90,66 @@ std::string read_source(const fs::path& path) {
   return source;
 }
 
-bool is_wanted(const std::vector<std::string>& filters, const std::string& scenario,
-               const std::string& name) {
-  const size_t folder = scenario.find('/') + 1;
-  return filters.empty() || std::ranges::any_of(filters, [&](const std::string& filter) {
-           return glob_match(filter, name) || glob_match(filter, scenario) ||
-                  glob_match(filter, name.substr(folder)) ||
-                  glob_match(filter, scenario.substr(folder));
-         });
+// For each file, what must precede its scenario's name to set it apart from the others: nothing, or
+// the folders above its own, as "fsdp/" does for fsdp/cases/save.toml beside tp/cases/save.toml.
+std::vector<std::string> name_prefixes(const std::vector<fs::path>& files) {
+  std::vector<std::string> prefixes(files.size());
+  std::vector<fs::path> above;
+  above.reserve(files.size());
+  for (const fs::path& file : files) {
+    above.push_back(fs::absolute(file).lexically_normal().parent_path().parent_path());
+  }
+  for (bool has_changed = true; std::exchange(has_changed, false);) {
+    std::map<std::string, std::vector<size_t>> by_name;
+    for (size_t i = 0; i < files.size(); ++i) {
+      by_name[prefixes[i] + scenario_name(files[i])].push_back(i);
+    }
+    for (const auto& [name, alike] : by_name) {
+      if (alike.size() == 1) continue;
+      if (std::ranges::none_of(alike, [&](size_t i) { return above[i].has_filename(); })) {
+        throw UsageError(fmt::format("{} and {} would give their cases the same names; rename one",
+                                     quote(files[alike[0]].string()),
+                                     quote(files[alike[1]].string())));
+      }
+      for (const size_t i : alike) {
+        if (above[i].has_filename())
+          prefixes[i].insert(0, one_line(above[i].filename().string()) + "/");
+        above[i] = above[i].parent_path();
+      }
+      has_changed = true;
+    }
+  }
+  return prefixes;
 }
+
+// The globs of --filter, and which of them no case has matched.
+class Filters {
+ public:
+  explicit Filters(const std::vector<std::string>& globs)
+      : globs_(globs), unused_(globs.begin(), globs.end()) {}
+
+  // A glob may leave out a case's folders and its matrix values.
+  bool admit(const std::string& prefix, const std::string& scenario, const std::string& name) {
+    const size_t folder = scenario.find('/') + 1;
+    const std::array forms = {prefix + name, prefix + scenario,   name,
+                              scenario,      name.substr(folder), scenario.substr(folder)};
+    bool is_wanted = globs_.empty();
+    for (const std::string& glob : globs_) {
+      if (std::ranges::none_of(forms, [&](const auto& form) { return glob_match(glob, form); })) {
+        continue;
+      }
+      is_wanted = true;
+      unused_.erase(glob);
+    }
+    return is_wanted;
+  }
+
+  std::vector<std::string> unused() const { return {unused_.begin(), unused_.end()}; }
+
+ private:
+  const std::vector<std::string>& globs_;
+  std::set<std::string> unused_;
+};
 
 // Validating takes time for every node of every case, so a matrix must not multiply a large one.
 void check_total_size(const Case& one, size_t cases) {
@@ -108,7 +166,7 @@ void check_total_size(const Case& one, size_t cases) {
 }
 
 void add_cases(const fs::path& path, const std::string& source, const SelectionOptions& options,
-               std::vector<SelectedCase>& cases) {
+               const std::string& prefix, Filters& filters, std::vector<SelectedCase>& cases) {
   if (source.size() > limits::kFileBytes) {
     throw ScenarioError({}, "the file is too large",
                         "the limit is " + show_bytes(limits::kFileBytes));
@@ -122,7 +180,7 @@ void add_cases(const fs::path& path, const std::string& source, const SelectionO
   const Scenario& scenario = file->scenario;
   for (size_t index = 0; index < scenario.case_count(); ++index) {
     const std::string name = scenario.case_name(index);
-    if (!is_wanted(options.filters, scenario.name(), name)) continue;
+    if (!filters.admit(prefix, scenario.name(), name)) continue;
     if (cases.size() == limits::kCasesInRun) {
       throw UsageError(fmt::format("too many cases: the limit is {} a run", limits::kCasesInRun));
     }
@@ -131,7 +189,8 @@ void add_cases(const fs::path& path, const std::string& source, const SelectionO
       const auto is_measured = [](const Step& step) { return !step.measure.empty(); };
       if (options.for_bench && std::ranges::none_of(parsed.steps, is_measured)) continue;
       check_total_size(parsed, scenario.case_count());
-      cases.push_back({file, index, name, parsed.description, outline(parsed, options.settings)});
+      cases.push_back(
+          {file, index, prefix + name, parsed.description, outline(parsed, options.settings)});
       if (options.check) options.check(*file, parsed, cases.back().outline);
     } catch (const ScenarioError& error) {
       if (name == scenario.name()) throw;
@@ -147,7 +206,14 @@ void add_cases(const fs::path& path, const std::string& source, const SelectionO
 
 std::string scenario_name(const fs::path& path) {
   const fs::path full = fs::absolute(path).lexically_normal();
-  return (full.parent_path().filename() / full.stem()).string();
+  return one_line((full.parent_path().filename() / full.stem()).string());
+}
+
+SelectedCase built_in_case(const std::string& name, const std::string& text,
+                           const Settings& settings) {
+  const auto file = std::make_shared<const ScenarioFile>(
+      ScenarioFile{"(built in)", {name, "description = ''\n" + text}});
+  return {file, 0, name, "", outline(file->scenario.make_case(0), settings)};
 }
 
 std::vector<SelectedCase> select_cases(const SelectionOptions& options) {
@@ -160,10 +226,13 @@ std::vector<SelectedCase> select_cases(const SelectionOptions& options) {
   }
   std::vector<SelectedCase> cases;
   std::vector<std::string> errors;
-  for (const fs::path& path : files) {
+  const std::vector<std::string> prefixes = name_prefixes(files);
+  Filters filters(options.filters);
+  for (size_t i = 0; i < files.size(); ++i) {
+    const fs::path& path = files[i];
     const std::string source = read_source(path);
     try {
-      add_cases(path, source, options, cases);
+      add_cases(path, source, options, prefixes[i], filters, cases);
     } catch (const ScenarioError& error) {
       errors.push_back(error.render(path, source));
     }
@@ -172,12 +241,12 @@ std::vector<SelectedCase> select_cases(const SelectionOptions& options) {
     throw UsageError(plural(errors.size(), "bad scenario file") + "\n" +
                      std::string(trim(join(errors, ""))));
   }
-  if (cases.empty() && options.for_bench) {
-    throw UsageError(R"(no selected case has a step to time; mark one with measure = "NAME")");
+  if (!filters.unused().empty()) {
+    throw UsageError("no case matches --filter " + quote(filters.unused()[0]) +
+                     "; `shardproof list` shows the names, and * matches any text");
   }
   if (cases.empty()) {
-    throw UsageError("no case matches --filter " + quote(join(options.filters, "\", \"")) +
-                     "; `shardproof list` shows the names, and * matches any text");
+    throw UsageError(R"(no selected case has a step to time; mark one with measure = "NAME")");
   }
   return cases;
 }

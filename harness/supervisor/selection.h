@@ -17,9 +17,15 @@ struct ScenarioFile {
 struct SelectedCase {
   std::shared_ptr<const ScenarioFile> file;
   size_t index = 0;
-  std::string name;
+  std::string name;  // The scenario's name for the case, after more folders if those are needed.
   std::string description;
   Outline outline;
+
+  // `name` without the matrix values.
+  std::string scenario_name() const {
+    const Scenario& scenario = file->scenario;
+    return name.substr(0, name.size() - scenario.case_name(index).size() + scenario.name().size());
+  }
 };
 
 struct SelectionOptions {
@@ -35,6 +41,10 @@ struct SelectionOptions {
 
 // The folder's name and the file's, so that it is the same however the file was reached.
 std::string scenario_name(const std::filesystem::path& path);
+
+// The only case of a scenario that the harness has written itself. The text needs no description.
+SelectedCase built_in_case(const std::string& name, const std::string& text,
+                           const Settings& settings);
 
 // At least one case. Throws UsageError, with the first error of every bad file.
 std::vector<SelectedCase> select_cases(const SelectionOptions& options);

@@ -1,4 +1,5 @@
-add_executable(harness_tests unit/explore_test.cpp unit/model_test.cpp unit/scenario_errors_test.cpp)
+add_executable(harness_tests unit/explore_test.cpp unit/faults_test.cpp unit/model_test.cpp
+                             unit/scenario_errors_test.cpp unit/verdict_test.cpp)
 target_link_libraries(harness_tests PRIVATE shardproof_harness GTest::gmock_main)
 target_compile_options(harness_tests PRIVATE -O0)  # Compiling them takes far longer than running them.
 shardproof_compile_together(harness_tests)

@@ -59,6 +59,10 @@ std::string printable(std::string_view text) {
   return result;
 }
 
+std::string one_line(std::string_view text) {
+  return join(split(join(split(printable(text), '\n'), "\\n"), '\t'), "\\t");
+}
+
 std::string quote(std::string_view text) {
   std::string escaped;
   for (const char c : text) {
@@ -171,6 +175,10 @@ bool glob_match(std::string_view pattern, std::string_view text) {
     }
   }
   return pattern.find_first_not_of('*', p) == std::string_view::npos;
+}
+
+bool is_close(std::string_view word, const std::string& meant) {
+  return suggest(word, {meant}).starts_with("did");
 }
 
 std::string suggest(std::string_view word, const std::vector<std::string>& choices) {

@@ -12,6 +12,7 @@ namespace harness {
 // Valid UTF-8 with no control character but newline and tab: anything else is spelt as \xNN.
 std::string printable(std::string_view text);
 
+std::string one_line(std::string_view text);      // With each newline spelt as \n.
 std::string quote(std::string_view text);         // In double quotes, on one line.
 std::string shell_word(const std::string& text);  // One argument for a POSIX shell.
 
@@ -32,6 +33,9 @@ std::string plural(size_t count, const char* noun);  // "1 case", "2 cases"
 
 // `*` matches any text, "/" included, and `?` one byte. Brackets are ordinary characters.
 bool glob_match(std::string_view pattern, std::string_view text);
+
+// Whether `word` is `meant`, but for its case or a slip of the keyboard.
+bool is_close(std::string_view word, const std::string& meant);
 
 // "did you mean ...?" if a choice is close to `word`, or else the list of choices.
 std::string suggest(std::string_view word, const std::vector<std::string>& choices);

@@ -26,6 +26,7 @@ std::optional<Raised> Caller::finish(const CallTerms& terms, Clock::time_point s
     throw Skipped("the rank cannot keep a stream busy");
   }
   record.waited_for_busy_stream |= answer.waited_for_busy_stream.value_or(false);
+  if (!answer.changed_generators.empty()) record.changed_generators = answer.changed_generators;
   Cost& cost = record.cost;
   cost.seconds += answer.seconds.value_or(waited);
   cost.extra_device_bytes =
@@ -55,7 +56,7 @@ CallRecord Caller::make(const Step& step, const TakeStep& request,
 
   std::optional<PeakMemory> memory;
   if (step.fault && step.fault->rank.value == rank_.start().rank) {
-    rank_.saboteur().arm(*step.fault, step.fault->nth.value_or(request.nth), folder_);
+    rank_.saboteur().arm(*step.fault, step.fault->nth.value_or(request.nth));
   }
   if (save != nullptr && save->async && !waits_at_once && !calls.empty()) {
     rank_.saboteur().hold(folder_ / save->checkpoint.value);
@@ -69,13 +70,14 @@ CallRecord Caller::make(const Step& step, const TakeStep& request,
       memory.emplace(rank_.process().pid());
     }
     if (std::exchange(is_gated, false)) gate_();
-    if (is_wait) rank_.saboteur().release();
+    if (is_wait && !calls.empty())
+      rank_.saboteur().release(folder_ / calls[0].call.checkpoint.value());
     rank_.allow(timeout_ + step.delay_seconds(), step.op_name);
   };
   try {
     for (const Invocation& invocation : calls) {
-      if (is_wait && deferred_) {
-        record.raised.push_back(std::exchange(deferred_, std::nullopt));
+      if (is_wait && deferred_.contains(invocation.call.checkpoint.value())) {
+        record.raised.emplace_back(deferred_.extract(*invocation.call.checkpoint).mapped());
         continue;
       }
       Call call = invocation.call;
@@ -91,7 +93,7 @@ CallRecord Caller::make(const Step& step, const TakeStep& request,
       std::optional<Raised> raised = finish(terms, start, record);
       if (waits_at_once && !raised) {
         terms.gated = false;
-        rank_.client().start_call({.function = "wait"}, terms);
+        rank_.client().start_call({.function = "wait", .checkpoint = call.checkpoint}, terms);
         raised = finish(terms, start, record);
       }
       record.raised.push_back(std::move(raised));

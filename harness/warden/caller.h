@@ -16,6 +16,7 @@ struct CallRecord {
   std::vector<std::optional<Raised>> raised;  // For each call, up to one that is skipped.
   std::optional<std::string> skipped;
   bool waited_for_busy_stream = false;
+  std::vector<std::string> changed_generators;
   Cost cost;
 };
 
@@ -31,8 +32,10 @@ class Caller {
   CallRecord make(const Step& step, const TakeStep& request, const std::vector<Invocation>& calls,
                   const std::function<void()>& request_report);
 
-  // Makes the next wait raise this, without calling the subject.
-  void raise_at_wait(Raised raised) { deferred_ = std::move(raised); }
+  // Makes the wait for that checkpoint raise this, without calling the subject.
+  void raise_at_wait(const std::string& checkpoint, Raised raised) {
+    deferred_[checkpoint] = std::move(raised);
+  }
 
  private:
   std::optional<Raised> finish(const CallTerms& terms, Clock::time_point start, CallRecord& record);
@@ -41,7 +44,7 @@ class Caller {
   double timeout_;
   std::filesystem::path folder_;
   std::function<void()> gate_;
-  std::optional<Raised> deferred_;
+  std::map<std::string, Raised> deferred_;
 };
 
 }  // namespace harness

@@ -5,9 +5,9 @@
 #include <algorithm>
 
 #include "checker/training_check.h"
+#include "faults/damage.h"
 #include "values/text.h"
-#include "warden/call_verdict.h"
-#include "warden/damage.h"
+#include "verdict/call_verdict.h"
 
 namespace harness {
 namespace {
@@ -15,8 +15,11 @@ namespace {
 using Status = Outcome::Status;
 using Edit = RankEffect::Edit;
 
-// A step that has taken this long may be waiting for the async save that is being held back.
-constexpr double kSecondsToRelent = 2;
+// An async save is held back for at most this share of a step's timeout, which is less than the
+// subject's own share.
+constexpr double kHoldingShare = 0.5;
+
+constexpr const char* kChangedWhileRefusing = "raised, but did not leave its states as they were:";
 
 // No operation has touched the state, so the fault is the rank library's.
 std::runtime_error built_wrongly(const Finding& finding) {
@@ -27,10 +30,6 @@ std::runtime_error built_wrongly(const Finding& finding) {
 bool is_destination(const RankEffect& own, const std::string& name) {
   return std::ranges::any_of(own.calls,
                              [&](const Invocation& each) { return each.call.into == name; });
-}
-
-bool is_damage(const std::optional<Refusal>& refusal) {
-  return refusal && refusal->kind == ErrorKind::corrupt;
 }
 
 }  // namespace
@@ -44,6 +43,7 @@ CaseKeeper::CaseKeeper(RunningRank& rank, Case scenario, const BeginCase& begin,
       case_(std::move(scenario)),
       gate_(std::move(gate)),
       caller_(rank, case_.timeout, folder_, [this] { gate_({}); }) {
+  rank.saboteur().begin_case(folder_, case_.cuts_power());
   trained_->learn(begin.glimpses);
   World world(case_, {begin.seed, rank.start().device, trained_});
   while (world.steps_taken() < begin.steps_taken) world.advance(begin.discoveries);
@@ -52,11 +52,13 @@ CaseKeeper::CaseKeeper(RunningRank& rank, Case scenario, const BeginCase& begin,
 
 void CaseKeeper::start_report(const std::string& result) {
   std::set<std::string> names;
-  for (const Belief& belief : beliefs_) {
+  const auto add_names = [&](const Belief& belief) {
     for (const auto& [name, state] : belief.world.holdings(number_)) {
       if (state->retired_by == 0) names.insert(name);
     }
-  }
+  };
+  std::ranges::for_each(beliefs_, add_names);
+  if (before_step_) add_names(*before_step_);
   client_.start_report({names.begin(), names.end()}, result);
 }
 
@@ -77,6 +79,8 @@ void CaseKeeper::advance(const TakeStep& request) {
   if (const auto found = request.discoveries.find(taken); found != request.discoveries.end()) {
     beliefs_.remove_if([&](const Belief& belief) { return belief.version != found->second; });
   }
+  before_step_.reset();
+  if (case_.steps.at(taken).expect.may_refuse) before_step_.emplace(beliefs_.front(), 0);
   for (const int version : request.versions) beliefs_.emplace_back(beliefs_.front(), version);
   if (!request.versions.empty()) beliefs_.pop_front();
   for (Belief& belief : beliefs_) {
@@ -85,24 +89,38 @@ void CaseKeeper::advance(const TakeStep& request) {
 }
 
 // What the harness does itself: all of a step without calls, or the run-up to them.
-void CaseKeeper::prepare(const Step& step) {
+void CaseKeeper::prepare() {
   const Effect& effect = beliefs_.front().effect;
   const RankEffect& own = effect.ranks[number_];
   if (own.edit == Edit::build || own.edit == Edit::drop) client_.drop(effect.state);
   if (own.edit == Edit::build) client_.build(effect.state, held(effect.state));
   if (own.edit == Edit::overwrite) client_.overwrite(effect.state, held(effect.state));
-
-  const auto* corrupt = std::get_if<op::Corrupt>(&step.operation);
-  if (corrupt != nullptr && number_ == world().topology().members[0]) {
-    const std::string& name = corrupt->checkpoint.value;
-    damage(folder_ / name, *corrupt, *world().checkpoints.versions.at(name)[0].state,
-           world().steps_taken());
-  }
   for (const Invocation& invocation : own.calls) {
     if (!invocation.call.from) continue;
     client_.unsettle(*invocation.call.from, held(*invocation.call.from));
     break;
   }
+}
+
+// The first member's warden damages and moves checkpoints. Returns what a sweep has done.
+std::string CaseKeeper::change_checkpoint(const Step& step, int64_t nth) const {
+  const auto* corrupt = std::get_if<op::Corrupt>(&step.operation);
+  const auto* move = std::get_if<op::Move>(&step.operation);
+  if ((corrupt == nullptr && move == nullptr) || number_ != world().topology().members[0])
+    return "";
+  const auto& versions = world().checkpoints.versions;
+  std::string deed;
+  if (move != nullptr) {
+    std::set<std::filesystem::path> others;
+    for (const auto& [name, each] : versions) others.insert(folder_ / name);
+    move_checkpoint(folder_ / move->checkpoint.value, folder_ / move->into.value, others);
+  } else if (const std::string& name = corrupt->checkpoint.value; corrupt->sweeps) {
+    deed = damage_nth_place(folder_ / name, corrupt->how, nth);
+  } else {
+    damage(folder_ / name, *corrupt, *versions.at(name)[0].state, world().steps_taken());
+  }
+  if (case_.cuts_power()) SyncJournal(folder_).note_sync_of_all();
+  return deed;
 }
 
 void CaseKeeper::judge_calls(const Step& step, const CallRecord& record, Belief& belief) const {
@@ -118,10 +136,18 @@ void CaseKeeper::judge_calls(const Step& step, const CallRecord& record, Belief&
   if (record.waited_for_busy_stream) {
     outcome.findings.push_back({.text = "waited for a stream that was busy with unrelated work"});
   }
+  // A load may restore the generators, which only a job has moved on since they were saved.
+  const bool may_change_generators = step.op_name == "load" && !case_.jobs.empty();
+  if (!record.changed_generators.empty() && !may_change_generators) {
+    outcome.findings.push_back(
+        {.text = fmt::format("changed the global random generator of {}, so a run that makes this "
+                             "call draws other numbers than one that does not",
+                             join(record.changed_generators, " and "))});
+  }
 }
 
-// Only the reference promises to leave a template alone when it refuses, and not after damage or a
-// fault. Returns whether the rank now holds something else than it has reported.
+// A refusal must leave its template alone, except after damage or a fault. There the template is
+// built again. Returns whether the rank now holds something else than it has reported.
 bool CaseKeeper::restore_destination(const Step& step) {
   const Belief* restored = nullptr;
   for (Belief& belief : beliefs_) {
@@ -133,8 +159,8 @@ bool CaseKeeper::restore_destination(const Step& step) {
     }
     if (step.is_disrupted() && step.fault->ends_rank()) {
       belief.world.retire(number_, name);
-    } else if (!rank_.start().is_reference || step.is_disrupted() ||
-               is_damage(own.calls[0].refusal)) {
+    } else if (step.is_disrupted() || own.calls[0].reads_damage ||
+               (own.calls[0].finds_first_save_unfinished && !rank_.start().is_reference)) {
       belief.world.relocate(number_, name);
       restored = &belief;
     }
@@ -174,6 +200,15 @@ void CaseKeeper::judge_states(const Step& step, Report report, Belief& belief) c
     throw built_wrongly(outcome.findings[0]);
   }
   outcome.status = Status::wrong;
+  if (!outcome.raised.empty()) outcome.message = kChangedWhileRefusing;
+}
+
+// For a step that the subject was free to refuse, and has.
+void CaseKeeper::judge_refusal(const Report& report, Outcome& outcome) {
+  const Effect& effect = beliefs_.front().effect;
+  if (outcome.status != Status::refused || effect.ranks[number_].calls.at(0).reads_damage) return;
+  outcome.findings = before_step_.value().checker.check(report, effect.state, nullptr);
+  if (!outcome.findings.empty()) worsen(outcome, Status::wrong, kChangedWhileRefusing);
 }
 
 // The outcome under the belief that fits best, the newest among equals.
@@ -203,14 +238,17 @@ Outcome CaseKeeper::run_step(const Step& step, const TakeStep& request) {
   const Effect& effect = beliefs_.front().effect;
   const RankEffect& own = effect.ranks[number_];
   rank_.allow(patience_, "building its states");
-  prepare(step);
+  prepare();
+  const std::string damage_done = change_checkpoint(step, request.nth);
   CallRecord record = caller_.make(step, request, own.calls, [&] { start_report(effect.state); });
 
   // A subject may refuse an async save at the call or at the wait. Both are judged at the wait.
-  const auto& saving = world().checkpoints.in_flight;
-  if (saving && saving->refusals && saving->version.id.saved_at == world().steps_taken() &&
-      !record.raised.empty() && record.raised[0]) {
-    caller_.raise_at_wait(std::exchange(record.raised[0], std::nullopt).value());
+  for (const SaveInFlight& saving : world().checkpoints.in_flight) {
+    if (saving.refusals && saving.version.id.saved_at == world().steps_taken() &&
+        !record.raised.empty() && record.raised[0]) {
+      caller_.raise_at_wait(saving.checkpoint,
+                            std::exchange(record.raised[0], std::nullopt).value());
+    }
   }
   for (Belief& belief : beliefs_) judge_calls(step, record, belief);
 
@@ -224,7 +262,9 @@ Outcome CaseKeeper::run_step(const Step& step, const TakeStep& request) {
   if (beliefs_.back().outcome.status == Status::ok) glimpses = learn_trained_values(report);
   for (Belief& belief : beliefs_) judge_states(step, report, belief);
   Outcome outcome = conclude(request);
+  judge_refusal(report, outcome);
   outcome.glimpses = std::move(glimpses);
+  outcome.struck = damage_done;
   if (outcome.status == Status::ok && own.result_is) client_.alias(effect.state, *own.result_is);
   return outcome;
 }
@@ -248,7 +288,8 @@ Outcome CaseKeeper::take_step(const TakeStep& request) {
   advance(request);
   if (request.omitted) return omit_step();
   Saboteur& saboteur = rank_.saboteur();
-  saboteur.relent_after(std::min(kSecondsToRelent, case_.timeout / 4));
+  // The reference never waits for its own thread before the wait step.
+  if (!rank_.start().is_reference) saboteur.begin_step(case_.timeout * kHoldingShare);
   Outcome outcome;
   try {
     outcome = run_step(step, request);
@@ -258,8 +299,13 @@ Outcome CaseKeeper::take_step(const TakeStep& request) {
     if (outcome.struck.empty()) throw;
     return outcome;
   }
-  saboteur.relent_after(std::nullopt);
-  outcome.struck = saboteur.disarm();
+  if (saboteur.end_step()) {
+    outcome.unchecked = fmt::format(
+        "step {} took half its timeout while an async save was held back, so the save went ahead "
+        "and may have won a race that it should lose; raise the timeout",
+        world().steps_taken());
+  }
+  outcome.struck += saboteur.disarm();
   return outcome;
 }
 

@@ -43,7 +43,9 @@ class CaseKeeper {
   const State& held(const std::string& name) const { return *world().holdings(number_).at(name); }
   void advance(const TakeStep& request);
   void start_report(const std::string& result);
-  void prepare(const Step& step);
+  void prepare();
+  std::string change_checkpoint(const Step& step, int64_t nth) const;
+  void judge_refusal(const Report& report, Outcome& outcome);
   Outcome run_step(const Step& step, const TakeStep& request);
   Outcome omit_step();
   void judge_calls(const Step& step, const CallRecord& record, Belief& belief) const;
@@ -62,6 +64,7 @@ class CaseKeeper {
   Caller caller_;
   std::shared_ptr<TrainedValues> trained_ = std::make_shared<TrainedValues>();
   std::list<Belief> beliefs_;
+  std::optional<Belief> before_step_;  // What must still hold if the subject refuses, as it may.
 };
 
 }  // namespace harness

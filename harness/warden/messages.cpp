@@ -6,12 +6,13 @@ namespace harness {
 
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(StartRank, command, environment, subject, is_reference, rank,
                                    ranks, meeting_folder, backend, device, local_rank, local_ranks,
-                                   log, intercepts_files)
+                                   log, intercepts_files, intercepts_renames)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Glimpse, name, size, offset, bytes)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(PassGate, glimpses, shared)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Control, kind, step)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(BeginCase, scenario_name, source, index, seed, steps_taken,
                                    scratch_folder, patience, discoveries, reads_back, trees,
-                                   glimpses)
+                                   glimpses, control)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(TakeStep, discoveries, versions, nth, timed, cold_cache, omitted)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Gpu, name, shared, stand_in)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Cost, seconds, has_host_peak, extra_host_bytes,
@@ -19,9 +20,9 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Cost, seconds, has_host_peak, extra_host_byte
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Finding, state, path, text)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Capabilities, versions, functions, devices, own_gpu, gpu,
                                    shows_stacks, fresh_groups)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Outcome, status, message, findings, called, raised, struck,
-                                   unchecked, stacks, versions, cost, glimpses, at_gate, shared,
-                                   capabilities)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Outcome, status, message, findings, called, raised,
+                                   missed_refusal, lost_peer, struck, unchecked, stacks, versions,
+                                   cost, glimpses, at_gate, shared, capabilities)
 
 namespace {
 

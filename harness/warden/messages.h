@@ -6,9 +6,9 @@
 #include <variant>
 #include <vector>
 
-#include "checker/report.h"
-#include "model/trained.h"
 #include "protocol/channel.h"
+#include "scenario/controls.h"
+#include "verdict/outcome.h"
 
 namespace harness {
 
@@ -26,7 +26,8 @@ struct StartRank {
   int local_rank = 0;
   int local_ranks = 0;
   std::string log;
-  bool intercepts_files = false;
+  bool intercepts_files = false;    // All calls that change files,
+  bool intercepts_renames = false;  // or just these, where the system allows it.
 };
 
 // Build what the rank holds after `steps_taken` steps: none, or all up to a restart.
@@ -42,6 +43,7 @@ struct BeginCase {
   bool reads_back = false;         // These two are the scenario's extras.
   std::map<std::string, std::string> trees;
   std::vector<Glimpse> glimpses;  // Of the steps taken, in order.
+  Control control;                // What to run in place of the case itself, if anything.
 };
 
 struct TakeStep {
@@ -66,61 +68,6 @@ struct PassGate {
 struct EndCase {};
 
 using Request = std::variant<StartRank, BeginCase, TakeStep, PassGate, EndCase>;
-
-struct Gpu {
-  std::string name;       // Empty if the rank has none.
-  bool shared = false;    // With another rank.
-  bool stand_in = false;  // A test double.
-};
-
-// What a rank says of itself.
-struct Capabilities {
-  std::map<std::string, std::string> versions;  // torch, python, backend
-  std::vector<std::string> functions;
-  std::vector<std::string> devices;
-  std::string own_gpu;
-  Gpu gpu;
-  bool shows_stacks = false;
-  bool fresh_groups = false;  // Nothing that a failure may have spoilt outlasts the case.
-};
-
-// What one rank's calls in one step took.
-struct Cost {
-  double seconds = 0;
-  bool has_host_peak = false;  // Not every system can measure it.
-  int64_t extra_host_bytes = 0;
-  int64_t extra_device_bytes = 0;
-  int64_t extra_reserved_device_bytes = 0;
-};
-
-struct Outcome {
-  // Where ranks fare differently, the last of these decides.
-  enum class Status {
-    ok,
-    refused,  // As expect.may_refuse allows.
-    wrong,
-    error,
-    hang,
-    skip,
-    crash,
-    fault,  // Of the harness, its rank library or the environment; not of the subject.
-  };
-
-  Status status = Status::ok;
-  std::string message;
-  std::vector<Finding> findings;
-  bool called = false;        // The step made a call on this rank,
-  std::string raised;         // and this is what that raised, as expected or not.
-  std::string struck;         // Where the step's fault fired, if it did so on this rank.
-  std::string unchecked;      // A check of the step that this machine cannot make, and why.
-  std::string stacks;         // Of a rank that hangs.
-  std::vector<int> versions;  // Those of TakeStep's that fit what this rank found.
-  Cost cost;
-  std::vector<Glimpse> glimpses;  // Of trained values that this step shows for the first time.
-  bool at_gate = false;           // The real answer follows a PassGate.
-  std::string shared;             // At a gate: what the starting rank tells the others.
-  Capabilities capabilities;      // Answers StartRank.
-};
 
 void send(Channel& channel, const Request& request);
 Request receive_request(Channel& channel);

@@ -2,8 +2,8 @@
 
 #include <fcntl.h>
 
+#include "faults/damage.h"
 #include "protocol/descriptor.h"
-#include "warden/damage.h"
 
 namespace harness {
 

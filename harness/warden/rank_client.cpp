@@ -113,6 +113,7 @@ void RankClient::make_job(const Job& job, const Topology& topology) {
        {"values", values},
        {"groups", parameter_groups(job)},
        {"gamma", declared.gamma},
+       {"dropout_seed", job.dropout_seed},
        {"scheduler", declared.scheduler},
        {"tied", declared.tied},
        {"frozen", declared.frozen},
@@ -187,7 +188,8 @@ CallAnswer RankClient::finish_call() {
       .seconds = optional_field<double>(answer, "seconds"),
       .extra_device_bytes = optional_field<int64_t>(answer, "extra_device_bytes"),
       .extra_reserved_device_bytes = answer.value("extra_reserved_device_bytes", int64_t{0}),
-      .waited_for_busy_stream = optional_field<bool>(answer, "waited_for_busy_stream")};
+      .waited_for_busy_stream = optional_field<bool>(answer, "waited_for_busy_stream"),
+      .changed_generators = answer.value("changed_generators", std::vector<std::string>())};
   if (const auto raised = answer.find("raised"); raised != answer.end()) {
     result.raised = {raised->at("type"), raised->at("message"), raised->value("kind", ""),
                      raised->at("category")};

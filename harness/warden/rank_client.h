@@ -9,21 +9,9 @@
 
 namespace harness {
 
-// The rank cannot do what the case needs.
-struct Skipped : std::runtime_error {
-  using std::runtime_error::runtime_error;
-};
-
 // The rank says that the code under test has left it unable to go on, as a CUDA fault does.
 struct Crashed : std::runtime_error {
   using std::runtime_error::runtime_error;
-};
-
-struct Raised {
-  std::string type;
-  std::string message;
-  std::string kind;      // One of the contract's, or empty.
-  std::string category;  // "refusal", "programming" or "connection".
 };
 
 struct CallTerms {
@@ -40,6 +28,7 @@ struct CallAnswer {
   std::optional<int64_t> extra_device_bytes;
   int64_t extra_reserved_device_bytes = 0;
   std::optional<bool> waited_for_busy_stream;
+  std::vector<std::string> changed_generators;
 };
 
 // Any method throws Skipped, Crashed, what Channel throws, or std::runtime_error for a fault of the

@@ -17,16 +17,21 @@ RunningRank::RunningRank(StartRank start)
                 .dies_with_parent = true,
                 .prepare =
                     [this] {
-                      if (start_.intercepts_files) file_calls_.install();
+                      if (start_.intercepts_files) {
+                        file_calls_.install(FileCalls::Scope::all);
+                      } else if (start_.intercepts_renames) {
+                        file_calls_.install(FileCalls::Scope::renames);
+                      }
                     }}),
       client_(process_.channel()),
       saboteur_(process_, connect_file_calls()) {}
 
 const FileCalls* RunningRank::connect_file_calls() {
-  if (!start_.intercepts_files) return nullptr;
+  if (!start_.intercepts_files && !start_.intercepts_renames) return nullptr;
   try {
     file_calls_.connect();
   } catch (const std::system_error& error) {
+    if (!start_.intercepts_files) return nullptr;
     throw Skipped(fmt::format(
         "file-system faults and async saves need seccomp's user notifications (Linux 5.5): {}",
         error.what()));

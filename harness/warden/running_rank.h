@@ -1,8 +1,8 @@
 // A rank's process, and what its warden knows of it.
 #pragma once
 
+#include "faults/saboteur.h"
 #include "warden/rank_client.h"
-#include "warden/saboteur.h"
 
 namespace harness {
 

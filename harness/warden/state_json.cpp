@@ -18,6 +18,7 @@ Json describe_tensor(const Tensor& tensor) {
   json["shape"] = tensor.shape;
   json["dtype"] = tensor.dtype->name;
   json["device"] = tensor.device;
+  if (tensor.requires_grad) json["requires_grad"] = *tensor.requires_grad;
   if (!sharding.mesh.empty()) {
     json["mesh"] = sharding.mesh;
     json["coordinate"] = sharding.coordinate;
@@ -58,7 +59,9 @@ ReportedTensor parse_tensor(const Json& json, const std::vector<Blob>& blobs) {
                         .dtype = json.at("dtype"),
                         .sharded = json.value("sharded", false),
                         .pending = json.value("pending", false),
+                        .requires_grad = json.value("requires_grad", false),
                         .terms = json.value("terms", 1)};
+  if (json.contains("parameter")) tensor.parameter = json.at("parameter").get<bool>();
   if (json.contains("device")) tensor.device = json.at("device").get<std::string>();
   if (json.contains("placements")) {
     tensor.placements.emplace();

@@ -1,6 +1,8 @@
 #include "warden/warden.h"
 
+#include <fmt/format.h>
 #include <poll.h>
+#include <sys/mman.h>
 
 #include <atomic>
 #include <csignal>
@@ -68,6 +70,9 @@ class Warden {
       rank_->process().signal(SIGKILL);
       rank_group = 0;
       rank_->process().kill();
+      // LLVM's OpenMP runtime removes this only at an orderly exit.
+      ::shm_unlink(
+          fmt::format("__KMP_REGISTERED_LIB_{}_{}", rank_->process().pid(), ::getuid()).c_str());
     }
     ::_exit(0);
   }
@@ -96,7 +101,7 @@ class Warden {
       scenario_.emplace(begin.scenario_name, begin.source,
                         Scenario::Extras{begin.reads_back, begin.trees});
     }
-    keeper_.emplace(rank(), scenario_->make_case(begin.index), begin,
+    keeper_.emplace(rank(), with_control(scenario_->make_case(begin.index), begin.control), begin,
                     [this](std::vector<Glimpse> own) {
                       return wait_at_gate({.glimpses = std::move(own)}).glimpses;
                     });

@@ -14,6 +14,7 @@ namespace shardproof::detail {
 namespace {
 
 constexpr std::string_view kHexDigits = "0123456789abcdef";
+constexpr std::string_view kLockName = ".metadata.lock";
 
 class LiveSaves {
  public:
@@ -77,6 +78,23 @@ std::optional<std::string> index_bytes(const Folder& folder) {
   }
 }
 
+// The files of the saves that this process is not running and that the index does not name, by
+// save. The index is read after the saves are known to be over, so it shows whether one of them
+// counts.
+std::map<std::string, std::vector<std::string>> unused_files(const Folder& folder) {
+  std::map<std::string, std::vector<std::string>> files_by_save;
+  for (std::string& file : names_in(folder)) {
+    const std::string save = save_of(file);
+    if (save.empty() || live_saves().contains(save)) continue;
+    files_by_save[save].push_back(std::move(file));
+  }
+  const std::optional<std::string> index = files_by_save.empty() ? "" : index_bytes(folder);
+  std::erase_if(files_by_save, [&](const auto& save) {
+    return !index || index->find(save.first) != std::string::npos;
+  });
+  return files_by_save;
+}
+
 }  // namespace
 
 std::string new_save_name() {
@@ -99,29 +117,21 @@ std::string Transaction::data_file(int rank) const {
   return "__" + std::to_string(rank) + "_" + name_ + ".distcp";
 }
 
-// The index is read after the saves are known to be over, so it shows whether one of them counts.
-void Transaction::clear_debris() const {
-  std::map<std::string, std::vector<std::string>> files_by_save;
-  for (std::string& file : names_in(folder_)) {
-    const std::string save = save_of(file);
-    if (save.empty() || live_saves().contains(save)) continue;
-    files_by_save[save].push_back(std::move(file));
-  }
-  if (files_by_save.empty()) return;
-
-  const std::optional<std::string> index = index_bytes(folder_);
-  if (!index) return;
-  std::erase_if(files_by_save,
-                [&](const auto& save) { return index->find(save.first) != std::string::npos; });
-  if (files_by_save.empty()) return;
+void Transaction::begin() {
+  folder_.files().create_folder(folder_.path());
+  lock_ = folder_.files().lock(folder_ / kLockName);
+  if (!lock_) return;
+  const auto debris = unused_files(folder_);
   // Until the index's name is durable, a power cut could bring back one that needs these files.
-  folder_.files().sync_folder(folder_.path());
-  for (const auto& [save, files] : files_by_save) {
+  if (!debris.empty()) folder_.files().sync_folder(folder_.path());
+  for (const auto& [save, files] : debris) {
     for (const std::string& file : files) folder_.discard(file);
   }
 }
 
-void Transaction::commit(const Index& index) const {
+void Transaction::commit(const Index& index) {
+  const std::shared_ptr<void> lock = std::move(lock_);
+  const std::string replaced = lock ? "" : index_bytes(folder_).value_or("");
   FileSystem& files = folder_.files();
   const std::string draft = std::string(kIndexName) + "." + name_ + ".tmp";
   bool renaming = false;
@@ -138,7 +148,13 @@ void Transaction::commit(const Index& index) const {
     throw;
   }
   files.sync_folder(folder_.path());
-  remove_superseded();
+  for (const std::string& file : names_in(folder_)) {
+    if (save_of(file).empty() && is_made_by_pytorch(file)) folder_.discard(file);
+  }
+  for (const auto& [save, unused] : unused_files(folder_)) {
+    if (!lock && replaced.find(save) == std::string::npos) continue;
+    for (const std::string& file : unused) folder_.discard(file);
+  }
 }
 
 void Transaction::check_data_files(const Index& index) const {
@@ -156,7 +172,7 @@ void Transaction::check_data_files(const Index& index) const {
                 (folder_ / index.files[i]).string() + " was written with " +
                     std::to_string(sizes[i]) + " bytes, but now " +
                     (file ? "has " + std::to_string(file->size()) : "is missing") +
-                    "; all ranks must share the folder, and no other job may use it");
+                    "; all ranks must share the folder, and no other job may save to it meanwhile");
   }
 }
 
@@ -168,15 +184,6 @@ void Transaction::write_draft(const Index& index, const std::string& draft) cons
   files.sync_folder(folder_.path());
   // Whoever made the folder may not have made its name durable.
   if (std::ranges::count(names_in(folder_), kIndexName) == 0) files.sync_folder(folder_ / "..");
-}
-
-void Transaction::remove_superseded() const {
-  for (const std::string& file : names_in(folder_)) {
-    const std::string save = save_of(file);
-    if (save.empty() ? is_made_by_pytorch(file) : !live_saves().contains(save)) {
-      folder_.discard(file);
-    }
-  }
 }
 
 }  // namespace shardproof::detail

@@ -9,6 +9,7 @@
 #include <system_error>
 #include <utility>
 
+#include "format/file_lock.h"
 #include "shardproof/error.h"
 
 namespace shardproof::detail {
@@ -165,6 +166,8 @@ class NativeFileSystem final : public FileSystem {
     // Some network file systems have nothing to sync, and say so with EINVAL.
     if (!file.is_open() || (!file.sync() && errno != EINVAL)) fail("sync", folder);
   }
+
+  std::shared_ptr<void> lock(const FilePath& path) override { return lock_file(path); }
 };
 
 }  // namespace

@@ -57,6 +57,11 @@ class FileSystem {
 
   // Makes the names in the folder durable.
   virtual void sync_folder(const FilePath& folder) = 0;
+
+  // Holds a lock on that path, in an existing folder, for as long as the result lives. Throws at
+  // once if another process holds it; this process may hold it many times. Null if the file system
+  // has no locks, as Lustre has none unless it is mounted with them.
+  virtual std::shared_ptr<void> lock(const FilePath& path) = 0;
 };
 
 // The operating system's. Safe to use from any thread.

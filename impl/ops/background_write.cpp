@@ -9,7 +9,7 @@
 namespace shardproof::detail {
 
 struct BackgroundWrite::Shared {
-  std::shared_ptr<const Transaction> transaction;
+  std::shared_ptr<Transaction> transaction;
   std::string file;
   std::atomic<int64_t> progress = 0;
   // Set by the thread when it ends, and by an owner that gives up. The second removes the file.
@@ -26,10 +26,9 @@ struct BackgroundWrite::Shared {
     if (is_left.exchange(true)) transaction->folder().discard(file);
   }
 
-  std::vector<Location> write(bool clears_debris, Snapshot snapshot) {
+  std::vector<Location> write(bool is_leader, Snapshot snapshot) {
     const Folder& folder = transaction->folder();
-    folder.files().create_folder(folder.path());
-    if (clears_debris) transaction->clear_debris();
+    is_leader ? transaction->begin() : folder.files().create_folder(folder.path());
     RecordWriter writer(folder, file, [this] { step(); });
     std::vector<Location> locations;
     locations.reserve(snapshot.records.size());
@@ -42,9 +41,9 @@ struct BackgroundWrite::Shared {
     return locations;
   }
 
-  void run(bool clears_debris, Snapshot snapshot) {
+  void run(bool is_leader, Snapshot snapshot) {
     try {
-      std::vector<Location> locations = write(clears_debris, std::move(snapshot));
+      std::vector<Location> locations = write(is_leader, std::move(snapshot));
       leave();
       promise.set_value(std::move(locations));
     } catch (...) {
@@ -54,12 +53,12 @@ struct BackgroundWrite::Shared {
   }
 };
 
-BackgroundWrite::BackgroundWrite(std::shared_ptr<const Transaction> transaction, int rank,
-                                 bool clears_debris, Snapshot snapshot)
+BackgroundWrite::BackgroundWrite(std::shared_ptr<Transaction> transaction, int rank, bool is_leader,
+                                 Snapshot snapshot)
     : shared_(std::make_shared<Shared>()) {
   shared_->file = transaction->data_file(rank);
   shared_->transaction = std::move(transaction);
-  thread_ = std::thread(&Shared::run, shared_, clears_debris, std::move(snapshot));
+  thread_ = std::thread(&Shared::run, shared_, is_leader, std::move(snapshot));
 }
 
 BackgroundWrite::~BackgroundWrite() {

@@ -25,8 +25,8 @@ struct Snapshot {
 
 class BackgroundWrite {
  public:
-  // With `clears_debris`, the thread does that first.
-  BackgroundWrite(std::shared_ptr<const Transaction> transaction, int rank, bool clears_debris,
+  // The leader's thread begins the transaction before it writes.
+  BackgroundWrite(std::shared_ptr<Transaction> transaction, int rank, bool is_leader,
                   Snapshot snapshot);
 
   // Unless `finish` has returned, has the thread stop and remove the file. A thread that is stuck

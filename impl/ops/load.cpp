@@ -47,8 +47,27 @@ class Load {
   State run() {
     const std::vector<std::string> indexes = party_.share(
         [&] { return party_.me() == kIndexReader ? encode(read_raw_index(folder_)) : ""; });
+    try {
+      return load(indexes[kIndexReader]);
+    } catch (const Error& error) {
+      if (error.kind() == ErrorKind::corrupt) refuse_if_replaced(indexes[kIndexReader]);
+      throw;
+    }
+  }
+
+ private:
+  // A save removes the files of the checkpoint that it replaces, which then looks damaged.
+  void refuse_if_replaced(const std::string& index) {
+    party_.agree([&] {
+      if (party_.me() != kIndexReader || encode(read_raw_index(folder_)) == index) return;
+      throw Error(ErrorKind::io, "a save replaced the checkpoint in " + folder_.path().string() +
+                                     " while it was being loaded; load it again");
+    });
+  }
+
+  State load(const std::string& index) {
     const std::vector<std::string> unclaimed =
-        party_.collect(kIndexReader, [&] { return plan(decode_raw_index(indexes[kIndexReader])); });
+        party_.collect(kIndexReader, [&] { return plan(decode_raw_index(index)); });
     party_.agree([&] {
       if (party_.me() == kIndexReader) find_unclaimed_by_all(unclaimed, findings_);
       findings_.raise_through(ErrorKind::dtype_mismatch);
@@ -62,7 +81,6 @@ class Load {
     return {};
   }
 
- private:
   // Returns the saved keys that this rank has no use for.
   std::string plan(const RawIndex& raw) {
     const Folder folder = folder_of(raw, folder_);

@@ -44,9 +44,7 @@ class Save final : public SaveJob {
     const Folder& folder = transaction_->folder();
     party_.agree(
         [&] {
-          if (!is_leader()) return;
-          folder.files().create_folder(folder.path());
-          transaction_->clear_debris();
+          if (is_leader()) transaction_->begin();
         },
         ErrorKind::io);
 
@@ -228,7 +226,7 @@ class Save final : public SaveJob {
   Union merged_;
   SavePlan plan_;
   std::vector<std::vector<View>> tensors_;  // By record and payload, for this member's records.
-  std::shared_ptr<const Transaction> transaction_;
+  std::shared_ptr<Transaction> transaction_;
   std::optional<BackgroundWrite> background_;
 };
 

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <numeric>
 
+#include "layout/overlap.h"
 #include "state/aten_bridge.h"
 #include "state/new_tensors.h"
 
@@ -46,6 +47,13 @@ bool are_tied(const ShardedTensor& a, const ShardedTensor& b) {
          std::ranges::equal(a.shards, b.shards, [](const Shard& x, const Shard& y) {
            return are_tied(x.data, y.data) && x.pieces == y.pieces;
          });
+}
+
+bool requires_grad(const Tensor& tensor) {
+  return tensor.data.requires_grad();
+}
+bool requires_grad(const ShardedTensor& tensor) {
+  return !tensor.shards.empty() && tensor.shards[0].data.requires_grad();
 }
 
 bool pieces_fit(const Shard& shard, const Shape& local_shape, const Shape& shape) {
@@ -157,21 +165,37 @@ void Inventory::refuse(int id, ErrorKind kind, const std::string& reason) const 
 }
 
 void Inventory::claim(const std::vector<Pairing>& pairings, DeviceId device, Findings& findings) {
+  std::vector<bool> is_claimed(entries_.size());
+  std::vector<const View*> written;
+  std::vector<int> owners;
   for (const Pairing& pairing : pairings) {
     const int id = pairing.target;
+    if (is_claimed[id]) continue;  // It is tied to an earlier one.
+    is_claimed[id] = true;
     if (manifest_.tensors[id].device.is_meta()) {
       manifest_.tensors.set_device(id, device);
       entries_[id].is_new = true;
     }
     if (entries_[id].is_new) continue;
     for (const View& view : views_[id]) {
-      if (!view.conj && !view.neg && !view.may_overlap_itself()) continue;
+      if (!view.conj && !view.neg && !view.may_overlap_itself()) {
+        written.push_back(&view);
+        owners.push_back(id);
+        continue;
+      }
       findings.add(ErrorKind::unsupported, [&] {
         return "the template's " + quoted_path_of(manifest_.tree, id) + " cannot be written: " +
                (view.conj || view.neg ? "it is a conjugate or negative view"
                                       : "its strides " + to_text(view.stride) + " overlap");
       });
     }
+  }
+  if (const auto pair = find_overlap(written)) {
+    findings.add(ErrorKind::unsupported, [&] {
+      return "the template's " + quoted_path_of(manifest_.tree, owners[pair->first]) + " and " +
+             quoted_path_of(manifest_.tree, owners[pair->second]) +
+             " overlap in memory without being one tensor, so filling one would change the other";
+    });
   }
 }
 
@@ -206,8 +230,11 @@ void Inventory::allocate(int id, NewTensors& memory) {
   const TensorSpec& spec = manifest_.tensors[id];
   views_[id].clear();
   allocated_.resize(entries_.size());
+  const bool is_trained = std::visit([](const auto* meta) { return meta && requires_grad(*meta); },
+                                     entries_[id].original);
   const auto allocate_shard = [&](const ShardSpec& shard) {
     at::Tensor data = memory.make(shard.size, spec.dtype, spec.device);
+    if (is_trained) data.set_requires_grad(true);
     views_[id].push_back(view_of(data));
     return data;
   };

@@ -31,7 +31,7 @@ class Inventory {
   const Views& views() const { return views_; }
 
   // Declares that the pairings' targets will be written. Meta tensors among them are to be
-  // materialised on `device`; those that cannot be written are `unsupported`.
+  // materialised on `device`; those that cannot be written, or overlap, are `unsupported`.
   void claim(const std::vector<Pairing>& pairings, DeviceId device, Findings& findings);
 
   // Makes the tensors ready for use: waits for the pending ones, and allocates the new ones.

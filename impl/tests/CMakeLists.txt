@@ -5,8 +5,8 @@ target_include_directories(shardproof_simulated_disk PUBLIC ..)
 target_link_libraries(shardproof_simulated_disk PUBLIC shardproof_core)
 
 add_executable(shardproof_core_tests
-  corpus_test.cpp index_test.cpp layout_test.cpp memory_test.cpp pickle_test.cpp planning_test.cpp
-  record_test.cpp safetensors_test.cpp zip_test.cpp)
+  corpus_test.cpp index_test.cpp layout_test.cpp memory_test.cpp overlap_test.cpp pickle_test.cpp
+  planning_test.cpp record_test.cpp safetensors_test.cpp two_writers_test.cpp zip_test.cpp)
 target_link_libraries(shardproof_core_tests PRIVATE shardproof_fuzz_targets Zstd::zstd)
 set(programs shardproof_core_tests)
 

@@ -160,6 +160,45 @@ TEST_P(Overwrite, APowerCutInTheSaveAfterAFailedOneLeavesACheckpoint) {
   EXPECT_EQ(classify({images.begin(), images.end()}).size(), images.size());
 }
 
+TEST(Commit, ALoadThatASaveOvertakesSaysSo) {
+  SimulatedDisk disk;
+  on_ranks({0}, [&](Group& group) {
+    detail::save_to(sample_state(group, 1), {disk, "/run"}, group, {});
+    bool has_saved = false;
+    disk.before = [&](const Call& call) {
+      if (call.name != "read" || std::exchange(has_saved, true)) return;
+      detail::save_to(sample_state(group, kNew), {disk, "/run"}, group, {});
+    };
+    EXPECT_TRUE(fails(ErrorKind::io, "a save replaced the checkpoint in /run",
+                      [&] { detail::load_from(nullptr, {disk, "/run"}, group, {}); }));
+    expect_sample(detail::load_from(nullptr, {disk, "/run"}, group, {}), kNew);
+  });
+}
+
+TEST(Templates, ThatOverlapAreRefusedAndThoseThatInterleaveAreFilled) {
+  SimulatedDisk disk;
+  on_ranks({0}, [&](Group& group) {
+    const State source =
+        Dict{{"a", Tensor(at::full({2, 2}, 1.F))}, {"b", Tensor(at::full({2, 2}, 2.F))}};
+    detail::save_to(source, {disk, "/run"}, group, {});
+    const std::function<void(State&)> fills[] = {
+        [&](State& into) { detail::load_from(&into, {disk, "/run"}, group, {}); },
+        [&](State& into) { broadcast_into(source, into, 0, group); }};
+    for (const auto& fill : fills) {
+      const at::Tensor buffer = at::full({2, 4}, 0.F);
+      const at::Tensor left = buffer.narrow(1, 0, 2);
+      for (const at::Tensor& other : {buffer.narrow(1, 1, 2), left.t()}) {
+        State into = Dict{{"a", Tensor(left)}, {"b", Tensor(other)}};
+        EXPECT_TRUE(fails(ErrorKind::unsupported, "overlap in memory", [&] { fill(into); }));
+        EXPECT_EQ(buffer.sum().item<float>(), 0);
+      }
+      State into = Dict{{"a", Tensor(left)}, {"b", Tensor(buffer.narrow(1, 2, 2))}};
+      fill(into);
+      EXPECT_EQ(buffer.sum().item<float>(), 12);
+    }
+  });
+}
+
 TEST(Commit, RefusesDataFilesThatTheFirstRankCannotSee) {
   SimulatedDisk disks[2];
   on_ranks({0, 1}, [&](Group& group) {

@@ -50,6 +50,12 @@ class SimulatedDisk final : public detail::FileSystem {
   void create_folder(const FilePath& folder) override;
   void sync_folder(const FilePath& folder) override;
 
+  // All its users are in one process, so a lock keeps nobody out.
+  bool has_locks = true;
+  std::shared_ptr<void> lock(const FilePath& /*path*/) override {
+    return has_locks ? std::make_shared<char>() : nullptr;
+  }
+
  private:
   struct Contents {
     std::string bytes;

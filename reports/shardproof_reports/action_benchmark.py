@@ -7,6 +7,9 @@ import json
 from .results import Run
 from .units import show_seconds
 
+# How what `custom_json` returns begins.
+START = rb'\[\]\n$|\[\n \{\n  "name": .*\n  "unit": "(x floor|ms)",'
+
 
 def custom_json(run: Run) -> str:
     entries: list[dict[str, str | float]] = []

@@ -26,8 +26,8 @@ Examples:
   shardproof compare base.json new.json
   shardproof compare history.json new.json --markdown summary.md
 
-Exit status: 0 fine, or not comparable; 1 a new failure, a regression, or a run that
-ended early; 2 bad usage, or a damaged or newer file."""
+Exit status: 0 passed or inconclusive; 1 a new failure, a regression, or a run that
+ended early or checked nothing; 2 bad usage, or a damaged or newer file."""
 
 
 def _percent(text: str) -> float:

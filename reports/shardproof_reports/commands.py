@@ -52,6 +52,10 @@ def compare(
     action_json: Path | None,
 ) -> int:
     files.refuse_overlap([base_path, new_path], [each for each in (markdown, action_json) if each])
+    if markdown:
+        files.refuse_foreign(markdown, summary.MARKDOWN_START)
+    if action_json:
+        files.refuse_foreign(action_json, action_benchmark.START)
     new = parse_run(as_results(Fields.read(new_path)))
     comparison = gate.compare(_read_base(base_path, new), new, tolerances)
     _say(summary.console(comparison))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import fcntl
 import os
+import re
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Iterator
@@ -49,6 +50,21 @@ def locked(file: Path) -> Iterator[None]:
     with lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         yield
+
+
+def refuse_foreign(file: Path, earlier_output: bytes) -> None:
+    """Refuses to replace a file unless it is empty, or its start matches that pattern."""
+    if file.as_posix() in ("/dev/stdout", "/dev/stderr") or not file.is_file():
+        return
+    try:
+        with file.open("rb") as stream:
+            head = stream.read(4096)
+    except OSError as error:
+        raise BadInput(f"cannot write {file}: {error.strerror}") from None
+    if head and not re.match(earlier_output, head):
+        raise BadInput(
+            f"{file} is not an earlier output of this kind, and would be lost; choose another name"
+        )
 
 
 def refuse_overlap(inputs: list[Path], outputs: list[Path]) -> None:

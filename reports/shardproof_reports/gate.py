@@ -10,6 +10,9 @@ from .results import Case, Measurement, Run
 from .units import plural, show_bytes
 
 LEVEL = 0.05
+# A step that takes this many times as long has no need of the correction for many benchmarks, which
+# a few samples could never satisfy.
+LARGE = 2
 
 
 @dataclass(frozen=True)
@@ -44,6 +47,7 @@ class Comparison:
     changes: list[Change] = field(default_factory=list)
     not_comparable: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
+    unchecked: int = 0  # Cases that passed in the base, and are now skipped or missing.
 
     @property
     def regressions(self) -> list[Change]:
@@ -51,7 +55,21 @@ class Comparison:
 
     @property
     def fails(self) -> bool:
-        return bool(self.failures or self.regressions or self.new.aborted)
+        return bool(self.failures or self.regressions or self.new.aborted or self.is_empty)
+
+    @property
+    def is_empty(self) -> bool:
+        return all(case.verdict == "skip" for case in self.new.cases)
+
+    @property
+    def unjudged(self) -> list[str]:
+        """What keeps a comparison that does not fail from being a pass."""
+        unsure = sum(change.time == "unsure" and change.ratio > 1 for change in self.changes)
+        return [
+            *([f"{plural(unsure, 'benchmark')} may be slower"] if unsure else []),
+            *([f"{plural(self.unchecked, 'case')} no longer checked"] if self.unchecked else []),
+            *(["not everything is comparable"] if self.not_comparable else []),
+        ]
 
 
 def baseline(earlier: list[Run], new: Run) -> Run | None:
@@ -72,6 +90,8 @@ def compare(base: Run | None, new: Run, tolerances: Tolerances) -> Comparison:
         comparison.not_comparable.append(f"no earlier run of {new.subject} on {new.machine}")
         return comparison
     comparison.notes += _notes(base, new, failed)
+    checked = {case.name for case in new.cases if case.verdict != "skip"}
+    comparison.unchecked = sum(c.verdict == "pass" and c.name not in checked for c in base.cases)
     _pair_benchmarks(base, comparison)
     _judge_times(comparison, tolerances.time)
     for change in comparison.changes:
@@ -141,16 +161,20 @@ def _judge_times(comparison: Comparison, tolerance: float) -> None:
         # A run's samples share its luck, so enough of them prove any two runs different.
         slower.append(p_above([sample * leeway for sample in before], after))
         faster.append(p_above([sample * leeway for sample in after], before))
-    for change, p_slower, p_faster in zip(changes, holm(slower), holm(faster)):
+    for change, p_alone, p_slower, p_faster in zip(changes, slower, holm(slower), holm(faster)):
         direction, change.p = ("slower", p_slower) if change.ratio > 1 else ("faster", p_faster)
-        if max(change.ratio, 1 / change.ratio) > 1 + tolerance:
-            change.time = direction if change.p < LEVEL else "unsure"
+        if max(change.ratio, 1 / change.ratio) <= 1 + tolerance:
+            continue
+        best = least_p(len(change.base.seconds), len(change.new.seconds))
+        is_plain = change.ratio >= LARGE and (p_alone < LEVEL or p_alone <= best)
+        change.time = direction if change.p < LEVEL or is_plain else "unsure"
     if any(
         least_p(len(c.base.seconds), len(c.new.seconds)) * len(changes) >= LEVEL for c in changes
     ):
         enough = next(n for n in range(1, 100) if least_p(n, n) * len(changes) < LEVEL)
         comparison.not_comparable.append(
-            f"too few samples to prove a slowdown; give bench --repetitions {enough} or more"
+            f"too few samples to prove a slowdown of less than {LARGE} times; "
+            f"give bench --repetitions {enough} or more"
         )
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections import Counter
 from dataclasses import dataclass, replace
 from pathlib import PurePosixPath
 from statistics import median
@@ -76,11 +77,9 @@ class Case:
     @property
     def scenario(self) -> str:
         """The name without its matrix values. A file's own name may have brackets too."""
-        folder, _, rest = self.name.partition("/")
         stem = PurePosixPath(self.file).stem
-        if stem and (rest == stem or rest.startswith(stem + "[")):
-            return f"{folder}/{stem}"
-        return self.name.partition("[")[0]
+        found = stem and re.match(rf"(?s)(.*?/{re.escape(stem)})(\[.*)?$", self.name)
+        return found[1] if found else self.name.partition("[")[0]
 
 
 @dataclass(frozen=True)
@@ -194,8 +193,22 @@ def _time(fields: Fields) -> str:
     return fields.text("")
 
 
+def _with_unique_names(cases: list[Case]) -> list[Case]:
+    """In older files, scenarios in folders of one name have cases of one name."""
+    counts = Counter(case.name for case in cases)
+    seen: Counter[str] = Counter()
+    named = []
+    for case in cases:
+        name = case.name
+        if counts[name] > 1:
+            name = "/".join([*PurePosixPath(case.file).parts[-3:-2], name])
+        seen[name] += 1
+        named.append(replace(case, name=name if seen[name] == 1 else f"{name} ({seen[name]})"))
+    return named
+
+
 def parse_run(fields: Fields) -> Run:
-    cases = [_case(each) for each in fields["cases"].items()]
+    cases = _with_unique_names([_case(each) for each in fields["cases"].items()])
     environment = fields["environment"]
     return Run(
         subject=environment["subject"].text(cases[0].subject if cases else ""),

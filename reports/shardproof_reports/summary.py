@@ -10,6 +10,8 @@ from .units import plural, show_bytes, show_seconds
 
 HEADINGS = ["case", "step", "base", "new", "against floor", "p", "host peak", "verdict"]
 
+MARKDOWN_START = b"### shardproof: "
+
 # With these, a summary fits in a GitHub comment.
 MOST_FAILURES, MOST_ROWS, LONGEST_MESSAGE = 15, 100, 1500
 
@@ -29,17 +31,19 @@ def headline(comparison: Comparison) -> str:
     ]
     if comparison.new.aborted:
         found.append("the run ended early")
+    elif comparison.is_empty:
+        found.append("the run checked nothing")
     if found:
         return "FAILED: " + ", ".join(found)
     skips = sum(case.verdict == "skip" for case in comparison.new.cases)
-    text = f"Passed: no new failure in {plural(len(comparison.new.cases), 'case')}"
+    text = f"no new failure in {plural(len(comparison.new.cases), 'case')}"
     if skips:
         text += f" ({skips} skipped)"
+    if comparison.unjudged:
+        return f"Inconclusive: {text}, but {'; '.join(comparison.unjudged)}"
     if comparison.changes:
         text += f", no regression in {plural(len(comparison.changes), 'benchmark')}"
-    if comparison.not_comparable:
-        text += f"; {'not all timings are' if comparison.changes else 'timings are not'} comparable"
-    return text
+    return f"Passed: {text}"
 
 
 def _row(change: Change) -> list[str]:

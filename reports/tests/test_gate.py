@@ -32,8 +32,24 @@ class Times(ReportTest):
 
     def test_the_last_line_says_what_was_not_judged(self):
         few = bench(measurement(samples=1))
-        self.judge(0, "Passed: .*not all timings are comparable", few, base=few)
-        self.judge(0, r"Passed: .*\(1 skipped\)", run(case(verdict="skip")))
+        base = run(case("a/x"), case("a/y"))
+        for new, before, cause in (
+            (few, few, "not everything is comparable"),
+            (bench(cpu="Other"), None, "not everything is comparable"),
+            (run(case("a/x"), case("a/y", "skip")), base, r"\(1 skipped\), but 1 case no longer"),
+            (run(case("a/x")), base, "1 case no longer checked"),
+        ):
+            self.assertNotIn("Passed", self.judge(0, f"Inconclusive: .*{cause}", new, base=before))
+
+    def test_a_large_slowdown_fails_however_many_benchmarks_there_are(self):
+        def steps(count, samples, slowed):
+            times = [slowed, *[1] * (count - 1)]
+            return bench(*(measurement(str(i), t, samples=samples) for i, t in enumerate(times)))
+
+        for count, samples in ((18, 5), (500, 5), (18, 1)):
+            base = steps(count, samples, 1)
+            self.judge(1, "FAILED: 1 regression$", steps(count, samples, 2.5), base=base)
+            self.judge(0, "Inconclusive: .*may be slower", steps(count, samples, 1.5), base=base)
 
     def test_a_slower_machine_is_no_regression(self):
         self.judge(0, "same", bench(measurement(time=2, floor=2)))
@@ -98,7 +114,7 @@ class Times(ReportTest):
             self.judge(0, verdict, spread(1), base=spread(time))
 
     def test_too_few_samples_are_called_so(self):
-        base, new = bench(measurement(samples=2)), bench(measurement(time=3, samples=2))
+        base, new = bench(measurement(samples=2)), bench(measurement(time=1.5, samples=2))
         self.judge(0, "too few samples.*--repetitions 4", new, base=base)
 
     def test_the_other_subject_is_not_judged(self):
@@ -141,9 +157,23 @@ class Failures(ReportTest):
             self.expect(1, "(?s)rerun: .*1 new failure", "compare", base, run(new, cpu="Other"))
 
     def test_a_skip_counts_only_under_no_skips(self):
-        base, skipped = run(case()), case(verdict="skip")
-        self.expect(0, "now skipped", "compare", base, run(skipped))
-        self.expect(1, "1 new failure", "compare", base, run(skipped, no_skips=True))
+        base, cases = run(case(), case("a/b")), (case(verdict="skip"), case("a/b"))
+        self.expect(0, "now skipped", "compare", base, run(*cases))
+        self.expect(1, "1 new failure", "compare", base, run(*cases, no_skips=True))
+
+    def test_a_run_that_checked_nothing_fails(self):
+        for new in (run(), run(case(verdict="skip"))):
+            self.expect(1, "checked nothing", "compare", run(case()), new)
+
+    def test_of_two_cases_with_one_name_neither_hides_the_other(self):
+        def both(fsdp, tp):
+            verdicts = {"fsdp": fsdp, "tp": tp}.items()
+            return run(
+                *(case("cases/save", v, file=f"{top}/cases/save.toml") for top, v in verdicts)
+            )
+
+        base, new = both("wrong", "pass"), both("wrong", "wrong")
+        self.expect(1, "(?s)WRONG  tp/cases/save.*1 new failure", "compare", base, new)
 
     def test_a_run_whose_time_cannot_be_ordered_is_refused(self):
         self.expect(2, "started.*ISO 8601", "compare", bench(), bench(started="yesterday"))
@@ -181,6 +211,16 @@ class Outputs(ReportTest):
         base = self.save(bench())
         self.expect(2, "named twice", "compare", base, bench(), "--markdown", base)
         self.assertEqual(json.loads(base.read_bytes())["format"], 1)
+
+    def test_only_an_earlier_output_of_its_kind_is_replaced(self):
+        for option in ("--markdown", "--action-json"):
+            for text in ('description = "A scenario."', '[\n {\n  "name": "mine"\n }\n]'):
+                other = self.save(text.encode())
+                self.expect(2, "would be lost", "compare", bench(), bench(), option, other)
+                self.assertEqual(other.read_text(), text)
+            own = self.save(b"")
+            for new in (bench(), run(case()), bench()):
+                self.expect(0, "", "compare", bench(), new, option, own)
 
     def test_only_report_needs_packages(self):
         bare = self.folder / "python"

@@ -41,6 +41,7 @@ State build_tensor(const Json& json, const std::vector<at::Tensor>& buffers) {
     locals.emplace_back(local.at("offset").get<Shape>(),
                         view_of(buffers.at(local.at("buffer")), dtype, local.at("start"), sizes,
                                 local.at("strides").get<Shape>()));
+    locals.back().second.set_requires_grad(json.value("requires_grad", false));
   }
   if (kind == "plain") return shardproof::Tensor(locals.at(0).second);
   if (kind == "shards") {
@@ -119,6 +120,7 @@ void overwrite_state(State& state, const Node& tree, Channel& channel) {
       if (local.is_meta()) continue;
       at::Tensor target = byte_view(local);
       target.copy_(read_bytes(channel, target.sizes()));
+      local.unsafeGetTensorImpl()->bump_version();  // As any change in place does.
     }
   } else if (tree.is_container()) {
     auto* dict = state.get_if<shardproof::Dict>();

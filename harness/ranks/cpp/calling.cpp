@@ -44,11 +44,11 @@ std::optional<State> dispatch(shardproof::Subject& subject, const Call& call, co
   } else if (function == "save") {
     subject.save(from, *call.checkpoint, {.replicas_from = call.replicas_from}, context);
   } else if (function == "save_async") {
-    holdings.async_save =
+    const auto& handle = holdings.async_saves[*call.checkpoint] =
         subject.save_async(from, *call.checkpoint, {.replicas_from = call.replicas_from}, context);
-    if (!holdings.async_save) throw std::logic_error("save_async returned no handle");
+    if (!handle) throw std::logic_error("save_async returned no handle");
   } else if (function == "wait") {
-    std::exchange(holdings.async_save, nullptr)->wait();
+    std::exchange(holdings.async_saves.at(*call.checkpoint), nullptr)->wait();
   } else if (function == "recv") {
     const State* like = call.like ? &holdings.at(*call.like) : nullptr;
     if (into == nullptr) return subject.recv(*call.peer, {like, map_location_of(call)}, context);

@@ -45,7 +45,8 @@ class Holdings {
   void unsettle(const std::string& name, const std::vector<std::vector<std::vector<Key>>>& tensors);
   void settle();
 
-  std::unique_ptr<shardproof::AsyncSave> async_save;  // Until it is waited on.
+  // By checkpoint, until they are waited on.
+  std::map<std::string, std::unique_ptr<shardproof::AsyncSave>> async_saves;
   std::map<std::string, std::unique_ptr<Job>> jobs;
 
  private:

@@ -1,5 +1,6 @@
 #include "ranks/cpp/job.h"
 
+#include <ATen/CPUGeneratorImpl.h>
 #include <torch/nn/module.h>
 #include <torch/optim/adam.h>
 #include <torch/optim/adamw.h>
@@ -25,6 +26,7 @@ namespace optim = torch::optim;
 constexpr int64_t kFeatures = 11;
 constexpr int64_t kWidth = 6;
 constexpr int64_t kBatch = 4;
+constexpr double kDropout = 0.25;
 
 class Network : public torch::nn::Module {
  public:
@@ -47,12 +49,15 @@ class Network : public torch::nn::Module {
     center_ = register_buffer("center", initial("center", {kWidth}));
   }
 
-  at::Tensor loss(int64_t position, int member) const {
+  at::Tensor loss(int64_t position, int member, int64_t dropout_seed) const {
+    const auto generator = at::detail::createCPUGenerator(dropout_seed + member);
+    const at::Tensor kept = at::rand({kBatch, kWidth}, generator).ge(kDropout).to(center_.device());
     const at::Tensor phase =
         at::arange(kBatch * kFeatures, center_.options()).view({kBatch, kFeatures}) * 0.37 +
         (1.3 * static_cast<double>(position) + 0.71 * member);
     const at::Tensor hidden =
-        at::linear(phase.sin().matmul(embed_).tanh() - center_, weight_, bias_).tanh();
+        at::linear(phase.sin().matmul(embed_).tanh() - center_, weight_, bias_).tanh() * kept /
+        (1 - kDropout);
     return (at::linear(hidden, embed_, head_bias_) - (phase * 1.7).cos()).square().mean();
   }
 
@@ -105,6 +110,7 @@ class DataParallelJob : public Job {
         parallel_(request.at("parallel")),
         owners_(request.at("owners").get<std::map<std::string, int>>()),
         gamma_(request.at("gamma")),
+        dropout_seed_(request.at("dropout_seed")),
         network_(request.at("values"), request.at("tied"), device) {
     const State groups = to_state(request.at("groups").get<Node>());
     optimizer_ = make_optimizer(request.at("optimizer"), network_, groups);
@@ -120,6 +126,7 @@ class DataParallelJob : public Job {
       if (parallel_ == "zero") share_parameters();
       network_.zero_grad();
       network_.move_center(position_++);
+      dropout_seed_ = dropout_seed_ * 48'271 % INT32_MAX;
       if (schedule_) set_epoch(schedule_->epoch + 1);
     }
   }
@@ -127,7 +134,7 @@ class DataParallelJob : public Job {
   // Leaves the mean of the ranks' gradients on the parameters that this rank updates.
   void backward() override {
     network_.zero_grad();
-    network_.loss(position_, member_).backward();
+    network_.loss(position_, member_, dropout_seed_).backward();
     const auto parameters = network_.named_parameters();
     Dict terms;
     for (const auto& [name, owner] : owners_) {
@@ -171,6 +178,7 @@ class DataParallelJob : public Job {
     set_module_state(network_, whole.at("model"));
     extras_ = set_optimizer_state(*optimizer_, network_, whole.at("optim"));
     position_ = whole.at("data").at("position").as<int64_t>();
+    dropout_seed_ = whole.at("rng").at("seed").as<int64_t>();
     if (schedule_)
       schedule_ = {whole.at("sched").at("last_epoch").as<int64_t>(),
                    whole.at("sched").at("base_lrs").as<List>()};
@@ -224,7 +232,8 @@ class DataParallelJob : public Job {
     keep_own(optim.at("state").as<Dict>());
     Dict state{{"model", shardproof::module_state(network_)},
                {"optim", std::move(optim)},
-               {"data", Dict{{"position", position_}}}};
+               {"data", Dict{{"position", position_}}},
+               {"rng", Dict{{"seed", dropout_seed_}}}};
     if (schedule_)
       state.emplace_back("sched",
                          Dict{{"last_epoch", schedule_->epoch}, {"base_lrs", schedule_->base_lrs}});
@@ -245,6 +254,7 @@ class DataParallelJob : public Job {
   std::string parallel_;
   std::map<std::string, int> owners_;
   double gamma_;
+  int64_t dropout_seed_;
   Network network_;
   std::unique_ptr<optim::Optimizer> optimizer_;
   shardproof::GroupExtras extras_;

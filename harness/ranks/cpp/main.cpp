@@ -1,4 +1,5 @@
 // The rank's end of the protocol (docs/protocol.md), for any C++ subject.
+#include <ATen/CPUGeneratorImpl.h>
 #include <malloc.h>
 #include <torch/version.h>
 
@@ -26,6 +27,9 @@ using shardproof::NotImplemented;
 
 constexpr std::chrono::seconds kTimeToConnect(50);
 
+// The same in every case, so that a load which restores the saved generator changes nothing.
+constexpr uint64_t kGeneratorSeed = 1;
+
 // So that the next call's new memory is new. glibc leaves the sorting of freed blocks to later
 // allocations, 10,000 blocks each; the call must not pay for those of the last report.
 void release_free_memory() {
@@ -35,6 +39,10 @@ void release_free_memory() {
     void* volatile block = std::malloc(4096);
     std::free(block);
   }
+}
+
+std::string generator_state() {
+  return std::string(text_of(at::detail::getDefaultCPUGenerator().get_state()));
 }
 
 class Rank {
@@ -118,6 +126,8 @@ class Rank {
     const std::string name = message.value("state", "");
     if (verb == "group") {
       holdings_.jobs.clear();
+      at::Generator(at::detail::getDefaultCPUGenerator()).set_current_seed(kGeneratorSeed);
+      generator_ = generator_state();
       join(message.at("members").get<std::vector<int>>());
     } else if (verb == "job") {
       holdings_.jobs[message.at("job")] = make_job(message, group_.value(), device_);
@@ -180,6 +190,9 @@ class Rank {
       if (gated) gpu_watch_.drain();
       answer["seconds"] = std::chrono::duration<double>(Clock::now() - start).count();
     }
+    if (const std::string now = generator_state(); std::exchange(generator_, now) != now) {
+      answer["changed_generators"] = Json::array({"torch"});
+    }
     gpu_watch_.finish(answer);
     return answer;
   }
@@ -211,6 +224,7 @@ class Rank {
   Holdings holdings_;
   Reporter reporter_;
   GpuWatch gpu_watch_;
+  std::string generator_;  // As the last call left it.
 
   // Kept until the report, so that a tensor that replaces one cannot be given its address.
   std::vector<at::Tensor> templates_;

@@ -79,6 +79,7 @@ Node Reporter::describe_node(const State& state, Json& tensors) {
     Json json =
         describe_tensor(data.sizes().vec(), data.scalar_type(), data.device(), plain->pending);
     json["locals"].push_back(describe_local(data));
+    if (data.requires_grad()) json["requires_grad"] = true;
     tensors.push_back(std::move(json));
     return Node::tensor(tensors.size() - 1);
   }
@@ -92,6 +93,7 @@ Node Reporter::describe_node(const State& state, Json& tensors) {
           data.device() != sharded->device) {
         return {.kind = Kind::other, .text = "a shard that belies its tensor's dtype or device"};
       }
+      if (data.requires_grad()) json["requires_grad"] = true;
       Json& boxes = json["locals"].emplace_back(describe_local(data))["boxes"] = Json::array();
       for (const auto& [box, at] : pieces) {
         boxes.emplace_back(Box{listed(box.offset), listed(box.size), listed(at)});

@@ -89,6 +89,13 @@ class Bench(CommandTest):
         (figure,) = self.bench(first + again).figures
         self.assertGreater(min(figure["extra_host_bytes_by_rank"]), 0.7 * figure["bytes"])
 
+    def test_timed_ranks_have_the_allocator_of_a_plain_script(self):
+        seen = self.folder / "environment"
+        subject = self.write(f"#!/bin/sh\nenv >>'{seen}'\nexec '{PLANTED}'\n", "noting")
+        subject.chmod(0o755)
+        self.assertEqual(self.bench(MEASURED, "--subject", subject).verdicts, ["pass"])
+        self.assertNotIn("MALLOC_", seen.read_text())
+
     def test_each_save_has_an_empty_target(self):
         self.assertEqual(self.bench(SAVE, bug="save_needs_a_new_folder").verdicts, ["pass"])
 

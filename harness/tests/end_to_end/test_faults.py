@@ -34,5 +34,23 @@ class Faults(CommandTest):
 
     def test_a_flipped_bit_in_the_index_is_noticed(self):
         text = (SCENARIOS / "catalogue/flipped_bit.toml").read_text()
+        text = text.replace("may_refuse = true", 'error = "corrupt"')
         run = self.run_cases(self.write(text.replace('"data"', '"index"')))
         self.assertEqual(run.verdicts, ["pass"], run.output)
+
+    def test_the_reference_refuses_what_the_bundled_scenarios_let_others_survive(self):
+        for name, kind in (
+            ("faults/damaged_data", "corrupt"),
+            ("refusals/colliding_keys", "unsupported"),
+        ):
+            text = (SCENARIOS / f"{name}.toml").read_text()
+            text = text.replace("may_refuse = true", f'error = "{kind}"')
+            if kind == "unsupported":
+                text = text[: text.index('[[step]]\nop = "blank"')]
+            run = self.run_cases(self.write(text))
+            self.assertEqual(set(run.verdicts), {"pass"}, run.output)
+
+    def test_the_reference_tells_every_rank_of_any_failed_call(self):
+        text = (SCENARIOS / "faults/failing_disk.toml").read_text()
+        run = self.run_cases(self.write(text.replace('"each" }', '"each" }\nexpect.error = "io"')))
+        self.assertEqual(set(run.verdicts), {"pass"}, run.output)

@@ -111,10 +111,9 @@ class PlantedBugs(CommandTest):
     def test_a_skip_on_one_rank_hides_no_error_on_another(self):
         self.check("skip_beside_error", GATHER.replace('"gather"', '"local"'), "error", "slip")
 
-    def test_only_the_reference_must_keep_a_refused_template(self):
-        path = SCENARIOS / "refusals/transfer_shape_mismatch.toml"
-        run = self.run_cases(path, bug="refusal_spoils_template")
-        self.assertEqual(run.verdicts, ["pass"], run.output)
+    def test_a_refusal_spoils_its_template(self):
+        scenario = "refusals/transfer_shape_mismatch"
+        self.check("refusal_spoils_template", scenario, "wrong", "did not leave its states")
 
     def test_a_rank_hangs(self):
         pattern = "rank 1  did not finish gather within 1 s"

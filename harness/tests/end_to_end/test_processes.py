@@ -1,5 +1,6 @@
 """No process outlives the supervisor, however that ends."""
 
+import glob
 import json
 import os
 import signal
@@ -35,8 +36,12 @@ class Processes(CommandTest):
 
     def test_sigkill(self):
         run = self.start_hanging_run()
+        ours = self.processes()
         os.killpg(run.pid, signal.SIGKILL)
         self.assertTrue(wait_until(lambda: not self.processes(), 10), self.processes())
+        self.assertTrue(wait_until(lambda: not any(self.scratch.iterdir()), 10))
+        shared = {name.split("_")[-2] for name in glob.glob("/dev/shm/__KMP_REGISTERED_LIB_*_*")}
+        self.assertEqual(shared & set(map(str, ours)), set())
 
     def test_a_hang_leaves_nothing_running(self):
         run = self.run_cases(self.write("timeout = 1" + GATHER), bug="hangs")
@@ -47,7 +52,11 @@ class Processes(CommandTest):
         starts = self.folder / "starts"
         subject = self.write(f"#!/bin/sh\necho >>'{starts}'\nexec '{PLANTED}'\n", "counted")
         subject.chmod(0o755)
-        self.run_cases(self.write(GATHER + "[matrix]\ni = [1, 2, 3]\n"), "--subject", subject)
+        self.run_cases(
+            self.write(GATHER.replace("small", "${i}") + "[matrix]\ni = [1, 2, 3]\n"),
+            "--subject",
+            subject,
+        )
         self.assertEqual(len(starts.read_text()), 2)
         again = '[[step]]\nop = "restart"\n' + GATHER[GATHER.index("[[step]]") :]
         self.run_cases(self.write(GATHER + again), "--subject", subject)

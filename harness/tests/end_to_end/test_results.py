@@ -34,7 +34,7 @@ class KnownFailures(CommandTest):
     def test_any_other_failure_counts(self):
         for scenario in (
             known(step=1),
-            known(verdict="error"),
+            known(verdict="error", more='exception = "Error"'),
             known(path="optim/param_groups/0/lr"),
             known(more='torch = "<2.4"'),
             known(more='backend = "nccl"'),
@@ -99,7 +99,7 @@ class Statuses(CommandTest):
 
 class Files(CommandTest):
     def test_users_text_stays_text(self):
-        text = GATHER + '[matrix]\nname = ["a\'b <&\\"]]> $(c) é", 2]\n'
+        text = GATHER.replace("small", "${name}") + '[matrix]\nname = ["a\'b <&\\"]]> $(c) é", 2]\n'
         path = self.write(text, "my <topic>/it's.toml")
         junit = self.folder / "new folder/junit.xml"
         run = self.run_cases(path, "--junit", junit, bug="crashes")

@@ -66,7 +66,7 @@ class CarelessStore(RunTest):
         self.check("async_waits_for_its_thread", "catalogue/async_save_then_mutate.toml", "pass")
 
     def test_a_flipped_bit_is_loaded(self):
-        self.check("no_checksum", "catalogue/flipped_bit.toml", "wrong", "refused with corrupt")
+        self.check("no_checksum", "catalogue/flipped_bit.toml", "wrong", "weight  at")
 
     def test_a_hang_shows_who_returned_and_where_the_other_is(self):
         scenario = "timeout = 3\n" + (SCENARIOS / "faults/slow_disk.toml").read_text()

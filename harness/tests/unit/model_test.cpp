@@ -101,6 +101,27 @@ TEST(Generator, GenerationsDifferInEveryElementAndAvoidSpecialValues) {
   }
 }
 
+TEST(Generator, CoversEachWideDtypesRange) {
+  // The least and the greatest magnitude that must be exceeded.
+  const std::map<std::string, std::pair<long double, long double>> ranges = {
+      {"float16", {1e-3, 1e4}},     {"bfloat16", {1e-36, 1e36}}, {"float32", {1e-36, 1e36}},
+      {"float64", {1e-300, 1e300}}, {"int32", {1e7, 2e9}},       {"int64", {1e17, 9e18}}};
+  for (const auto& [name, range] : ranges) {
+    const DType& dtype = *find_dtype(name);
+    const ContentPtr content = generated_content({4000}, &dtype, {.path = 7});
+    std::set<long double> magnitudes;
+    std::set<bool> signs;
+    for (int64_t i = 0; i < 4000; ++i) {
+      const long double value = decode(dtype, content->bytes(i, 1).data()).real;
+      magnitudes.insert(std::abs(value));
+      signs.insert(value < 0);
+    }
+    EXPECT_LT(*magnitudes.begin(), range.first) << name;
+    EXPECT_GT(*magnitudes.rbegin(), range.second) << name;
+    EXPECT_EQ(signs.size(), 2) << name;
+  }
+}
+
 TEST(Generator, LongReadsAgreeWithSingleElements) {
   for (const std::string& name : dtype_names()) {
     const ContentPtr content =

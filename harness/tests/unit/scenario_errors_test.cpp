@@ -166,6 +166,17 @@ std::vector<BadScenario> bad_scenarios() {
       {with_top("known_failure = [{ subject = 'x', step = @2, verdict = 'wrong', reason = 'r' }]"),
        "1 and 1"},
       {with_top("known_failure = [{ subject = 'x', torch = @'new' }]"), "range of versions"},
+      {with_top("known_failure = [{ subject = 'x', step = 1, verdict = @'error', reason = 'r' }]"),
+       "exception"},
+      {with_state("a = { tensor = [2], dtype = 'int8', parameter = @true }"), "be a Parameter"},
+      {with_state("a = { tensor = [2], requires_grad = @true }"), "add parameter = true"},
+      {with_gather("fault = { rank = 1, action = 'short_write', at = @'fsync' }"), "only a write"},
+      {with_gather("fault = { rank = 1, action = 'power_cut' }, expect.error = @'io'"),
+       "makes no rank raise"},
+      {with_steps(save + "{ op = 'move', checkpoint = 'c', into = @'c/d' }"), "is in the way"},
+      {with_steps(save + "{ op = 'move', checkpoint = 'c', into = 'd' }, "
+                         "{ op = 'move', checkpoint = @'c', into = 'e' }"),
+       "no step has"},
   };
 }
 
@@ -216,7 +227,7 @@ TEST(ScenarioErrors, AShardedBroadcastIsUnsupportedWhateverItsValues) {
 }
 
 TEST(Scenario, KeepsTheWrittenOrderAndMatrixTypes) {
-  const Scenario scenario("t/n", with_state("z = '${n}'\na = 'n=${n}$${n}'\nm.y = 1") +
+  const Scenario scenario("t/n", with_state("z = '${n}'\na = 'n=${n}$${n}'\nm.y = '${d}'") +
                                      "[matrix]\nn = [1, 2]\nd = ['x', 'y', 'z']");
   ASSERT_EQ(scenario.case_count(), 6);
   const Case last = scenario.make_case(4);

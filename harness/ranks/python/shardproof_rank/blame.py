@@ -15,7 +15,11 @@ from .answers import Fault, Skip
 from .channel import Json
 
 _OUR_FOLDER = os.path.dirname(__file__) + os.sep
+_PYTHON_FOLDER = os.path.dirname(os.__file__) + os.sep
 _TORCH_FOLDER = os.path.dirname(torch.__file__) + os.sep
+
+# What a `load` that returns False stands for.
+NO_CHECKPOINT = {"type": "nothing", "message": "it returned False", "category": "refusal"}
 
 _SLIPS = (NameError, ImportError, AttributeError, TypeError)
 _LOST_PEERS = (TimeoutError, ConnectionError, dist.DistError)
@@ -64,12 +68,16 @@ def _text_of(error: BaseException) -> str:
         return "(its message cannot be printed)"
 
 
+def _is_slip(error: BaseException) -> bool:
+    """A TypeError that the subject raises itself is how many refuse a dtype."""
+    if isinstance(error, TypeError) and _is_deliberate(error):
+        return False
+    return isinstance(error, (*_SLIPS, SystemExit))
+
+
 def _category(originals: list[BaseException]) -> str:
     exhausted = (MemoryError, torch.cuda.OutOfMemoryError)
-    if any(
-        isinstance(each, (*_SLIPS, SystemExit)) or _any_cause(each, exhausted, _OUT_OF_MEMORY)
-        for each in originals
-    ):
+    if any(_is_slip(each) or _any_cause(each, exhausted, _OUT_OF_MEMORY) for each in originals):
         return "programming"
     lost_a_peer = any(_any_cause(each, _LOST_PEERS, _GLOO_FAILURE) for each in originals)
     return "connection" if lost_a_peer else "refusal"
@@ -88,15 +96,21 @@ def _is_in(frame: TracebackType, folder: str) -> bool:
     return frame.tb_frame.f_code.co_filename.startswith(folder)
 
 
+def _is_deliberate(error: BaseException) -> bool:
+    """Whether a `raise` statement outside PyTorch, Python's library and ours made it."""
+    if error.__traceback__ is None:
+        return False
+    origin = _frames(error)[-1]
+    code = origin.tb_frame.f_code
+    is_pythons = _is_in(origin, _PYTHON_FOLDER) and "site-packages" not in code.co_filename
+    return dis.opname[code.co_code[origin.tb_lasti]] == "RAISE_VARARGS" and not (
+        is_pythons or _is_in(origin, _TORCH_FOLDER) or _is_in(origin, _OUR_FOLDER)
+    )
+
+
 def _declines(error: BaseException) -> bool:
     """PyTorch raises NotImplementedError too, as for reading a meta tensor. That is no skip."""
-    origin = _frames(error)[-1]
-    instruction = dis.opname[origin.tb_frame.f_code.co_code[origin.tb_lasti]]
-    return (
-        isinstance(error, NotImplementedError)
-        and instruction == "RAISE_VARARGS"
-        and not _is_in(origin, _TORCH_FOLDER)
-    )
+    return isinstance(error, NotImplementedError) and _is_deliberate(error)
 
 
 def _is_the_adapters(error: BaseException) -> bool:

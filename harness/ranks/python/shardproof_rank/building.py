@@ -12,7 +12,7 @@ from .answers import Skip
 from .channel import Channel, Json
 from .groups import Team
 from .holdings import Held
-from .tensor_kinds import dtensor_name, real_locals
+from .tensor_kinds import dtensor_name, is_sharded_tensor, real_locals
 
 
 def _dtype_named(name: str) -> torch.dtype:
@@ -112,11 +112,10 @@ def _make_tensor(json: Json, buffers: list[torch.Tensor], team: Team) -> Any:
         )
         for local in json["locals"]
     ]
-    if json["kind"] == "plain":
-        return views[0]
-    if json["kind"] == "mesh":
-        return _make_dtensor(json, views[0], team)
-    return _make_sharded_tensor(json, views, team)
+    if json["kind"] not in ("plain", "mesh"):
+        return _make_sharded_tensor(json, views, team)
+    tensor = views[0] if json["kind"] == "plain" else _make_dtensor(json, views[0], team)
+    return torch.nn.Parameter(tensor, json["requires_grad"]) if "requires_grad" in json else tensor
 
 
 def _read_buffer(json: Json, channel: Channel, team: Team) -> torch.Tensor:
@@ -152,6 +151,10 @@ def overwrite_state(state: Any, node: Any, channel: Channel) -> Any:
             values = torch.empty(target.shape, dtype=target.dtype, device="cpu")
             channel.read_into(raw_memory.memory_of(values))
             target.copy_(values)
+        # As any change in place does. Incremental savers rely on it.
+        for tensor in {id(each): each for each in (state, *real_locals(state))}.values():
+            if not is_sharded_tensor(tensor):
+                torch.autograd.graph.increment_version(tensor)
     elif _is_container(node):
         for key, item in content if tag == "dict" else enumerate(content):
             state = trees.put(state, [key], overwrite_state(state[key], item, channel))

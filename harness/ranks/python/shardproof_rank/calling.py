@@ -70,15 +70,14 @@ def _shows_job(call: Json) -> bool:
 
 
 def _showing_job(function: Callable[[], Any], job: Any) -> Any:
-    function()
-    return job.copy_of_state()
+    return False if function() is False else job.copy_of_state()
 
 
 def bind(call: Json, subject: ModuleType, holdings: Holdings, group: Any) -> Callable[[], Any]:
     """The subject's function with its arguments."""
     name = call["function"]
     if name == "wait":
-        handle, holdings.async_save = holdings.async_save, None
+        handle = holdings.async_saves.pop(call["checkpoint"])
         return lambda: handle.result()
     if name in JOB_FUNCTIONS:
         function = _bind_to_job(call, holdings)
@@ -94,12 +93,12 @@ def bind(call: Json, subject: ModuleType, holdings: Holdings, group: Any) -> Cal
 
 def keep_result(call: Json, result: Any, holdings: Holdings) -> None:
     if call["function"] == "save_async":
-        holdings.async_save = result
+        holdings.async_saves[call["checkpoint"]] = result
     if _shows_job(call):
         holdings.put(call["job"], Held(result))
     if "into" not in call:
         return
     if call["into"] not in holdings:
         holdings.put(call["into"], Held(result))
-    elif result is not None:
+    elif result is not None and result is not True:
         holdings[call["into"]].state = result

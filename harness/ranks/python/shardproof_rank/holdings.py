@@ -25,7 +25,7 @@ class Held:
 class Holdings:
     def __init__(self) -> None:
         self._states: dict[str, Held] = {}
-        self.async_save: Any = None  # What save_async returned, until it is waited on.
+        self.async_saves: dict[str, Any] = {}  # By checkpoint, until they are waited on.
         self.jobs: dict[str, Any] = {}
 
     def __contains__(self, name: object) -> bool:

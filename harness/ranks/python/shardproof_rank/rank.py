@@ -8,10 +8,11 @@ import time
 import torch
 
 from .answers import Fault, Skip
-from .blame import describe_raised
+from .blame import NO_CHECKPOINT, describe_raised
 from .building import build_state, overwrite_state
 from .calling import JOB_FUNCTIONS, bind, keep_result
 from .channel import Channel, Json
+from .generators import Generators
 from .gpu_watch import GpuWatch
 from .gpus import Gpus, nccl_version
 from .groups import Groups, Team, set_timeout
@@ -30,6 +31,7 @@ class Rank:
         self._backend = hello["backend"]
         self._gpus = Gpus(hello, self._share)
         self._gpu_watch = GpuWatch(self._gpus)
+        self._generators = Generators(self._gpus)
         self._groups = Groups(hello, self._gpus)
         self._deliveries = Deliveries()
         self._is_built_in = subject == BUILT_IN
@@ -98,12 +100,14 @@ class Rank:
             if self._renews_groups:
                 self._groups.renew()
             self._team = self._groups.join(request["members"], request["mesh"], request["timeout"])
+            self._generators.reset()
         elif verb == "build":
             self._holdings.put(name, build_state(request, self._channel, self._joined()))
         elif verb == "job":
             from .training.job import Job  # Slow to import, and seldom needed.
 
             self._holdings.jobs[request["job"]] = Job(request, self._joined())
+            self._generators.reset()  # Its layers have drawn initial weights.
         elif verb == "overwrite":
             held = self._holdings[name]
             held.state = overwrite_state(held.state, request["tree"], self._channel)
@@ -146,8 +150,13 @@ class Rank:
         if call.get("gated"):
             self._gpu_watch.drain()
         seconds = time.perf_counter() - start
+        answer = {"seconds": seconds, **self._gpu_watch.finish()}
+        if name == "load" and result is False:
+            return {"raised": NO_CHECKPOINT, **answer}
         keep_result(call, result, self._holdings)
-        return {"seconds": seconds, **self._gpu_watch.finish()}
+        if (changed := self._generators.changed()) and name not in JOB_FUNCTIONS:
+            answer["changed_generators"] = changed
+        return answer
 
     def _make_report(self, request: Json) -> tuple[Json, bytes]:
         names = [name for name in request["states"] if name in self._holdings]

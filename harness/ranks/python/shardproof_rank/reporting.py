@@ -140,6 +140,9 @@ class Report:
             "sharded": is_dtensor(leaf) or is_sharded_tensor(leaf),
             "pending": any(map(is_pending, wrapped)),
         }
+        if not is_sharded_tensor(leaf):
+            json["parameter"] = isinstance(leaf, torch.nn.Parameter)
+            json["requires_grad"] = leaf.requires_grad
         if plain:
             json["device"] = str(plain[0].device)
         if is_dtensor(leaf):

@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import ast
+import difflib
 import importlib
 import importlib.util
+import re
 import sys
 import traceback
 from pathlib import Path
@@ -23,6 +26,9 @@ FUNCTIONS = (
     "save_async",
     "load",
 )
+
+# Other libraries' names for them.
+_SYNONYMS = {"async_save": "save_async", "receive": "recv", "all_gather": "gather"}
 
 
 def _import_file(file: Path) -> ModuleType:
@@ -50,10 +56,33 @@ def _import_file(file: Path) -> ModuleType:
     return module
 
 
+def _refuse_misspelt_functions(file: Path, module: ModuleType) -> None:
+    """Such a function would make its cases skips. A helper is told apart by being used."""
+    tree = ast.parse(file.read_bytes())
+    used = {node.id for node in ast.walk(tree) if isinstance(node, ast.Name)}
+    missing = [name for name in FUNCTIONS if name not in functions_of(module)]
+    slips = []
+    for node in tree.body:
+        name = node.name if isinstance(node, (ast.FunctionDef, ast.ClassDef)) else "_"
+        if name.startswith("_") or name in used or name in FUNCTIONS:
+            continue
+        spelling = _SYNONYMS.get(name, name.lower())
+        meant = difflib.get_close_matches(spelling, missing, 1, 0.75)
+        meant += [each for each in missing if re.fullmatch(f"{each}_(state|checkpoint).*", name)]
+        if meant:
+            slips.append(f"{name}, which nothing calls: did you mean {meant[0]}?")
+    if slips:
+        raise Fault(
+            f"the subject {file} defines {' And '.join(slips)} "
+            "Start a helper's name with an underscore."
+        )
+
+
 def load_subject(spelling: str) -> ModuleType:
     if spelling == BUILT_IN:
         return importlib.import_module(".pytorch", __package__)
     module = _import_file(Path(spelling))
+    _refuse_misspelt_functions(Path(spelling), module)
     if not functions_of(module):
         raise Fault(f"the subject {spelling} defines none of {', '.join(FUNCTIONS)}")
     return module

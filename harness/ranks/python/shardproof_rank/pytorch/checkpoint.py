@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from concurrent import futures
 from typing import Any, Callable
 
 import torch.distributed as dist
@@ -9,6 +10,8 @@ import torch.distributed.checkpoint as dcp
 
 from ..answers import Skip
 from .features import find, supported
+
+_under_way: list[Any] = []
 
 
 def _save_with(
@@ -41,7 +44,11 @@ def save(state: Any, path: str, **options: Any) -> None:
 
 
 def save_async(state: Any, path: str, **options: Any) -> Any:
-    return _save_with(find("checkpoint.state_dict_saver", "async_save"), state, path, **options)
+    """As PyTorch's manual asks, it first waits for the save before, whose thread uses the group."""
+    futures.wait(_under_way)
+    saving = _save_with(find("checkpoint.state_dict_saver", "async_save"), state, path, **options)
+    _under_way[:] = [saving]
+    return saving
 
 
 def load(state: Any, path: str, *, group: Any, strict: bool, cast: bool, **options: Any) -> Any:

@@ -38,6 +38,7 @@ class Job:
         self._gamma = request["gamma"]
         self._member = team.members.index(dist.get_rank())
         self._position = 0
+        self._dropout_seed = request["dropout_seed"]
         self._scheduler: Any = None
         network = Network(request["values"], request["tied"])
         self._network = network.to(team.gpus.device(team.mesh.device_type))
@@ -55,12 +56,15 @@ class Job:
             self._parallel.model.zero_grad()
             self._network.move_center(self._position)
             self._position += 1
+            self._dropout_seed = self._dropout_seed * 48_271 % (2**31 - 1)
             if self._scheduler is not None:
                 self._scheduler.step()
 
     def backward(self) -> None:
         self._parallel.model.zero_grad()
-        self._parallel.model(self._network.batch(self._position, self._member)).backward()
+        batch = self._network.batch(self._position, self._member)
+        kept = self._network.dropout_mask(self._dropout_seed + self._member)
+        self._parallel.model(batch, kept).backward()
 
     def freeze(self, name: str) -> None:
         self._parallel.parameters[name].requires_grad_(False)
@@ -79,6 +83,7 @@ class Job:
             "model": Part(parallel.model_state, parallel.set_model_state),
             "optim": Part(self._optimizer_state, parallel.set_optimizer_state),
             "data": Part(lambda: {"position": self._position}, self._set_data_state),
+            "rng": Part(lambda: {"seed": self._dropout_seed}, self._set_generator_state),
         }
         if self._scheduler is not None:
             parts["sched"] = Part(self._scheduler_state, self._set_scheduler_state)
@@ -111,3 +116,6 @@ class Job:
 
     def _set_data_state(self, state: Any) -> None:
         self._position = state["position"]
+
+    def _set_generator_state(self, state: Any) -> None:
+        self._dropout_seed = state["seed"]

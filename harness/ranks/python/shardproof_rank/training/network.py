@@ -6,6 +6,7 @@ import torch
 from torch import nn
 
 _FEATURES, _WIDTH, _BATCH = 11, 6, 4
+_DROPOUT = 0.25
 
 
 class Network(nn.Module):
@@ -21,9 +22,10 @@ class Network(nn.Module):
         for name, elements in values.items():
             tensors[name].view(-1).copy_(torch.tensor(elements))
 
-    def forward(self, phase: torch.Tensor) -> torch.Tensor:
+    def forward(self, phase: torch.Tensor, kept: torch.Tensor) -> torch.Tensor:
         """Returns the loss."""
         hidden = self.hidden((phase.sin() @ self.embed.weight).tanh() - self.center).tanh()
+        hidden = hidden * kept / (1 - _DROPOUT)
         weight = self.embed.weight if self.head.weight is None else self.head.weight
         output = nn.functional.linear(hidden, weight, self.head.bias)
         return (output - (phase * 1.7).cos()).square().mean()
@@ -31,6 +33,10 @@ class Network(nn.Module):
     def batch(self, position: int, member: int) -> torch.Tensor:
         count = torch.arange(_BATCH * _FEATURES, dtype=torch.float32, device=self.center.device)
         return count.view(_BATCH, _FEATURES) * 0.37 + (1.3 * position + 0.71 * member)
+
+    def dropout_mask(self, seed: int) -> torch.Tensor:
+        draws = torch.rand(_BATCH, _WIDTH, generator=torch.Generator().manual_seed(seed))
+        return draws.ge(_DROPOUT).to(self.center.device)
 
     def move_center(self, position: int) -> None:
         self.center.mul_(0.9).add_(0.01 * (position % 7 + 1))

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "model/outline.h"
-#include "supervisor/pool.h"
+#include "verdict/outcome.h"
 
 namespace harness {
 
@@ -17,7 +17,7 @@ class CourseKeeper {
 
   // Takes in a step's outcomes. Makes them wrong if the ranks have found different versions, or one
   // older than a save that returned.
-  void observe(int step, Pool::Outcomes& outcomes);
+  void observe(int step, Outcomes& outcomes);
 
   // Whether that step was a load that rightly found nothing to go on with.
   bool ends_at(int step) const { return courses_[0].ends_at == step; }

@@ -1,4 +1,4 @@
-#include "warden/call_verdict.h"
+#include "verdict/call_verdict.h"
 
 #include <fmt/format.h>
 
@@ -27,8 +27,19 @@ bool satisfies(const Raised& raised, ErrorKind kind, bool is_reference, size_t m
 
 // What the reference may raise when a fault strikes, where the step does not say.
 bool is_due_to(const Fault& fault, const Raised& raised) {
+  if (fault.action == Fault::Action::short_write) return false;
   if (fault.fails_call()) return raised.kind == name(ErrorKind::io);
   return raised.kind == name(ErrorKind::peer_lost) || raised.kind == name(ErrorKind::timeout);
+}
+
+// For a step that the subject may refuse.
+bool is_free_refusal(const Raised& raised, const Invocation& invocation, bool is_reference) {
+  if (!invocation.reads_damage) return raised.category == "refusal";
+  if (is_reference) {
+    return raised.kind == name(ErrorKind::corrupt) || raised.kind == name(ErrorKind::not_found);
+  }
+  // Damaged bytes can make a parser raise any exception but the one for an undefined name.
+  return raised.category != "connection" && raised.type != "NameError";
 }
 
 void judge_rise(const std::optional<std::vector<int64_t>>& limits, int position, int64_t rise,
@@ -52,14 +63,20 @@ void worsen(Outcome& outcome, Status status, std::string message) {
 
 void judge_call(const Step& step, const Invocation& invocation, const std::optional<Raised>& raised,
                 bool is_reference, size_t members, Outcome& outcome) {
-  const auto& [call, refusal] = invocation;
+  const Call& call = invocation.call;
+  const std::optional<Refusal>& refusal = invocation.refusal;
   if (!raised) {
-    if (!refusal) return;
+    // It starts fresh, and its template is then checked to be as it was.
+    const bool may_return =
+        invocation.finds_first_save_unfinished && !is_reference && !step.expect.error;
+    if (!refusal || may_return) return;
+    outcome.missed_refusal = outcome.missed_refusal || outcome.status < Status::wrong;
     worsen(outcome, Status::wrong,
            fmt::format("expected {} to be refused with {} ({}), but it returned", call.function,
                        name(refusal->kind), refusal->reason));
     return;
   }
+  outcome.lost_peer = raised->category == "connection";
   const std::string what =
       fmt::format("{} raised {}{}: {}", call.function, raised->type,
                   raised->kind.empty() ? "" : " (" + raised->kind + ")", raised->message);
@@ -68,7 +85,8 @@ void judge_call(const Step& step, const Invocation& invocation, const std::optio
     if (is_reference && !is_due_to(step.fault.value(), *raised))
       worsen(outcome, Status::error, what);
   } else if (!refusal) {
-    const bool is_allowed = raised->category == "refusal" && step.expect.may_refuse;
+    const bool is_allowed =
+        step.expect.may_refuse && is_free_refusal(*raised, invocation, is_reference);
     worsen(outcome, is_allowed ? Status::refused : Status::error, what);
   } else if (!satisfies(*raised, refusal->kind, is_reference, members)) {
     worsen(outcome, Status::error,

@@ -1,11 +1,14 @@
-#include "warden/damage.h"
+#include "faults/damage.h"
+
+#include <fmt/format.h>
 
 #include <algorithm>
+#include <bit>
 #include <cstring>
 #include <fstream>
 
 #include "values/text.h"
-#include "warden/rank_client.h"
+#include "verdict/outcome.h"
 
 namespace harness {
 namespace {
@@ -73,7 +76,8 @@ using Spot = std::pair<fs::path, size_t>;
 Spot spot_in_index(const std::vector<fs::path>& files) {
   const auto index = std::ranges::find_if(files, is_index);
   if (index == files.end()) throw Skipped("the checkpoint has no index file to damage");
-  return {*index, fs::file_size(*index) / 2};
+  // Rounded down, so that the length of a path in the index does not decide what is struck.
+  return {*index, std::bit_floor(fs::file_size(*index) / 2)};
 }
 
 Spot spot_in_data(std::vector<fs::path> files, const State& saved, bool needs_payload) {
@@ -96,6 +100,28 @@ Spot spot_in_data(std::vector<fs::path> files, const State& saved, bool needs_pa
   return {files[0], fs::file_size(files[0]) / 2};
 }
 
+// `at` is the byte to flip a bit of, or the length to cut the file to.
+void spoil(const fs::path& file, How how, size_t at, int64_t bit) {
+  if (how == How::remove) {
+    fs::remove(file);
+  } else if (how == How::truncate) {
+    fs::resize_file(file, at);
+  } else {
+    std::fstream stream(file, std::ios::in | std::ios::out | std::ios::binary);
+    const int byte = stream.seekg(static_cast<std::streamoff>(at)).get();
+    stream.seekp(static_cast<std::streamoff>(at)).put(static_cast<char>(byte ^ (1 << (bit % 8))));
+    if (!stream.flush()) throw std::runtime_error("cannot change " + file.string());
+  }
+}
+
+// The middle comes first, since that is the likeliest to be data.
+std::vector<size_t> places_in(size_t size, How how) {
+  if (how == How::remove) return {0};
+  if (size == 0) return {};
+  if (how == How::truncate) return {size / 2, size - 1, 0};
+  return {size / 2, size / 8, size * 7 / 8, size - 1, 0};
+}
+
 }  // namespace
 
 std::vector<fs::path> files_of(const fs::path& checkpoint) {
@@ -114,15 +140,40 @@ void damage(const fs::path& checkpoint, const op::Corrupt& corrupt, const State&
   const auto [file, at] = corrupt.in_index
                               ? spot_in_index(files)
                               : spot_in_data(files, saved, corrupt.how == How::flip_bit);
-  if (corrupt.how == How::remove) {
-    fs::remove(file);
-  } else if (corrupt.how == How::truncate) {
-    fs::resize_file(file, std::max<size_t>(at, fs::file_size(file) / 2));
-  } else {
-    std::fstream stream(file, std::ios::in | std::ios::out | std::ios::binary);
-    const int byte = stream.seekg(static_cast<std::streamoff>(at)).get();
-    stream.seekp(static_cast<std::streamoff>(at)).put(static_cast<char>(byte ^ (1 << (bit % 8))));
-    if (!stream.flush()) throw std::runtime_error("cannot change " + file.string());
+  const bool cuts = corrupt.how == How::truncate;
+  spoil(file, corrupt.how, cuts ? std::max<size_t>(at, fs::file_size(file) / 2) : at, bit);
+}
+
+std::string damage_nth_place(const fs::path& checkpoint, How how, int64_t nth) {
+  std::vector<fs::path> files = files_of(checkpoint);
+  if (files.empty()) throw Skipped("the checkpoint has no file to damage");
+  std::ranges::stable_sort(files, std::greater(),
+                           [](const fs::path& file) { return fs::file_size(file); });
+  int64_t seen = 0;
+  for (const fs::path& file : files) {
+    for (const size_t at : places_in(fs::file_size(file), how)) {
+      if (++seen < nth) continue;
+      spoil(file, how, at, nth);
+      const std::string name = file.lexically_relative(checkpoint.parent_path());
+      return how == How::remove ? name + " was deleted"
+             : how == How::truncate
+                 ? fmt::format("{} was cut to {} bytes", name, at)
+                 : fmt::format("bit {} of byte {} of {} was flipped", nth % 8, at, name);
+    }
+  }
+  return "";
+}
+
+void move_checkpoint(const fs::path& from, const fs::path& to,
+                     const std::set<fs::path>& other_checkpoints) {
+  fs::create_directories(to.parent_path());
+  std::error_code missing;
+  const fs::directory_iterator beside(from.parent_path(), missing);
+  for (const fs::path& entry : std::vector<fs::path>(begin(beside), end(beside))) {
+    if (other_checkpoints.contains(entry) ||
+        !(entry.string() + ".").starts_with(from.string() + "."))
+      continue;
+    fs::rename(entry, to.string() + entry.string().substr(from.string().size()));
   }
 }
 

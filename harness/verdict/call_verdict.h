@@ -2,7 +2,7 @@
 #pragma once
 
 #include "model/world.h"
-#include "warden/rank_client.h"
+#include "verdict/outcome.h"
 
 namespace harness {
 

@@ -1,4 +1,4 @@
-#include "supervisor/course_keeper.h"
+#include "verdict/course_keeper.h"
 
 #include <fmt/format.h>
 
@@ -24,7 +24,7 @@ std::vector<int> CourseKeeper::versions_at(int step) const {
   return {versions.begin(), versions.end()};
 }
 
-void CourseKeeper::observe(int step, Pool::Outcomes& outcomes) {
+void CourseKeeper::observe(int step, Outcomes& outcomes) {
   std::vector<Outcome*> callers;
   for (int rank = 0; rank < std::ssize(outcomes); ++rank) {
     std::optional<Outcome>& outcome = outcomes[rank];

@@ -1,4 +1,4 @@
-#include "warden/file_calls.h"
+#include "faults/file_calls.h"
 
 #include <fcntl.h>
 #include <fmt/format.h>
@@ -7,6 +7,7 @@
 #include <linux/seccomp.h>
 #include <poll.h>
 #include <sys/ioctl.h>
+#include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
@@ -16,6 +17,8 @@
 #include <climits>
 #include <cstring>
 #include <filesystem>
+#include <fstream>
+#include <sstream>
 
 namespace harness {
 namespace {
@@ -36,35 +39,59 @@ constexpr unsigned kWaitKillably = 1U << 5;
 
 constexpr int kNone = -1;
 
-// The last three are positions among the call's arguments.
+// Where a call names a file, as positions among its arguments.
+struct Place {
+  int descriptor = kNone;  // Of the file, or of the folder that `path` starts from.
+  int path = kNone;
+};
+
 struct Syscall {
   uint32_t number;
   Fault::Point point;
-  int descriptor;  // Of the file, or of the folder that `path` starts from.
-  int path = kNone;
-  int flags = kNone;  // Of an open, which counts only if it is for writing.
+  Place target = {};
+  Place source = {};
+  int flags = kNone;  // The position of flags, of which one of `wanted` must be set.
+  uint32_t wanted = O_WRONLY | O_RDWR | O_CREAT;
 };
 
 constexpr Syscall kSyscalls[] = {
-    {SYS_write, Point::write, 0},           {SYS_writev, Point::write, 0},
-    {SYS_pwrite64, Point::write, 0},        {SYS_pwritev, Point::write, 0},
-    {SYS_pwritev2, Point::write, 0},        {SYS_sendfile, Point::write, 0},
-    {SYS_copy_file_range, Point::write, 2}, {SYS_splice, Point::write, 2},
-    {SYS_fallocate, Point::write, 0},       {SYS_ftruncate, Point::write, 0},
-    {SYS_fsync, Point::fsync, 0},           {SYS_fdatasync, Point::fsync, 0},
-    {SYS_syncfs, Point::fsync, 0},          {SYS_renameat, Point::rename, 2, 3},
-    {SYS_renameat2, Point::rename, 2, 3},   {SYS_openat, Point::create, 0, 1, 2},
-    {SYS_mkdirat, Point::create, 0, 1},     {SYS_linkat, Point::create, 2, 3},
-    {SYS_symlinkat, Point::create, 1, 2},   {SYS_unlinkat, Point::remove, 0, 1},
+    {SYS_write, Point::write, {0}},
+    {SYS_writev, Point::write, {0}},
+    {SYS_pwrite64, Point::write, {0}},
+    {SYS_pwritev, Point::write, {0}},
+    {SYS_pwritev2, Point::write, {0}},
+    {SYS_sendfile, Point::write, {0}},
+    {SYS_copy_file_range, Point::write, {2}},
+    {SYS_splice, Point::write, {2}},
+    {SYS_fallocate, Point::write, {0}},
+    {SYS_ftruncate, Point::write, {0}},
+    {SYS_mmap, Point::write, {4}, {}, 3, MAP_SHARED},
+    {SYS_munmap, Point::write},
+    {SYS_fsync, Point::fsync, {0}},
+    {SYS_fdatasync, Point::fsync, {0}},
+    {SYS_syncfs, Point::fsync, {0}},
+    {SYS_sync, Point::fsync},
+    {SYS_msync, Point::fsync, {}, {}, 2, MS_SYNC},
+    {SYS_renameat, Point::rename, {2, 3}, {0, 1}},
+    {SYS_renameat2, Point::rename, {2, 3}, {0, 1}},
+    {SYS_openat, Point::create, {0, 1}, {}, 2},
+    {SYS_mkdirat, Point::create, {0, 1}},
+    {SYS_linkat, Point::create, {2, 3}, {0, 1}},
+    {SYS_symlinkat, Point::create, {1, 2}},
+    {SYS_unlinkat, Point::remove, {0, 1}},
 #ifdef SYS_open
-    {SYS_rename, Point::rename, kNone, 1},  {SYS_open, Point::create, kNone, 0, 1},
-    {SYS_creat, Point::create, kNone, 0},   {SYS_mkdir, Point::create, kNone, 0},
-    {SYS_link, Point::create, kNone, 1},    {SYS_symlink, Point::create, kNone, 1},
-    {SYS_unlink, Point::remove, kNone, 0},  {SYS_rmdir, Point::remove, kNone, 0},
+    {SYS_rename, Point::rename, {kNone, 1}, {kNone, 0}},
+    {SYS_open, Point::create, {kNone, 0}, {}, 1},
+    {SYS_creat, Point::create, {kNone, 0}},
+    {SYS_mkdir, Point::create, {kNone, 0}},
+    {SYS_link, Point::create, {kNone, 1}, {kNone, 0}},
+    {SYS_symlink, Point::create, {kNone, 1}},
+    {SYS_unlink, Point::remove, {kNone, 0}},
+    {SYS_rmdir, Point::remove, {kNone, 0}},
 #endif
 };
 
-std::vector<sock_filter> filter_program() {
+std::vector<sock_filter> filter_program(FileCalls::Scope scope) {
   const auto load = [](size_t offset) {
     return sock_filter{BPF_LD | BPF_W | BPF_ABS, 0, 0, static_cast<uint32_t>(offset)};
   };
@@ -75,10 +102,11 @@ std::vector<sock_filter> filter_program() {
                                       allow,
                                       load(offsetof(seccomp_data, nr))};
   for (const Syscall& call : kSyscalls) {
+    if (scope == FileCalls::Scope::renames && call.source.path == kNone) continue;
     std::vector<sock_filter> body = {notify};
     if (call.flags != kNone) {
       body = {load(offsetof(seccomp_data, args) + sizeof(uint64_t) * call.flags),
-              {BPF_JMP | BPF_JSET | BPF_K, 0, 1, O_WRONLY | O_RDWR | O_CREAT},
+              {BPF_JMP | BPF_JSET | BPF_K, 0, 1, call.wanted},
               notify,
               allow};
     }
@@ -107,21 +135,44 @@ std::string read_text(pid_t thread, uint64_t address) {
   return text.substr(0, text.find('\0'));
 }
 
-std::string path_of(const seccomp_notif& notice, const Syscall& call) {
+std::string path_at(const seccomp_notif& notice, Place place) {
+  if (place.descriptor == kNone && place.path == kNone) return "";
   const auto thread = static_cast<pid_t>(notice.pid);
   const int descriptor =
-      call.descriptor == kNone ? AT_FDCWD : static_cast<int>(notice.data.args[call.descriptor]);
+      place.descriptor == kNone ? AT_FDCWD : static_cast<int>(notice.data.args[place.descriptor]);
   std::error_code gone;
   fs::path path =
       fs::read_symlink(descriptor == AT_FDCWD ? fmt::format("/proc/{}/cwd", thread)
                                               : fmt::format("/proc/{}/fd/{}", thread, descriptor),
                        gone);
-  if (call.path == kNone) return path;
-  path /= read_text(thread, notice.data.args[call.path]);
+  if (place.path == kNone) return path;
+  path /= read_text(thread, notice.data.args[place.path]);
   return fs::weakly_canonical(path.parent_path(), gone) / path.filename();
 }
 
+std::string file_mapped_at(pid_t process, uint64_t address) {
+  for (const Mapping& mapping : writable_mappings(process)) {
+    if (mapping.begin <= address && address < mapping.end) return mapping.path;
+  }
+  return "";
+}
+
 }  // namespace
+
+std::vector<Mapping> writable_mappings(pid_t process) {
+  std::vector<Mapping> mappings;
+  std::ifstream maps(fmt::format("/proc/{}/maps", process));
+  for (std::string line; std::getline(maps, line);) {
+    Mapping mapping;
+    char dash = 0;
+    std::string rights;
+    std::istringstream(line) >> std::hex >> mapping.begin >> dash >> mapping.end >> rights;
+    if (rights != "rw-s" || line.find('/') == std::string::npos) continue;
+    mapping.path = line.substr(line.find('/'));
+    mappings.push_back(std::move(mapping));
+  }
+  return mappings;
+}
 
 FileCalls::FileCalls() {
   std::array<int, 2> ends{};
@@ -130,8 +181,8 @@ FileCalls::FileCalls() {
   child_end_ = Descriptor(ends[1]);
 }
 
-void FileCalls::install() const {
-  std::vector<sock_filter> filter = filter_program();
+void FileCalls::install(Scope scope) const {
+  std::vector<sock_filter> filter = filter_program(scope);
   const sock_fprog program{static_cast<uint16_t>(filter.size()), filter.data()};
   ::prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0);
   int listener = -1;
@@ -175,10 +226,19 @@ std::optional<FileCall> FileCalls::next(int milliseconds) const {
   if (::ioctl(listener_.get(), SECCOMP_IOCTL_NOTIF_RECV, &notice) != 0) return std::nullopt;
   const Syscall& call =
       *std::ranges::find(kSyscalls, static_cast<uint32_t>(notice.data.nr), &Syscall::number);
-  const std::string path = path_of(notice, call);
+  FileCall seen{.id = notice.id,
+                .thread = static_cast<pid_t>(notice.pid),
+                .number = notice.data.nr,
+                .point = call.point,
+                .path = path_at(notice, call.target),
+                .source = path_at(notice, call.source)};
+  std::ranges::copy(notice.data.args, seen.arguments.begin());
+  if (seen.number == SYS_msync) seen.path = file_mapped_at(seen.thread, seen.arguments[0]);
+  if (seen.source.starts_with("/proc/")) seen.source.clear();  // An open file is being named.
   std::error_code unknown;
-  return FileCall{notice.id, static_cast<pid_t>(notice.pid), call.point, path,
-                  call.point == Point::create && fs::is_directory(path, unknown)};
+  seen.is_idle = seen.number == SYS_mmap || seen.number == SYS_munmap ||
+                 (call.point == Point::create && fs::is_directory(seen.path, unknown));
+  return seen;
 }
 
 void FileCalls::proceed(const FileCall& call) const {
@@ -188,6 +248,11 @@ void FileCalls::proceed(const FileCall& call) const {
 
 void FileCalls::fail(const FileCall& call, int error) const {
   seccomp_notif_resp answer{call.id, 0, -error, 0};
+  ::ioctl(listener_.get(), SECCOMP_IOCTL_NOTIF_SEND, &answer);
+}
+
+void FileCalls::answer(const FileCall& call, int64_t result) const {
+  seccomp_notif_resp answer{call.id, result, 0, 0};
   ::ioctl(listener_.get(), SECCOMP_IOCTL_NOTIF_SEND, &answer);
 }
 

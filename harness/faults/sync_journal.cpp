@@ -1,0 +1,158 @@
+// The record has a folder for each of these, whose entries are named by the identity of a file:
+// - contents: a copy of the file, or a hard link if every write to it is synced.
+// - names: for a folder, a symbolic link for each name in it, which holds that entry's identity.
+// - named: an empty file, once some name of it lasts.
+// - pinned: a hard link, so that its inode's number is not given to another file.
+#include "faults/sync_journal.h"
+
+#include <fcntl.h>
+#include <fmt/format.h>
+#include <sys/file.h>
+#include <sys/stat.h>
+
+#include <fstream>
+
+#include "protocol/descriptor.h"
+
+namespace harness {
+namespace {
+
+namespace fs = std::filesystem;
+
+// Starts with 'd' for a folder and 'f' for a file. For a symbolic link it is 'l' and the target.
+// Empty if there is no such entry.
+std::string identity_of(const fs::path& path) {
+  struct statx status{};
+  if (::statx(AT_FDCWD, path.c_str(), AT_SYMLINK_NOFOLLOW, STATX_INO | STATX_TYPE | STATX_BTIME,
+              &status) != 0) {
+    return "";
+  }
+  if (S_ISLNK(status.stx_mode)) return "l" + fs::read_symlink(path).string();
+  return fmt::format("{}{}-{}.{}", S_ISDIR(status.stx_mode) ? 'd' : 'f', status.stx_ino,
+                     status.stx_btime.tv_sec, status.stx_btime.tv_nsec);
+}
+
+// Among the wardens.
+Descriptor take_turn(const fs::path& place) {
+  Descriptor lock(checked(::open((place / "lock").c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0666),
+                          "open a journal"));
+  ::flock(lock.get(), LOCK_EX);
+  return lock;
+}
+
+}  // namespace
+
+SyncJournal::SyncJournal(const fs::path& folder)
+    : folder_(fs::weakly_canonical(folder)), place_(folder_.string() + ".synced") {
+  for (const char* part : {"contents", "names", "named", "pinned"})
+    fs::create_directories(place_ / part);
+}
+
+// Other ranks go on meanwhile, so anything may vanish; it then has nothing to be recorded.
+void SyncJournal::record(const fs::path& path) const {
+  const std::string id = identity_of(path);
+  std::error_code vanished;
+  if (id.starts_with('f') && !fs::equivalent(path, place_ / "contents" / id, vanished)) {
+    fs::create_hard_link(path, place_ / "pinned" / id, vanished);
+    fs::remove(place_ / "contents" / id);
+    fs::copy_file(path, place_ / "contents" / id, vanished);
+  } else if (id.starts_with('d')) {
+    fs::remove_all(place_ / "names" / id);
+    for (const auto& entry : fs::directory_iterator(path, vanished)) record_name(entry.path());
+  }
+  for (fs::path each = path; each != folder_ && each.has_filename(); each = each.parent_path()) {
+    if (fs::exists(place_ / "named" / identity_of(each), vanished)) break;
+    record_name(each);
+  }
+}
+
+void SyncJournal::record_name(const fs::path& path) const {
+  const std::string id = identity_of(path);
+  const std::string parent = identity_of(path.parent_path());
+  if (id.empty() || parent.empty()) return;
+  const fs::path entry = place_ / "names" / parent / path.filename();
+  fs::create_directories(entry.parent_path());
+  fs::remove(entry);
+  fs::create_symlink(id, entry);
+  if (!id.starts_with('l')) std::ofstream(place_ / "named" / id).flush();
+}
+
+void SyncJournal::note_sync(const fs::path& path) const {
+  const Descriptor turn = take_turn(place_);
+  if (!is_cut()) record(path);
+}
+
+void SyncJournal::note_sync_of_all() const {
+  const Descriptor turn = take_turn(place_);
+  if (is_cut()) return;
+  record(folder_);
+  std::error_code vanished;
+  for (fs::recursive_directory_iterator entry(folder_, vanished), end; entry != end;
+       entry.increment(vanished)) {
+    if (!entry->is_symlink()) record(entry->path());
+  }
+}
+
+void SyncJournal::note_synchronous_file(const fs::path& path) const {
+  const Descriptor turn = take_turn(place_);
+  const std::string id = identity_of(path);
+  if (is_cut() || !id.starts_with('f')) return;
+  record(path);
+  std::error_code vanished;
+  fs::remove(place_ / "contents" / id);
+  fs::create_hard_link(path, place_ / "contents" / id, vanished);
+}
+
+void SyncJournal::cut() const {
+  const Descriptor turn = take_turn(place_);
+  std::ofstream(place_ / "cut").flush();
+}
+
+bool SyncJournal::is_cut() const {
+  return fs::exists(place_ / "cut");
+}
+
+void SyncJournal::restore_contents(const std::string& id, const fs::path& to) const {
+  if (fs::exists(place_ / "contents" / id)) {
+    fs::copy_file(place_ / "contents" / id, to);
+  } else {
+    std::ofstream(to).flush();
+  }
+}
+
+// A folder that was moved can seem to be inside itself, so `above` has those that lead here.
+void SyncJournal::restore_synced(const std::string& id, const fs::path& to,
+                                 std::set<std::string> above) const {
+  if (id.starts_with('f')) restore_contents(id, to);
+  if (id.starts_with('l')) fs::create_symlink(id.substr(1), to);
+  if (!id.starts_with('d') || !above.insert(id).second) return;
+  fs::create_directory(to);
+  std::error_code has_no_names;
+  for (const auto& entry : fs::directory_iterator(place_ / "names" / id, has_no_names)) {
+    restore_synced(fs::read_symlink(entry), to / entry.path().filename(), above);
+  }
+}
+
+void SyncJournal::restore(Names names) const {
+  const fs::path restored = place_ / "restored";
+  if (names == Names::synced) {
+    restore_synced(identity_of(folder_), restored, {});
+  } else {
+    fs::create_directory(restored);
+    for (const auto& entry : fs::recursive_directory_iterator(folder_)) {
+      const std::string id = identity_of(entry);
+      const fs::path to = restored / entry.path().lexically_relative(folder_);
+      if (id.starts_with('d')) {
+        fs::create_directory(to);
+      } else {
+        restore_synced(id, to, {});
+      }
+    }
+  }
+  fs::remove_all(folder_);
+  fs::rename(restored, folder_);
+  fs::remove_all(place_);
+  SyncJournal(folder_).note_sync_of_all();
+}
+
+}  // namespace harness

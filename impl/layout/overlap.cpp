@@ -1,0 +1,103 @@
+#include "layout/overlap.h"
+
+#include <algorithm>
+#include <queue>
+#include <span>
+
+namespace shardproof::detail {
+namespace {
+
+// The addresses from a view's first byte to its last.
+struct AddressRange {
+  uintptr_t begin;
+  uintptr_t end;
+  size_t view;
+};
+
+// Walks a view's unbroken runs of bytes, in order of address.
+class RunCursor {
+ public:
+  explicit RunCursor(const View& view)
+      : begin_(reinterpret_cast<uintptr_t>(view.data)), length_(view.dtype->size) {
+    for (size_t d = 0; d < view.size.size(); ++d) {
+      if (view.size[d] > 1) outer_.push_back({view.stride[d] * view.dtype->size, view.size[d]});
+    }
+    std::ranges::sort(outer_, {}, &Dimension::step);
+    while (!outer_.empty() && outer_.front().step == length_) {
+      length_ *= outer_.front().size;
+      outer_.erase(outer_.begin());
+    }
+  }
+
+  uintptr_t begin() const { return begin_; }
+  uintptr_t end() const { return begin_ + length_; }
+
+  // False after the last run.
+  bool advance() {
+    for (Dimension& dimension : outer_) {
+      begin_ += dimension.step;
+      if (++dimension.index < dimension.size) return true;
+      begin_ -= dimension.step * std::exchange(dimension.index, 0);
+    }
+    return false;
+  }
+
+ private:
+  struct Dimension {
+    int64_t step;  // In bytes.
+    int64_t size;
+    int64_t index = 0;
+  };
+
+  uintptr_t begin_;
+  int64_t length_;
+  std::vector<Dimension> outer_;
+};
+
+// Merges the runs of views whose ranges meet, until one starts before the one before it has ended.
+std::optional<std::pair<size_t, size_t>> merge_runs(std::span<const AddressRange> ranges,
+                                                    const std::vector<const View*>& views) {
+  std::vector<RunCursor> cursors;
+  cursors.reserve(ranges.size());
+  const auto is_later = [&](size_t a, size_t b) { return cursors[a].begin() > cursors[b].begin(); };
+  std::priority_queue<size_t, std::vector<size_t>, decltype(is_later)> next(is_later);
+  for (const AddressRange& range : ranges) {
+    cursors.emplace_back(*views[range.view]);
+    next.push(cursors.size() - 1);
+  }
+  size_t previous = 0;
+  for (uintptr_t reached = 0; !next.empty();) {
+    const size_t current = next.top();
+    next.pop();
+    if (cursors[current].begin() < reached) {
+      return std::minmax(ranges[previous].view, ranges[current].view);
+    }
+    reached = cursors[current].end();
+    previous = current;
+    if (cursors[current].advance()) next.push(current);
+  }
+  return std::nullopt;
+}
+
+}  // namespace
+
+std::optional<std::pair<size_t, size_t>> find_overlap(const std::vector<const View*>& views) {
+  std::vector<AddressRange> ranges;
+  ranges.reserve(views.size());
+  for (size_t i = 0; i < views.size(); ++i) {
+    const auto begin = reinterpret_cast<uintptr_t>(views[i]->data);
+    if (views[i]->bytes() > 0) ranges.push_back({begin, begin + views[i]->extent(), i});
+  }
+  std::ranges::sort(ranges, {}, &AddressRange::begin);
+  for (size_t first = 0, last = 0; first < ranges.size(); first = last) {
+    uintptr_t end = ranges[first].end;
+    for (++last; last < ranges.size() && ranges[last].begin < end; ++last) {
+      end = std::max(end, ranges[last].end);
+    }
+    if (last - first == 1) continue;
+    if (auto pair = merge_runs(std::span(ranges).subspan(first, last - first), views)) return pair;
+  }
+  return std::nullopt;
+}
+
+}  // namespace shardproof::detail
