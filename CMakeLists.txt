@@ -22,6 +22,7 @@ add_compile_options(-Wall -Wextra -Wno-missing-field-initializers -Wno-dangling-
 
 list(APPEND CMAKE_MODULE_PATH "${PROJECT_SOURCE_DIR}/cmake")
 find_package(Threads REQUIRED)
+find_package(absl REQUIRED)
 find_package(Deflate REQUIRED)
 find_package(Zstd REQUIRED)
 find_package(nlohmann_json REQUIRED)
