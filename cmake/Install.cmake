@@ -24,8 +24,11 @@ if(SHARDPROOF_BUNDLE_LIBRARIES)
           LIBRARY DESTINATION ${bundled})
 endif()
 
-install(DIRECTORY scenarios schema reports harness/ranks/python DESTINATION ${data}
-        REGEX "/(__pycache__|reports/tests|schema/tests)$" EXCLUDE)
+# In the checkout, the Python package's `reports` is a link. An installation gets the files instead.
+install(DIRECTORY scenarios schema harness/python DESTINATION ${data}
+        REGEX "/(__pycache__|schema/tests|harness/python/shardproof/reports)$" EXCLUDE)
+install(DIRECTORY reports/src/ DESTINATION ${data}/python/shardproof/reports
+        PATTERN __pycache__ EXCLUDE)
 install(FILES ci/env/reports.txt DESTINATION ${data}/reports RENAME requirements.txt)
 install(FILES LICENSE README.md DESTINATION share/doc/shardproof)
 install(DIRECTORY docs examples DESTINATION share/doc/shardproof PATTERN __pycache__ EXCLUDE)

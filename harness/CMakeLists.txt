@@ -146,10 +146,8 @@ add_executable(shardproof::cli ALIAS shardproof)
 file(MAKE_DIRECTORY "${PROJECT_BINARY_DIR}/share/shardproof")
 file(CREATE_LINK "${PROJECT_SOURCE_DIR}/scenarios" "${PROJECT_BINARY_DIR}/share/shardproof/scenarios"
      SYMBOLIC)
-file(CREATE_LINK "${CMAKE_CURRENT_SOURCE_DIR}/ranks/python"
+file(CREATE_LINK "${CMAKE_CURRENT_SOURCE_DIR}/python"
      "${PROJECT_BINARY_DIR}/share/shardproof/python" SYMBOLIC)
-file(CREATE_LINK "${PROJECT_SOURCE_DIR}/reports" "${PROJECT_BINARY_DIR}/share/shardproof/reports"
-     SYMBOLIC)
 
 # What a run needs, and no test.
 add_custom_target(shardproof_programs)

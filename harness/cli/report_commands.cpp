@@ -17,7 +17,7 @@ void run_report_command(std::span<char*> arguments) {
   const char* chosen = std::getenv("SHARDPROOF_REPORTS_PYTHON");
   std::string python = chosen != nullptr && *chosen != '\0' ? chosen : "python3";
   std::string no_bytecode = "-B";
-  std::string script = bundled("reports") / "run_reports.py";
+  std::string script = bundled("python") / "run_reports.py";
   std::vector<char*> command = {python.data(), no_bytecode.data(), script.data()};
   command.insert(command.end(), arguments.begin(), arguments.end());
   command.push_back(nullptr);

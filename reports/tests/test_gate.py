@@ -9,8 +9,8 @@ import scipy.stats
 from markdown_it import MarkdownIt
 from sample_runs import HOSTILE, MIB, ROOT, ReportTest, bench, case, measurement, run
 
-sys.path.insert(0, str(ROOT / "reports"))
-from shardproof_reports import rank_test
+sys.path.insert(0, str(ROOT / "harness/python"))
+from shardproof.reports import rank_test
 
 
 class Times(ReportTest):

@@ -49,4 +49,4 @@ add_test(NAME doubles/python_gpus
                         exec \"$SHARDPROOF_TEST_PYTHON\" -B -m unittest -v test_python_gpus"
          WORKING_DIRECTORY "${CMAKE_CURRENT_SOURCE_DIR}")
 set_tests_properties(doubles/python_gpus PROPERTIES
-  LABELS doubles SKIP_RETURN_CODE 77 ENVIRONMENT "PYTHONPATH=../../ranks/python")
+  LABELS doubles SKIP_RETURN_CODE 77 ENVIRONMENT "PYTHONPATH=../../python")

@@ -9,12 +9,12 @@ from unittest import mock
 
 import torch
 import torch.distributed as dist
-from shardproof_rank import groups, rank
-from shardproof_rank.answers import Crash, Skip
-from shardproof_rank.blame import describe_raised
-from shardproof_rank.gpu_watch import GpuWatch
-from shardproof_rank.gpus import Gpus
-from shardproof_rank.pytorch import transfer
+from shardproof.pytorch import transfer
+from shardproof.rank import groups, rank
+from shardproof.rank.answers import Crash, Skip
+from shardproof.rank.blame import describe_raised
+from shardproof.rank.gpu_watch import GpuWatch
+from shardproof.rank.gpus import Gpus
 
 
 def hello(number, ranks, device):

@@ -21,7 +21,7 @@ class Environments(RunTest):
     def expect_fault(self, run, pattern):
         self.assertEqual(run.status, 3, run.output)
         self.assertRegex(run.output, pattern)
-        self.assertNotIn("shardproof_rank", run.output)
+        self.assertNotIn("shardproof/rank/", run.output)
 
     def run_with_module(self, name, text):
         module = self.write(f"site/{name}.py", text)

@@ -9,7 +9,7 @@ import zlib
 from fake_warden import FakeWarden, dict_node, tensor
 from runs import HERE, ROOT
 
-RUN_RANK = [sys.executable, "-B", str(ROOT / "harness/ranks/python/run_rank.py")]
+RUN_RANK = [sys.executable, "-B", str(ROOT / "harness/python/run_rank.py")]
 ONE_TENSOR = dict_node(t={"tensor": 0})
 ON_MESH = {"mesh": [1], "coordinate": [0]}
 

@@ -8,8 +8,8 @@ from typing import Any, Callable
 import torch.distributed as dist
 import torch.distributed.checkpoint as dcp
 
-from ..answers import Skip
-from .features import find, supported
+from ..rank.answers import Skip
+from ..rank.torch_features import find, supported
 
 _under_way: list[Any] = []
 

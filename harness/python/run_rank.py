@@ -3,6 +3,6 @@
 import sys
 
 if __name__ == "__main__":
-    from shardproof_rank.server import serve
+    from shardproof.rank.server import serve
 
     serve(sys.argv[1])

@@ -11,7 +11,7 @@ from torch.distributed._functional_collectives import AsyncCollectiveTensor
 from torch.distributed._state_dict_utils import _gather_state_dict
 from torch.utils._pytree import tree_map
 
-from ..tensor_kinds import is_dtensor, is_sharded_tensor
+from ..rank.tensor_kinds import is_dtensor, is_sharded_tensor
 
 
 def gather(state: Any, *, group: Any, to: list[int] | None, cpu_offload: bool) -> Any:

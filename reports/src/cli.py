@@ -81,7 +81,8 @@ def _run(command: str, words: list[str]) -> int:
     try:
         commands.report(given.results, given.out, given.history, tolerances)
     except ModuleNotFoundError as error:
-        pins = Path(__file__).resolve().parents[1] / "requirements.txt"  # In an installed tree.
+        # Only an installed tree has this file, under share/shardproof.
+        pins = Path(__file__).parents[3] / "reports/requirements.txt"
         packages = ["-r", str(pins)] if pins.exists() else ["jinja2", "plotly"]
         wanted = shlex.join([sys.executable, "-m", "pip", "install", *packages])
         raise BadEnvironment(

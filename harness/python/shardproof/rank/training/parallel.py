@@ -11,8 +11,8 @@ from torch.nn.parallel import DistributedDataParallel
 from .. import trees
 from ..answers import Skip
 from ..groups import Team
-from ..pytorch.features import find
 from ..tensor_kinds import is_dtensor
+from ..torch_features import find
 
 _OPTIMIZERS = {"adamw": torch.optim.AdamW, "adam": torch.optim.Adam, "sgd": torch.optim.SGD}
 

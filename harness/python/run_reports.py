@@ -2,7 +2,7 @@
 
 import sys
 
-from shardproof_reports.cli import main
+from shardproof.reports.cli import main
 
 if __name__ == "__main__":
     sys.exit(main(sys.argv[1:]))

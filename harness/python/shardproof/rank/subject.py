@@ -33,7 +33,7 @@ _SYNONYMS = {"async_save": "save_async", "receive": "recv", "all_gather": "gathe
 
 def _import_file(file: Path) -> ModuleType:
     # As for a script, the file's folder heads the search path. Ours leaves it.
-    library = Path(__file__).resolve().parents[1]
+    library = Path(__file__).resolve().parents[2]
     sys.path[:] = [entry for entry in sys.path if Path(entry).resolve() != library]
     is_taken = "." in file.stem or file.stem in sys.modules
     name = "shardproof_subject" if is_taken else file.stem
@@ -80,7 +80,7 @@ def _refuse_misspelt_functions(file: Path, module: ModuleType) -> None:
 
 def load_subject(spelling: str) -> ModuleType:
     if spelling == BUILT_IN:
-        return importlib.import_module(".pytorch", __package__)
+        return importlib.import_module("shardproof.pytorch")
     module = _import_file(Path(spelling))
     _refuse_misspelt_functions(Path(spelling), module)
     if not functions_of(module):

@@ -14,7 +14,7 @@ import torch.distributed as dist
 from .answers import Fault, Skip
 from .channel import Json
 
-_OUR_FOLDER = os.path.dirname(__file__) + os.sep
+_OUR_FOLDER = os.path.dirname(os.path.dirname(__file__)) + os.sep
 _PYTHON_FOLDER = os.path.dirname(os.__file__) + os.sep
 _TORCH_FOLDER = os.path.dirname(torch.__file__) + os.sep
 

@@ -9,9 +9,9 @@ from typing import Any, Iterator
 import torch
 import torch.distributed as dist
 
-from .. import trees
-from ..answers import Skip
-from .features import find, supported
+from ..rank import trees
+from ..rank.answers import Skip
+from ..rank.torch_features import find, supported
 
 
 def _run_device() -> torch.device:

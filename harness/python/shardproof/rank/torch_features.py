@@ -6,7 +6,7 @@ import importlib
 import inspect
 from typing import Any, Callable
 
-from ..answers import Skip
+from .answers import Skip
 
 
 def find(module: str, name: str) -> Any:
