@@ -1,51 +1,58 @@
-# Planning and file formats. Free of LibTorch.
-add_library(shardproof_core STATIC
-  format/commit.cpp
-  format/compression.cpp
-  format/discovery.cpp
-  format/file_lock.cpp
-  format/file_system.cpp
-  format/folder.cpp
-  format/index_merge.cpp
-  format/index_reader.cpp
-  format/index_writer.cpp
-  format/json_walk.cpp
-  format/opaque.cpp
-  format/pickle_reader.cpp
-  format/pickle_value.cpp
-  format/pickle_writer.cpp
-  format/record_reader.cpp
-  format/safetensors.cpp
-  format/save_plan.cpp
-  format/saved_state.cpp
-  format/tensor_reader.cpp
-  format/torch_pickle.cpp
-  format/zip_audit.cpp
-  format/zip_reader.cpp
-  format/zip_writer.cpp
+# The folders that are free of LibTorch. Each list is compiled as one unit.
+set(layout_sources
+  base/error.cpp
+  base/huge_page_arena.cpp
+  base/prefault.cpp
   layout/box.cpp
   layout/cover.cpp
   layout/dtype.cpp
   layout/mesh.cpp
-  layout/messages.cpp
   layout/overlap.cpp
-  layout/view.cpp
-  state/error.cpp
-  state/fill_plan.cpp
-  state/huge_pages.cpp
-  state/manifest.cpp
-  state/match.cpp
-  state/merge.cpp
-  state/outline.cpp
-  state/page_faults.cpp
-  state/spread.cpp
-  state/tensor_specs.cpp)
+  layout/view.cpp)
+set(plan_sources
+  plan/batching.cpp
+  plan/copy_plan.cpp
+  plan/global_tensor.cpp
+  plan/manifest.cpp
+  plan/match.cpp
+  plan/merge.cpp
+  plan/tensor_specs.cpp
+  plan/tree_spec.cpp)
+set(checkpoint_sources
+  storage/file_lock.cpp
+  storage/file_system.cpp
+  storage/folder.cpp
+  formats/pickle/pickle_reader.cpp
+  formats/pickle/pickle_writer.cpp
+  formats/pickle/py_value.cpp
+  formats/pickle/repickle.cpp
+  formats/pickle/torch_pickle.cpp
+  formats/zip/compression.cpp
+  formats/zip/zip_consistency.cpp
+  formats/zip/zip_reader.cpp
+  formats/zip/zip_writer.cpp
+  formats/safetensors/json_walk.cpp
+  formats/safetensors/safetensors.cpp
+  formats/safetensors/weight_map.cpp
+  formats/dcp/index_reader.cpp
+  formats/dcp/index_writer.cpp
+  checkpoint/commit.cpp
+  checkpoint/index_merge.cpp
+  checkpoint/raw_index.cpp
+  checkpoint/record_reader.cpp
+  checkpoint/save_plan.cpp
+  checkpoint/saved_state.cpp
+  checkpoint/tensor_reader.cpp)
+
+add_library(shardproof_core STATIC ${layout_sources} ${plan_sources} ${checkpoint_sources})
 target_include_directories(shardproof_core
   PUBLIC $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include> PRIVATE .)
 target_compile_features(shardproof_core PUBLIC cxx_std_20)
 target_link_libraries(shardproof_core
   PRIVATE Deflate::deflate Zstd::zstd $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>)
-shardproof_compile_together(shardproof_core)
+foreach(unit layout plan checkpoint)
+  shardproof_compile_together(shardproof_core AS ${unit} FILES ${${unit}_sources})
+endforeach()
 
 if(SHARDPROOF_BUILD_TESTS)
   add_subdirectory(bench)
@@ -57,23 +64,27 @@ if(NOT SHARDPROOF_HAS_REFERENCE)
   return()
 endif()
 
+# tensor/ and ops/ share a unit, because each unit that includes LibTorch is slow to compile.
 add_library(shardproof_library STATIC
-  ops/assembly.cpp
+  tensor/aten_conversions.cpp
+  tensor/device_copies.cpp
+  tensor/host_reader.cpp
+  tensor/memory.cpp
+  tensor/sharded_tensor.cpp
+  tensor/tensor_allocator.cpp
+  tensor/unpacked_state.cpp
   ops/background_write.cpp
-  ops/census.cpp
   ops/consolidate.cpp
-  ops/deliver.cpp
+  ops/exchange_builder.cpp
   ops/gather.cpp
   ops/load.cpp
   ops/local.cpp
-  ops/local_fill.cpp
+  ops/local_copy.cpp
   ops/record_writer.cpp
+  ops/replica_check.cpp
   ops/save.cpp
   ops/save_job.cpp
-  state/inventory.cpp
-  state/memory.cpp
-  state/new_tensors.cpp
-  state/sharded_tensor.cpp)
+  ops/send_broadcast.cpp)
 add_library(shardproof::shardproof ALIAS shardproof_library)
 set_target_properties(shardproof_library PROPERTIES OUTPUT_NAME shardproof)
 target_include_directories(shardproof_library

@@ -4,7 +4,7 @@ find_package(OpenSSL REQUIRED COMPONENTS Crypto)
 add_library(shardproof_checkpoint_tools STATIC
   diff.cpp
   inspect.cpp
-  opened.cpp
+  opened_checkpoint.cpp
   progress.cpp
   python_json.cpp
   row_major_reader.cpp

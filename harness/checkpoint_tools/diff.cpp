@@ -4,12 +4,12 @@
 #include <cstring>
 #include <map>
 
-#include "checkpoint_tools/opened.h"
+#include "checkpoint_tools/opened_checkpoint.h"
 #include "checkpoint_tools/progress.h"
 #include "checkpoint_tools/row_major_reader.h"
 #include "checkpoint_tools/tools.h"
 #include "model/number.h"
-#include "state/flat_keys.h"
+#include "plan/flat_keys.h"
 #include "values/text.h"
 
 namespace harness {

@@ -8,7 +8,7 @@
 #include <stdexcept>
 #include <tuple>
 
-#include "checkpoint_tools/opened.h"
+#include "checkpoint_tools/opened_checkpoint.h"
 #include "checkpoint_tools/progress.h"
 #include "checkpoint_tools/python_json.h"
 #include "checkpoint_tools/row_major_reader.h"

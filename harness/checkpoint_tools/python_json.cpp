@@ -9,7 +9,7 @@
 #include <memory>
 #include <new>
 
-#include "state/outline.h"
+#include "plan/tree_spec.h"
 
 namespace harness {
 namespace {

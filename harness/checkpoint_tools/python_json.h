@@ -6,7 +6,7 @@
 #include <string>
 #include <string_view>
 
-#include "format/pickle_reader.h"
+#include "formats/pickle/pickle_reader.h"
 
 namespace harness {
 

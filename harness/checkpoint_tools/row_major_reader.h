@@ -8,7 +8,7 @@
 #include <string_view>
 #include <vector>
 
-#include "checkpoint_tools/opened.h"
+#include "checkpoint_tools/opened_checkpoint.h"
 #include "layout/cover.h"
 
 namespace harness {

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <tuple>
 
-#include "checkpoint_tools/opened.h"
+#include "checkpoint_tools/opened_checkpoint.h"
 #include "checkpoint_tools/progress.h"
 #include "checkpoint_tools/tools.h"
 #include "values/text.h"

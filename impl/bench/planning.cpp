@@ -6,9 +6,9 @@
 #include <chrono>
 #include <numeric>
 
-#include "format/save_plan.h"
-#include "format/saved_state.h"
-#include "state/fill_plan.h"
+#include "checkpoint/save_plan.h"
+#include "checkpoint/saved_state.h"
+#include "plan/copy_plan.h"
 
 namespace shardproof::detail {
 namespace {

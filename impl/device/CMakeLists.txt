@@ -1,4 +1,4 @@
-set(sources accelerator.cpp host_copies.cpp streams.cpp)
+set(sources accelerator.cpp fence.cpp)
 shardproof_compile_together(shardproof_library FILES ${sources})
 if(TARGET LibTorch::cuda)
   list(APPEND sources cuda.cpp)

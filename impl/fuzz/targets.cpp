@@ -3,10 +3,10 @@
 #include <algorithm>
 #include <stdexcept>
 
-#include "format/crc32.h"
-#include "format/discovery.h"
-#include "format/little_endian.h"
-#include "format/record_reader.h"
+#include "base/crc32.h"
+#include "base/little_endian.h"
+#include "checkpoint/raw_index.h"
+#include "checkpoint/record_reader.h"
 #include "tests/simulated_disk.h"
 
 namespace shardproof::fuzz {

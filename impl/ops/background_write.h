@@ -7,8 +7,8 @@
 #include <thread>
 #include <vector>
 
-#include "format/commit.h"
-#include "state/memory.h"
+#include "checkpoint/commit.h"
+#include "tensor/memory.h"
 
 namespace shardproof::detail {
 

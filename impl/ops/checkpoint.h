@@ -2,8 +2,8 @@
 // one.
 #pragma once
 
-#include "format/folder.h"
 #include "shardproof/checkpoint.h"
+#include "storage/folder.h"
 
 namespace shardproof::detail {
 

@@ -1,9 +1,9 @@
 #include <optional>
 
-#include "ops/assembly.h"
-#include "ops/census.h"
+#include "ops/exchange_builder.h"
+#include "ops/replica_check.h"
 #include "shardproof/transfer.h"
-#include "state/inventory.h"
+#include "tensor/unpacked_state.h"
 
 namespace shardproof {
 

@@ -4,9 +4,9 @@
 #include <set>
 #include <utility>
 
-#include "ops/assembly.h"
+#include "ops/exchange_builder.h"
 #include "shardproof/transfer.h"
-#include "state/inventory.h"
+#include "tensor/unpacked_state.h"
 
 namespace shardproof {
 

@@ -4,15 +4,15 @@
 #include <unordered_set>
 #include <utility>
 
-#include "format/discovery.h"
-#include "format/record_reader.h"
+#include "checkpoint/raw_index.h"
+#include "checkpoint/record_reader.h"
 #include "ops/checkpoint.h"
-#include "state/aten_bridge.h"
-#include "state/fill_plan.h"
-#include "state/flat_keys.h"
-#include "state/inventory.h"
-#include "state/memory.h"
-#include "transport/party.h"
+#include "plan/copy_plan.h"
+#include "plan/flat_keys.h"
+#include "tensor/aten_conversions.h"
+#include "tensor/memory.h"
+#include "tensor/unpacked_state.h"
+#include "transport/collective.h"
 
 namespace shardproof {
 namespace detail {

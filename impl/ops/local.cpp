@@ -1,8 +1,8 @@
 #include <utility>
 
 #include "shardproof/transfer.h"
-#include "state/inventory.h"
-#include "state/new_tensors.h"
+#include "tensor/tensor_allocator.h"
+#include "tensor/unpacked_state.h"
 
 namespace shardproof {
 

@@ -1,6 +1,6 @@
 #include "ops/record_writer.h"
 
-#include "format/torch_pickle.h"
+#include "formats/pickle/torch_pickle.h"
 
 namespace shardproof::detail {
 

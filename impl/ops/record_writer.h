@@ -8,10 +8,10 @@
 #include <utility>
 #include <vector>
 
-#include "format/folder.h"
-#include "format/index.h"
-#include "format/zip_writer.h"
-#include "transport/staging.h"
+#include "formats/dcp/index.h"
+#include "formats/zip/zip_writer.h"
+#include "storage/folder.h"
+#include "tensor/host_reader.h"
 
 namespace shardproof::detail {
 

@@ -4,7 +4,7 @@
 
 #include "ops/checkpoint.h"
 #include "ops/save_job.h"
-#include "state/inventory.h"
+#include "tensor/unpacked_state.h"
 
 namespace shardproof {
 namespace detail {

@@ -2,12 +2,13 @@
 
 #include <utility>
 
-#include "format/commit.h"
-#include "format/save_plan.h"
-#include "ops/assembly.h"
+#include "base/round_up.h"
+#include "checkpoint/commit.h"
+#include "checkpoint/save_plan.h"
 #include "ops/background_write.h"
-#include "ops/census.h"
+#include "ops/exchange_builder.h"
 #include "ops/record_writer.h"
+#include "ops/replica_check.h"
 
 namespace shardproof::detail {
 namespace {

@@ -6,8 +6,8 @@
 #include <optional>
 #include <string>
 
-#include "format/folder.h"
-#include "state/manifest.h"
+#include "plan/manifest.h"
+#include "storage/folder.h"
 #include "transport/transport.h"
 
 namespace shardproof::detail {

@@ -1,10 +1,10 @@
-#include "format/index.h"
+#include "formats/dcp/index.h"
 
 #include <gtest/gtest.h>
 
-#include "format/crc32.h"
-#include "format/little_endian.h"
-#include "format/saved_state.h"
+#include "base/crc32.h"
+#include "base/little_endian.h"
+#include "checkpoint/saved_state.h"
 #include "tests/expect_error.h"
 
 namespace shardproof::detail {

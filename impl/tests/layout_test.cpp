@@ -5,7 +5,7 @@
 #include <numeric>
 
 #include "layout/cover.h"
-#include "layout/messages.h"
+#include "plan/batching.h"
 #include "tests/expect_error.h"
 #include "tests/random_boxes.h"
 

@@ -4,9 +4,9 @@
 #include <cstring>
 #include <vector>
 
+#include "base/huge_page_arena.h"
+#include "base/prefault.h"
 #include "shardproof/shape.h"
-#include "state/huge_pages.h"
-#include "state/page_faults.h"
 
 namespace shardproof::detail {
 namespace {

@@ -3,8 +3,8 @@
 #include <limits>
 #include <set>
 
-#include "format/torch_pickle.h"
-#include "state/manifest.h"
+#include "formats/pickle/torch_pickle.h"
+#include "plan/manifest.h"
 #include "tests/expect_error.h"
 
 namespace shardproof::detail {

@@ -3,8 +3,8 @@
 
 #include <algorithm>
 
-#include "state/fill_plan.h"
-#include "state/merge.h"
+#include "plan/copy_plan.h"
+#include "plan/merge.h"
 #include "tests/expect_error.h"
 #include "tests/random_boxes.h"
 

@@ -8,10 +8,10 @@
 #include <cstring>
 #include <set>
 
-#include "format/torch_pickle.h"
-#include "format/zip_writer.h"
+#include "formats/pickle/torch_pickle.h"
+#include "formats/zip/zip_writer.h"
 #include "ops/checkpoint.h"
-#include "state/aten_bridge.h"
+#include "tensor/aten_conversions.h"
 #include "tests/ranks.h"
 #include "tests/simulated_disk.h"
 

@@ -4,8 +4,8 @@
 
 #include <numeric>
 
-#include "format/record_reader.h"
-#include "format/zip_writer.h"
+#include "checkpoint/record_reader.h"
+#include "formats/zip/zip_writer.h"
 #include "tests/expect_error.h"
 #include "tests/simulated_disk.h"
 

@@ -1,8 +1,8 @@
-#include "format/safetensors.h"
+#include "formats/safetensors/safetensors.h"
 
 #include <gtest/gtest.h>
 
-#include "format/index_merge.h"
+#include "formats/safetensors/weight_map.h"
 #include "tests/expect_error.h"
 
 namespace shardproof::detail {

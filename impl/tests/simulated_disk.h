@@ -9,7 +9,7 @@
 #include <string>
 #include <vector>
 
-#include "format/file_system.h"
+#include "storage/file_system.h"
 
 namespace shardproof {
 

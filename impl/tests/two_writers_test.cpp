@@ -7,7 +7,7 @@
 #include <csignal>
 #include <fstream>
 
-#include "format/commit.h"
+#include "checkpoint/commit.h"
 #include "tests/expect_error.h"
 #include "tests/simulated_disk.h"
 

@@ -1,7 +1,7 @@
 #include <gtest/gtest.h>
 
-#include "format/zip_reader.h"
-#include "format/zip_writer.h"
+#include "formats/zip/zip_reader.h"
+#include "formats/zip/zip_writer.h"
 #include "tests/expect_error.h"
 
 namespace shardproof::detail {

@@ -1,7 +1,7 @@
 #include <torch/nn/module.h>
 
 #include "shardproof/training.h"
-#include "training/entries.h"
+#include "training/dict_reader.h"
 
 namespace shardproof {
 namespace {

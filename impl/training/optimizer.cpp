@@ -1,7 +1,7 @@
 #include <torch/nn/module.h>
 
 #include "shardproof/training.h"
-#include "training/optimizer_kinds.h"
+#include "training/optimizer_adapters.h"
 
 namespace shardproof {
 namespace {

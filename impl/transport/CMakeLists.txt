@@ -1,5 +1,5 @@
-set(sources connect.cpp deadline.cpp exchange.cpp group.cpp lifelines.cpp nccl_setup.cpp party.cpp
-            staging.cpp)
+set(sources collective.cpp connect.cpp deadline.cpp exchange.cpp group.cpp nccl_setup.cpp
+            peer_monitor.cpp)
 target_sources(shardproof_library PRIVATE ${sources})
 shardproof_compile_together(shardproof_library FILES ${sources})
 

@@ -14,8 +14,8 @@
 #include "shardproof/group.h"
 #include "transport/backend_error.h"
 #include "transport/deadline.h"
-#include "transport/lifelines.h"
 #include "transport/nccl_setup.h"
+#include "transport/peer_monitor.h"
 
 namespace shardproof {
 namespace {

@@ -3,7 +3,8 @@
 #include <algorithm>
 #include <utility>
 
-#include "state/page_faults.h"
+#include "base/prefault.h"
+#include "base/round_up.h"
 #include "transport/backend_error.h"
 
 namespace shardproof::detail {

@@ -8,9 +8,9 @@
 #include <string>
 #include <vector>
 
-#include "device/streams.h"
-#include "layout/messages.h"
-#include "state/memory.h"
+#include "device/fence.h"
+#include "plan/batching.h"
+#include "tensor/memory.h"
 #include "transport/transport.h"
 
 namespace shardproof::detail {

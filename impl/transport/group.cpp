@@ -13,14 +13,14 @@
 #include <utility>
 
 #include "shardproof/state.h"
-#include "state/aten_bridge.h"
-#include "state/memory.h"
-#include "state/new_tensors.h"
+#include "tensor/aten_conversions.h"
+#include "tensor/memory.h"
+#include "tensor/tensor_allocator.h"
 #include "transport/backend_error.h"
 #include "transport/deadline.h"
 #include "transport/exchange.h"
-#include "transport/lifelines.h"
 #include "transport/nccl_setup.h"
+#include "transport/peer_monitor.h"
 #include "transport/transport.h"
 
 namespace shardproof {

@@ -7,8 +7,8 @@
 
 #include "shardproof/accelerator.h"
 #include "shardproof/error.h"
-#include "state/aten_bridge.h"
-#include "state/new_tensors.h"
+#include "tensor/aten_conversions.h"
+#include "tensor/tensor_allocator.h"
 #include "transport/deadline.h"
 
 namespace shardproof::detail {

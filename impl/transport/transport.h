@@ -6,7 +6,7 @@
 #include <cstdint>
 #include <vector>
 
-#include "state/memory.h"
+#include "tensor/memory.h"
 
 namespace shardproof {
 

@@ -1,0 +1,191 @@
+#include "checkpoint/commit.h"
+
+#include <algorithm>
+#include <map>
+#include <mutex>
+#include <random>
+#include <set>
+#include <utility>
+
+#include "base/errors.h"
+#include "formats/dcp/file_names.h"
+#include "formats/pickle/opcodes.h"
+#include "storage/byte_range.h"
+
+namespace shardproof::detail {
+namespace {
+
+constexpr std::string_view kHexDigits = "0123456789abcdef";
+constexpr std::string_view kLockName = ".metadata.lock";
+
+class LiveSaves {
+ public:
+  void add(const std::string& name) {
+    const std::lock_guard lock(mutex_);
+    names_.insert(name);
+  }
+  void remove(const std::string& name) {
+    const std::lock_guard lock(mutex_);
+    names_.erase(names_.find(name));
+  }
+  bool contains(const std::string& name) {
+    const std::lock_guard lock(mutex_);
+    return names_.contains(name);
+  }
+
+ private:
+  std::mutex mutex_;
+  std::multiset<std::string> names_;
+};
+
+LiveSaves& live_saves() {
+  static auto* saves = new LiveSaves;  // An abandoned save's thread may outlast `main`.
+  return *saves;
+}
+
+// The save of ours that makes a file of this name, or the empty string.
+std::string save_of(std::string_view file) {
+  const size_t end = file.rfind('.');
+  if (end == std::string_view::npos || end < kSaveNameLength) return {};
+  const std::string save(file.substr(end - kSaveNameLength, kSaveNameLength));
+  if (save.find_first_not_of(kHexDigits) != std::string::npos) return {};
+  const bool ours =
+      matches(file, "__#_" + save + ".distcp") || file == ".metadata." + save + ".tmp";
+  return ours ? save : std::string();
+}
+
+bool is_made_by_pytorch(std::string_view file) {
+  return is_pytorch_data_file(file) || is_rank_index(file) || file == ".metadata.tmp" ||
+         matches(file, "__#.metadata.tmp");
+}
+
+// For tidying up, which no save depends on.
+std::vector<std::string> names_in(const Folder& folder) {
+  try {
+    return folder.files().list(folder.path());
+  } catch (const Error&) {
+    return {};
+  }
+}
+
+// Empty if there is no index, and nothing if it cannot be read.
+std::optional<std::string> index_bytes(const Folder& folder) {
+  try {
+    std::shared_ptr<const InputFile> file = folder.files().open(folder / kIndexName);
+    if (!file) return "";
+    if (file->size() > kMaxPickleBytes) return std::nullopt;
+    return ByteRange(file).read(0, file->size());
+  } catch (const Error&) {
+    return std::nullopt;
+  }
+}
+
+// The files of the saves that this process is not running and that the index does not name, by
+// save. The index is read after the saves are known to be over, so it shows whether one of them
+// counts.
+std::map<std::string, std::vector<std::string>> unused_files(const Folder& folder) {
+  std::map<std::string, std::vector<std::string>> files_by_save;
+  for (std::string& file : names_in(folder)) {
+    const std::string save = save_of(file);
+    if (save.empty() || live_saves().contains(save)) continue;
+    files_by_save[save].push_back(std::move(file));
+  }
+  const std::optional<std::string> index = files_by_save.empty() ? "" : index_bytes(folder);
+  std::erase_if(files_by_save, [&](const auto& save) {
+    return !index || index->find(save.first) != std::string::npos;
+  });
+  return files_by_save;
+}
+
+}  // namespace
+
+std::string new_save_name() {
+  std::random_device random;
+  std::string name;
+  while (name.size() < kSaveNameLength) name += kHexDigits[random() % kHexDigits.size()];
+  return name;
+}
+
+Transaction::Transaction(Folder folder, std::string name)
+    : folder_(std::move(folder)), name_(std::move(name)) {
+  live_saves().add(name_);
+}
+
+Transaction::~Transaction() {
+  live_saves().remove(name_);
+}
+
+std::string Transaction::data_file(int rank) const {
+  return "__" + std::to_string(rank) + "_" + name_ + ".distcp";
+}
+
+void Transaction::begin() {
+  folder_.files().create_folder(folder_.path());
+  lock_ = folder_.files().lock(folder_ / kLockName);
+  if (!lock_) return;
+  const auto debris = unused_files(folder_);
+  // Until the index's name is durable, a power cut could bring back one that needs these files.
+  if (!debris.empty()) folder_.files().sync_folder(folder_.path());
+  for (const auto& [save, files] : debris) {
+    for (const std::string& file : files) folder_.discard(file);
+  }
+}
+
+void Transaction::commit(const Index& index) {
+  const std::shared_ptr<void> lock = std::move(lock_);
+  const std::string replaced = lock ? "" : index_bytes(folder_).value_or("");
+  FileSystem& files = folder_.files();
+  const std::string draft = std::string(kIndexName) + "." + name_ + ".tmp";
+  bool renaming = false;
+  try {
+    check_data_files(index);
+    write_draft(index, draft);
+    renaming = true;
+    files.rename(folder_ / draft, folder_ / kIndexName);
+  } catch (const Error&) {
+    // A rename over a network can take effect and still report a failure.
+    if (renaming && !files.open(folder_ / draft)) throw;
+    folder_.discard(draft);
+    for (const std::string& file : index.files) folder_.discard(file);
+    throw;
+  }
+  files.sync_folder(folder_.path());
+  for (const std::string& file : names_in(folder_)) {
+    if (save_of(file).empty() && is_made_by_pytorch(file)) folder_.discard(file);
+  }
+  for (const auto& [save, unused] : unused_files(folder_)) {
+    if (!lock && replaced.find(save) == std::string::npos) continue;
+    for (const std::string& file : unused) folder_.discard(file);
+  }
+}
+
+void Transaction::check_data_files(const Index& index) const {
+  std::vector<int64_t> sizes(index.files.size());
+  for (const Item& item : index.items) {
+    for_each_record(item, [&](const Box&, const Location& location) {
+      sizes[location.file] = std::max(sizes[location.file], location.offset + location.length);
+    });
+  }
+  for (size_t i = 0; i < sizes.size(); ++i) {
+    if (sizes[i] == 0) continue;
+    const auto file = folder_.files().open(folder_ / index.files[i]);
+    if (file && file->size() == sizes[i]) continue;
+    throw Error(ErrorKind::io,
+                (folder_ / index.files[i]).string() + " was written with " +
+                    std::to_string(sizes[i]) + " bytes, but now " +
+                    (file ? "has " + std::to_string(file->size()) : "is missing") +
+                    "; all ranks must share the folder, and no other job may save to it meanwhile");
+  }
+}
+
+void Transaction::write_draft(const Index& index, const std::string& draft) const {
+  FileSystem& files = folder_.files();
+  const auto file = files.create(folder_ / draft);
+  file->append(encode(index));
+  file->sync_and_close();
+  files.sync_folder(folder_.path());
+  // Whoever made the folder may not have made its name durable.
+  if (std::ranges::count(names_in(folder_), kIndexName) == 0) files.sync_folder(folder_ / "..");
+}
+
+}  // namespace shardproof::detail

@@ -1,0 +1,202 @@
+#include "checkpoint/raw_index.h"
+
+#include <algorithm>
+#include <charconv>
+#include <set>
+#include <utility>
+
+#include "base/errors.h"
+#include "base/wire.h"
+#include "checkpoint/index_merge.h"
+#include "formats/dcp/file_names.h"
+#include "formats/pickle/opcodes.h"
+#include "formats/safetensors/safetensors.h"
+#include "formats/safetensors/weight_map.h"
+
+namespace shardproof::detail {
+namespace {
+
+constexpr std::string_view kSafetensorsSuffix = ".safetensors";
+constexpr std::string_view kWeightMapSuffix = ".safetensors.index.json";
+constexpr std::string_view kUsualWeightMap = "model.safetensors.index.json";
+
+ByteRange open_file(const Folder& folder, const std::string& name) {
+  std::shared_ptr<const InputFile> file = folder.files().open(folder / name);
+  if (!file) throw_corrupt("the file is missing");
+  return ByteRange(std::move(file));
+}
+
+RawIndex::File read_whole(const Folder& folder, const std::string& name, int64_t limit) {
+  return naming((folder / name).string(), [&] {
+    const ByteRange file = open_file(folder, name);
+    if (file.size() > limit) {
+      throw_corrupt("it has " + std::to_string(file.size()) + " bytes, over the limit of " +
+                    std::to_string(limit));
+    }
+    return RawIndex::File{name, file.read(0, file.size()), file.size()};
+  });
+}
+
+RawIndex read_dcp(const Folder& folder, const std::vector<std::string>& names) {
+  RawIndex raw{is_rank_index(names[0]) ? Layout::dcp_per_rank : Layout::dcp};
+  for (const std::string& name : names) {
+    raw.files.push_back(read_whole(folder, name, kMaxPickleBytes + kTrailerBytes));
+  }
+  return raw;
+}
+
+RawIndex read_safetensors(const Folder& folder, const std::set<std::string>& names) {
+  RawIndex raw{Layout::safetensors};
+  for (const std::string& name : names) {
+    naming((folder / name).string(), [&] {
+      const ByteRange file = open_file(folder, name);
+      raw.files.push_back({name, read_safetensors_header(file), file.size()});
+    });
+  }
+  return raw;
+}
+
+RawIndex read_mapped(const Folder& folder, const std::string& name) {
+  RawIndex::File map = read_whole(folder, name, kMaxSafetensorsHeaderBytes);
+  std::set<std::string> names;
+  naming((folder / name).string(), [&] {
+    for (const auto& [key, file] : parse_weight_map(map.bytes)) names.insert(file);
+  });
+  RawIndex raw = read_safetensors(folder, names);
+  raw.weight_map = std::move(map);
+  return raw;
+}
+
+// In a name such as model-00002-of-00003.safetensors, returns where "00002-of-00003" starts.
+constexpr std::string_view kNumbering = "00002-of-00003";
+std::optional<size_t> find_numbering(std::string_view name) {
+  name.remove_suffix(kSafetensorsSuffix.size());
+  if (name.size() < kNumbering.size()) return std::nullopt;
+  const size_t start = name.size() - kNumbering.size();
+  if (name[start + 5] != '-' || !matches(name.substr(start), "#-of-#")) return std::nullopt;
+  return start;
+}
+
+// With no weight map, only the files' names tell that one is lost. A rank's shard is named after
+// the file that it would go into, and has no part in those that it holds nothing of.
+void check_numbering(const Folder& folder, const std::set<std::string>& names) {
+  std::set<std::string> parts;
+  for (const std::string& name : names) {
+    const size_t dash = name.find('-', std::string_view("shard-").size());
+    const bool is_shard = dash != std::string::npos && matches(name.substr(0, dash), "shard-#");
+    parts.insert(is_shard ? name.substr(dash + 1) : name);
+  }
+  for (const std::string& part : parts) {
+    const std::optional<size_t> start = find_numbering(part);
+    if (!start) continue;
+    const int number = std::stoi(part.substr(*start, 5));
+    const int count = std::stoi(part.substr(*start + kNumbering.size() - 5, 5));
+    for (const int neighbour : {number - 1, number + 1}) {
+      if (neighbour < 1 || neighbour > count) continue;
+      std::string other = part;
+      other.replace(*start, 5, std::to_string(100'000 + neighbour).substr(1));
+      if (!parts.contains(other)) throw_corrupt((folder / other).string() + " is missing");
+    }
+  }
+}
+
+RawIndex read_one_file(const Folder& target) {
+  const Folder folder(target.files(), target.path().parent_path());
+  const std::string name = target.path().filename();
+  if (name.ends_with(kSafetensorsSuffix)) return read_safetensors(folder, {name});
+  if (name.ends_with(kWeightMapSuffix)) return read_mapped(folder, name);
+  if (name.ends_with(kIndexName)) return read_dcp(folder, {name});
+  throw Error(ErrorKind::not_found,
+              target.path().string() +
+                  " is not a checkpoint: name its folder, its .metadata or a .safetensors file");
+}
+
+// Each rank writes one. Their number is recorded nowhere, so it is taken from the files' names.
+std::vector<std::string> rank_indexes(const std::vector<std::string>& names) {
+  size_t last = 0;
+  for (const std::string& name : names) {
+    if (!is_rank_index(name) && !is_pytorch_data_file(name)) continue;
+    size_t rank = 0;
+    std::from_chars(name.data() + 2, name.data() + name.size(), rank);
+    last = std::max(last, std::min(rank, names.size()));  // By then, one is missing.
+  }
+  std::vector<std::string> indexes;
+  for (size_t rank = 0; rank <= last; ++rank) {
+    indexes.push_back("__" + std::to_string(rank) + ".metadata");
+  }
+  return indexes;
+}
+
+RawIndex read_folder(const Folder& folder) {
+  if (folder.files().open(folder / kIndexName)) return read_dcp(folder, {std::string(kIndexName)});
+  const std::vector<std::string> names = folder.files().list(folder.path());
+  if (std::ranges::any_of(names, is_rank_index)) return read_dcp(folder, rank_indexes(names));
+  std::set<std::string> maps;
+  std::set<std::string> safetensors;
+  for (const std::string& name : names) {
+    // Names with a leading dot are those of other programs, such as the ._ files of macOS.
+    if (name.starts_with('.')) continue;
+    if (name.ends_with(kWeightMapSuffix)) maps.insert(name);
+    if (name.ends_with(kSafetensorsSuffix)) safetensors.insert(name);
+  }
+  if (maps.contains(std::string(kUsualWeightMap))) {
+    return read_mapped(folder, std::string(kUsualWeightMap));
+  }
+  if (maps.size() == 1) return read_mapped(folder, *maps.begin());
+  if (!maps.empty()) {
+    throw Error(ErrorKind::unsupported, folder.path().string() + " has both " + *maps.begin() +
+                                            " and " + *maps.rbegin() + "; name one of them");
+  }
+  if (safetensors.empty()) {
+    throw Error(ErrorKind::not_found, "there is no checkpoint in " + folder.path().string() +
+                                          ": it has no .metadata and no .safetensors file");
+  }
+  check_numbering(folder, safetensors);
+  return read_safetensors(folder, safetensors);
+}
+
+}  // namespace
+
+RawIndex read_raw_index(const Folder& target) {
+  if (!target.files().open(target.path())) return read_folder(target);
+  RawIndex raw = read_one_file(target);
+  raw.is_one_file = true;
+  return raw;
+}
+
+Folder folder_of(const RawIndex& raw, const Folder& target) {
+  return {target.files(), raw.is_one_file ? target.path().parent_path() : target.path()};
+}
+
+Index decode_index(const RawIndex& raw, const Folder& folder, int reader) {
+  if (raw.layout == Layout::safetensors) return merge_safetensors(raw, folder);
+  if (raw.layout == Layout::dcp_per_rank) return merge_rank_indexes(raw, folder, reader);
+  const RawIndex::File& file = raw.files.at(0);
+  return naming((folder / file.name).string(), [&] { return decode_index(file.bytes); });
+}
+
+std::string encode(const RawIndex& raw) {
+  WireWriter out;
+  const auto write = [&](const RawIndex::File& file) {
+    out.text(file.name);
+    out.text(file.bytes);
+    out.number(file.size);
+  };
+  out.number(static_cast<int>(raw.layout));
+  out.number(raw.is_one_file);
+  write(raw.weight_map);
+  std::ranges::for_each(raw.files, write);
+  return out.take();
+}
+
+RawIndex decode_raw_index(std::string_view bytes) {
+  WireReader in(bytes);
+  const auto read = [&] {
+    return RawIndex::File{std::string(in.text()), std::string(in.text()), in.number()};
+  };
+  RawIndex raw{static_cast<Layout>(in.number()), in.number() != 0, {}, read()};
+  while (!in.done()) raw.files.push_back(read());
+  return raw;
+}
+
+}  // namespace shardproof::detail

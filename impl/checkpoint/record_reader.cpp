@@ -1,0 +1,288 @@
+#include "checkpoint/record_reader.h"
+
+#include <algorithm>
+#include <tuple>
+
+#include "base/little_endian.h"
+#include "formats/pickle/opcodes.h"
+#include "formats/zip/compression.h"
+#include "formats/zip/zip_constants.h"
+
+namespace shardproof::detail {
+namespace {
+
+// Records up to this size are read whole, together with wanted ones that follow them directly.
+constexpr int64_t kSmallRecordBytes = 64 << 10;
+constexpr int64_t kReadAheadBytes = 256 << 10;  // It stays in the cache.
+
+constexpr int64_t kMaxTensorPickleBytes = 64 << 10;
+
+std::string pickle_in(const ZipReader& zip, int64_t limit) {
+  constexpr int64_t kLongestByteOrder = 16;
+  if (zip.contains("byteorder") && zip.read("byteorder", kLongestByteOrder) != "little") {
+    throw Error(ErrorKind::unsupported, "the record is big-endian");
+  }
+  return zip.read("data.pkl", limit);
+}
+
+EntryReader storage_of(const ZipReader& zip, const StoredTensor& tensor) {
+  EntryReader storage = zip.open("data/" + tensor.storage);
+  check_inside_storage(tensor, storage.size());
+  // Zero strides can make a few bytes stand for any number.
+  if (volume(tensor.size) * tensor.dtype->size - storage.size() > kMaxPickleBytes) {
+    throw Error(ErrorKind::unsupported, "the record's tensor of shape " + to_text(tensor.size) +
+                                            " is over 1 GiB larger than its storage");
+  }
+  return storage;
+}
+
+// `bytes` are the record's pickle.
+StoredValue value_of(const std::string& bytes, const ZipReader& zip, int64_t limit) {
+  Pickle pickle(bytes);
+  int64_t left = limit;  // For the storages of opaque values, which are held in memory.
+  return read_value(pickle, pickle.root(), [&](std::string_view name) {
+    std::string storage = zip.read("data/" + std::string(name), left);
+    left -= std::ssize(storage);
+    return storage;
+  });
+}
+
+StoredValue value_in(const ZipReader& zip) {
+  return value_of(pickle_in(zip, kMaxPickleBytes), zip, kMaxPickleBytes);
+}
+
+StoredValue checked_object_in(const ZipReader& zip) {
+  StoredValue value = value_in(zip);
+  for (const StoredTensor& tensor : value.tensors) storage_of(zip, tensor);
+  return value;
+}
+
+void check_as_indexed(Dtype found, const Shape& found_size, Dtype dtype, const Shape& size) {
+  if (found == dtype && found_size == size) return;
+  throw_corrupt("the record holds " + std::string(found ? found->name : "an unknown dtype") + " " +
+                to_text(found_size) + ", but the index says " + std::string(dtype->name) + " " +
+                to_text(size));
+}
+
+StoredTensor plain_tensor(Dtype dtype, const Shape& size) {
+  return {dtype, {}, size, row_major_strides(size)};
+}
+
+}  // namespace
+
+std::string RecordReader::name_of(const Item& item, const Location& location) {
+  if (location.file < 0) return "'" + item.key + "'";
+  std::string& path = file_paths_[location.file];
+  if (path.empty()) path = folder_ / index_.files[location.file];
+  std::string name;
+  name.reserve(item.key.size() + path.size() + sizeof "'' in ");
+  name.append("'").append(item.key).append("' in ").append(path);
+  return name;
+}
+
+const ByteRange& RecordReader::file_holding(const Location& location) {
+  if (location.file < 0) throw_corrupt("its record is missing from the index");
+  if (file_number_ != location.file) {
+    file_number_ = -1;
+    window_.reset();
+    file_.reset();
+    std::shared_ptr<const InputFile> file =
+        folder_.files().open(folder_ / index_.files[location.file]);
+    if (file) file_.emplace(std::move(file));
+    file_number_ = location.file;
+  }
+  if (!file_) throw_corrupt("the file is missing");
+  if (!file_->contains(location.offset, location.length)) {
+    throw_corrupt("the file has " + std::to_string(file_->size()) +
+                  " bytes, but the index puts a record of " + std::to_string(location.length) +
+                  " at " + std::to_string(location.offset));
+  }
+  return *file_;
+}
+
+void RecordReader::read_window(const Location& first) {
+  const int64_t end = std::clamp(read_ahead_to_, first.offset + first.length, file_->size());
+  const int64_t bytes = std::min(end - first.offset, kReadAheadBytes + kSmallRecordBytes);
+  window_.reset();
+  // Otherwise a reader of an earlier record still has it.
+  if (window_memory_.use_count() != 1) window_memory_ = std::make_shared<std::string>();
+  window_memory_->resize(bytes);
+  file_->read(first.offset, window_memory_->data(), bytes);
+  window_.emplace(window_memory_);
+  window_start_ = first.offset;
+}
+
+ByteRange RecordReader::open(const Location& location) {
+  ByteRange record = file_holding(location).part(location.offset, location.length);
+  if (location.length <= kSmallRecordBytes) {
+    if (!window_ || !window_->contains(location.offset - window_start_, location.length)) {
+      read_window(location);
+    }
+    record = window_->part(location.offset - window_start_, location.length);
+  }
+  return location.encoding == Encoding::zstd ? zstd_contents(std::move(record)) : record;
+}
+
+StoredValue RecordReader::read_object(const Item& item) {
+  return naming(name_of(item, item.location),
+                [&] { return checked_object_in(ZipReader(open(item.location))); });
+}
+
+void RecordReader::visit_object(const Item& item, const std::function<void(Pickle&)>& visit) {
+  naming(name_of(item, item.location), [&] {
+    const std::string bytes = pickle_in(ZipReader(open(item.location)), kMaxPickleBytes);
+    Pickle pickle(bytes);
+    visit(pickle);
+  });
+}
+
+// Tensors of one shape and dtype have the same pickle, and a model has few kinds of tensor.
+StoredTensor RecordReader::tensor_in(const ZipReader& zip) {
+  constexpr size_t kMostRemembered = 64;
+  std::string pickle = pickle_in(zip, kMaxTensorPickleBytes);
+  if (const auto known = tensors_by_pickle_.find(pickle); known != tensors_by_pickle_.end())
+    return known->second;
+  const StoredValue value = value_of(pickle, zip, kMaxTensorPickleBytes);
+  if (!value.tree.get_if<TensorRef>()) throw_corrupt("the record holds no tensor");
+  if (tensors_by_pickle_.size() == kMostRemembered) tensors_by_pickle_.clear();
+  return tensors_by_pickle_[std::move(pickle)] = value.tensors[0];
+}
+
+RecordReader::Stored RecordReader::find_tensor(const Item& item, const Box& box,
+                                               const Location& location) {
+  if (location.encoding == Encoding::raw) {
+    return {plain_tensor(item.dtype, box.size), EntryReader(open(location), item.key, 0)};
+  }
+  // Nothing announces safetensors, where a record's length is that of its payload and its offset
+  // is that of the header.
+  if (location.encoding == Encoding::zip &&
+      checked_bytes(box.size, item.dtype->size) == location.length &&
+      ByteCursor(file_holding(location).read(location.offset, 4)).number(4) != zip::kLocalHeader) {
+    return find_safetensor(item, box, location);
+  }
+  ZipReader zip(open(location));
+  StoredTensor tensor = tensor_in(zip);
+  check_as_indexed(tensor.dtype, tensor.size, item.dtype, box.size);
+  EntryReader storage = storage_of(zip, tensor);
+  return {std::move(tensor), std::move(storage), std::move(zip)};
+}
+
+RecordReader::Stored RecordReader::find_safetensor(const Item& item, const Box& box,
+                                                   const Location& location) {
+  const ByteRange file = file_->part(location.offset, file_->size() - location.offset);
+  const std::pair place(location.file, location.offset);
+  if (!headers_.contains(place)) {
+    const auto tensors = parse_safetensors_header(read_safetensors_header(file), file.size());
+    auto& by_key = headers_[place];
+    for (const Safetensor& tensor : tensors) by_key.emplace(tensor.key, tensor);
+  }
+  const auto found = headers_[place].find(item.key);
+  if (found == headers_[place].end()) throw_corrupt("the file's safetensors header lacks it");
+  const Safetensor& tensor = found->second;
+  check_as_indexed(tensor.dtype, tensor.shape, item.dtype, box.size);
+  if (tensor.offsets && *tensor.offsets != box.offset) {
+    throw_corrupt("the file holds the chunk at " + to_text(*tensor.offsets) +
+                  ", but the index says " + to_text(box.offset));
+  }
+  return {plain_tensor(item.dtype, box.size),
+          EntryReader(file.part(tensor.start, tensor.length), item.key, 0)};
+}
+
+TensorReader RecordReader::open_chunk(const Item& item, const Chunk& chunk) {
+  std::string name = name_of(item, chunk.location);
+  Stored stored = naming(name, [&] { return find_tensor(item, chunk.box, chunk.location); });
+  return {std::move(name), std::move(stored.tensor), std::move(stored.storage), copier_};
+}
+
+TensorReader RecordReader::open_shard(const SavedState& saved, int tensor, int shard) {
+  const Item& item = *saved.items[tensor];
+  if (item.dtype) return open_chunk(item, item.chunks[shard]);
+  const TensorSpec& spec = saved.manifest.tensors[tensor];
+  const StoredShard& place = saved.shards[tensor][shard];
+  std::string name = name_of(item, item.location);
+  Stored stored = naming(name, [&] {
+    const ZipReader zip(open(*place.location));
+    StoredValue value = value_in(zip);
+    if (place.tensor >= std::ssize(value.tensors)) throw_corrupt("it changed while it was read");
+    const StoredTensor& inner = value.tensors[place.tensor];
+    check_as_indexed(inner.dtype, inner.size, spec.dtype, spec.shape);
+    return Stored{inner, storage_of(zip, inner)};
+  });
+  return {std::move(name), std::move(stored.tensor), std::move(stored.storage), copier_};
+}
+
+void RecordReader::read(const SavedState& saved, std::vector<Request> requests) {
+  // Sorting these spares moving the requests.
+  struct Turn {
+    const Location* location;
+    std::tuple<int, int64_t, int, int> shard;  // Its file and offset, and the source's numbers.
+    Request* request;
+  };
+  std::vector<Turn> turns;
+  turns.reserve(requests.size());
+  for (Request& request : requests) {
+    const auto& [tensor, shard, box] = request.from;
+    const Location* location = saved.shards[tensor][shard].location;
+    turns.push_back({location, {location->file, location->offset, tensor, shard}, &request});
+  }
+  std::ranges::stable_sort(turns, {}, &Turn::shard);
+
+  auto ahead = turns.begin();  // The first that the last read-ahead does not reach.
+  std::vector<TensorReader::Part> parts;
+  for (auto turn = turns.begin(); turn != turns.end();) {
+    if (ahead <= turn) {
+      const Location& first = *turn->location;
+      read_ahead_to_ = first.offset;
+      for (ahead = turn; ahead != turns.end(); ++ahead) {
+        const Location& next = *ahead->location;
+        if (next.file != first.file || next.offset > read_ahead_to_ ||
+            next.length > kSmallRecordBytes || next.offset - first.offset > kReadAheadBytes) {
+          break;
+        }
+        read_ahead_to_ = std::max(read_ahead_to_, next.offset + next.length);
+      }
+    }
+    TensorReader reader = open_shard(saved, turn->request->from.tensor, turn->request->from.shard);
+    parts.clear();
+    for (const auto shard = turn->shard; turn != turns.end() && turn->shard == shard; ++turn) {
+      parts.push_back({std::move(turn->request->from.box), std::move(turn->request->to)});
+    }
+    reader.read(parts);
+    reader.finish();
+  }
+  read_ahead_to_ = 0;
+}
+
+void RecordReader::check_presence(const Item& item, const Location& location) {
+  naming(name_of(item, location), [&] { file_holding(location); });
+}
+
+bool RecordReader::verify(const Item& item, const Box& box, const Location& location,
+                          const std::function<void(int64_t)>& on_read) {
+  const auto read_through = [&](EntryReader entry) {
+    for (int64_t done = 0; done < entry.size(); done += Copier::kScratchBytes) {
+      const int64_t bytes = std::min(entry.size() - done, Copier::kScratchBytes);
+      entry.read(done, copier_.scratch(), bytes);
+      on_read(bytes);
+    }
+    entry.finish();
+    return entry.has_checksum() || entry.size() == 0;
+  };
+  return naming(name_of(item, location), [&] {
+    std::optional<ZipReader> zip;
+    if (item.dtype) {
+      Stored stored = find_tensor(item, box, location);
+      if (!stored.zip) return read_through(std::move(stored.storage));
+      zip = std::move(stored.zip);
+    } else {
+      checked_object_in(zip.emplace(open(location)));
+    }
+    if (!zip->contains("version")) throw_corrupt("the record has no entry version");
+    bool is_checked = true;
+    for (const std::string& name : zip->names()) is_checked &= read_through(zip->open(name));
+    zip->audit();
+    return is_checked;
+  });
+}
+
+}  // namespace shardproof::detail

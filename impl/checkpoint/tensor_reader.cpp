@@ -1,0 +1,127 @@
+#include "checkpoint/tensor_reader.h"
+
+#include <utility>
+
+#include "layout/cover.h"
+
+namespace shardproof::detail {
+namespace {
+
+// Skipping fewer bytes than this is not worth another read.
+constexpr int64_t kSmallestGap = 16 << 10;
+
+}  // namespace
+
+std::byte* Copier::scratch() {
+  static_assert(__STDCPP_DEFAULT_NEW_ALIGNMENT__ >= 16, "the buffer holds elements of any dtype");
+  if (!scratch_) scratch_ = std::make_unique_for_overwrite<std::byte[]>(kScratchBytes);
+  return scratch_.get();
+}
+
+// One `read`: a slab of the storage at a time.
+class TensorReader::Walk {
+ public:
+  Walk(TensorReader& reader, std::span<const Part> parts)
+      : tensor_(reader.tensor_),
+        storage_(reader.storage_),
+        copier_(*reader.copier_),
+        parts_(parts),
+        wanted_(boxes_of(parts)) {}
+
+  // Halving along the largest stride visits a dense storage in order, however it is permuted.
+  void read(Box box) {
+    const Few<int> parts = wanted_.overlapping(box);
+    if (parts.empty()) return;
+    if (parts.size() == 1) box = intersection(box, parts_[parts[0]].box);
+    const View stored{copier_.scratch(), box.size,   tensor_.stride, tensor_.dtype, {},
+                      tensor_.conj,      tensor_.neg};
+    int64_t first = tensor_.offset;
+    for (size_t d = 0; d < box.size.size(); ++d) first += box.offset[d] * tensor_.stride[d];
+    first *= tensor_.dtype->size;
+
+    size_t widest = 0;
+    for (size_t d = 0; d < box.size.size(); ++d) {
+      if (box.size[d] > 1 && (box.size[widest] == 1 || stored.stride[d] > stored.stride[widest])) {
+        widest = d;
+      }
+    }
+    const int64_t extent = stored.extent();
+    const bool has_gaps = !box.size.empty() && box.size[widest] > 1 &&
+                          (extent - stored.bytes()) / (box.size[widest] - 1) >= kSmallestGap;
+    if (extent <= Copier::kScratchBytes && !(has_gaps && storage_.can_skip(first + extent))) {
+      return read_slab(box, first, stored, parts);
+    }
+    Box half = box;
+    half.size[widest] /= 2;
+    read(half);
+    half.offset[widest] += half.size[widest];
+    half.size[widest] = box.size[widest] - half.size[widest];
+    read(std::move(half));
+  }
+
+ private:
+  static Few<const Box*> boxes_of(std::span<const Part> parts) {
+    Few<const Box*> boxes;
+    for (const Part& part : parts) boxes.push_back(&part.box);
+    return boxes;
+  }
+
+  // `stored` is the slab as it would lie in the scratch buffer, and `first` where it is stored.
+  void read_slab(const Box& slab, int64_t first, const View& stored, const Few<int>& parts) {
+    bool staged = false;
+    for (int i : parts) {
+      const Box shared = intersection(parts_[i].box, slab);
+      const View to = parts_[i].to.part(relative_to(shared, parts_[i].box.offset));
+      if (parts.size() == 1 && to.dtype == stored.dtype && to.device.is_host() &&
+          to.is_plain_run() && stored.is_plain_run()) {
+        return storage_.read(first, to.data, stored.extent());
+      }
+      if (!std::exchange(staged, true)) storage_.read(first, stored.data, stored.extent());
+      copier_.copy(to, stored.part(relative_to(shared, slab.offset)));
+    }
+  }
+
+  const StoredTensor& tensor_;
+  EntryReader& storage_;
+  Copier& copier_;
+  std::span<const Part> parts_;
+  BoxSet wanted_;
+};
+
+TensorReader::TensorReader(std::string name, StoredTensor tensor, EntryReader storage,
+                           Copier& copier)
+    : name_(std::move(name)),
+      tensor_(std::move(tensor)),
+      storage_(std::move(storage)),
+      copier_(&copier) {
+  // The stride of a dimension with one index means nothing, so it may be anything.
+  for (size_t d = 0; d < tensor_.size.size(); ++d) {
+    if (tensor_.size[d] == 1) tensor_.stride[d] = 0;
+  }
+}
+
+void TensorReader::read(std::span<const Part> parts) {
+  if (volume(tensor_.size) == 0) return;
+  naming(name_, [&] { Walk(*this, parts).read(whole(tensor_.size)); });
+}
+
+void TensorReader::finish() {
+  naming(name_, [&] { storage_.finish(); });
+}
+
+void check_inside_storage(const StoredTensor& tensor, int64_t storage_bytes) {
+  if (volume(tensor.size) == 0) return;
+  int64_t last = tensor.offset;
+  bool valid = last >= 0;
+  for (size_t d = 0; valid && d < tensor.size.size(); ++d) {
+    int64_t reach = 0;
+    valid = tensor.stride[d] >= 0 &&
+            !__builtin_mul_overflow(tensor.size[d] - 1, tensor.stride[d], &reach) &&
+            !__builtin_add_overflow(last, reach, &last);
+  }
+  if (!valid || last >= storage_bytes / tensor.dtype->size) {
+    throw_corrupt("the record's tensor reaches outside its storage");
+  }
+}
+
+}  // namespace shardproof::detail

@@ -1,0 +1,194 @@
+#include <map>
+
+#include "base/crc32.h"
+#include "base/little_endian.h"
+#include "formats/dcp/index.h"
+#include "formats/pickle/pickle_writer.h"
+#include "formats/pickle/torch_pickle.h"
+
+namespace shardproof::detail {
+namespace {
+
+constexpr std::string_view kMetadataModule = "torch.distributed.checkpoint.metadata";
+constexpr std::string_view kFilesystemModule = "torch.distributed.checkpoint.filesystem";
+
+// A name that the pickle spells out once, and then recalls.
+struct Recalled {
+  std::string_view name;
+  std::string_view module;  // Of a class. Empty for a field.
+  PickleWriter::Slot slot;
+};
+
+class IndexWriter {
+ public:
+  explicit IndexWriter(const Index& index) : index_(index), files_(index.files.size()) {}
+
+  std::string run() {
+    object(metadata_class_, [&] {
+      field("state_dict_metadata").dict([&] { write_items(); });
+      field("planner_data").dict([&] { write_paths(); });
+      field("storage_data").dict([&] { write_locations(); });
+      if (index_.exact) field(kExactTreeField).dict([&] { write_exact_tree(*index_.exact); });
+    });
+    std::string bytes = out_.finish();
+    if (index_.exact) {
+      const uint32_t crc = crc32(bytes);
+      bytes += kTrailerMagic;
+      put_number(bytes, crc, 4);
+    }
+    return bytes;
+  }
+
+ private:
+  PickleWriter& field(std::string_view name) {
+    out_.text(name);
+    return out_;
+  }
+
+  PickleWriter& field(Recalled& key) {
+    out_.shared(key.slot, [&] { out_.text(key.name); });
+    return out_;
+  }
+
+  void push_class(Recalled& type) {
+    out_.shared(type.slot, [&] { out_.global(type.module, type.name); });
+  }
+
+  void instance(Recalled& type) {
+    push_class(type);
+    out_.op(Opcode::empty_tuple);
+    out_.op(Opcode::newobj);
+  }
+
+  template <class PushFields>
+  void object(Recalled& type, const PushFields& push_fields) {
+    instance(type);
+    out_.dict(push_fields);
+    out_.op(Opcode::build);
+  }
+
+  void size_field(Recalled& key, const Shape& values) {
+    field(key).shared(shapes_[values], [&] {
+      push_class(size_class_);
+      out_.integers(values);
+      out_.op(Opcode::tuple1);
+      out_.op(Opcode::reduce);
+    });
+  }
+
+  void write_properties(Dtype dtype) {
+    instance(properties_class_);
+    out_.shared(dtypes_[dtype], [&] {
+      out_.tuple([&] {
+        out_.global("torch", dtype->name);
+        out_.call("torch.serialization", "_get_layout", [&] { out_.text("torch.strided"); });
+        out_.boolean(false);  // requires_grad
+        out_.call(kMetadataModule, "_MEM_FORMAT_ENCODING", [&] { out_.integer(0); });
+        out_.boolean(false);  // pin_memory
+      });
+    });
+    out_.op(Opcode::build);
+  }
+
+  void write_tensor(const Item& item) {
+    object(tensor_class_, [&] {
+      field(properties_);
+      write_properties(item.dtype);
+      size_field(size_, item.shape);
+      field(chunks_).list([&] {
+        for (const Chunk& chunk : item.chunks) {
+          object(chunk_class_, [&] {
+            size_field(offsets_, chunk.box.offset);
+            size_field(sizes_, chunk.box.size);
+          });
+        }
+      });
+    });
+  }
+
+  void write_items() {
+    for (const Item& item : index_.items) {
+      out_.text(item.key);
+      if (item.dtype) {
+        write_tensor(item);
+      } else {
+        instance(bytes_class_);
+      }
+    }
+  }
+
+  void write_paths() {
+    for (const Item& item : index_.items) {
+      out_.text(item.key);
+      out_.tuple([&] {
+        for (const Key& key : item.path) write_key(out_, key);
+      });
+    }
+  }
+
+  void write_location(const Item& item, const Shape* offset, const Location& location) {
+    object(address_class_, [&] {
+      field(fqn_).text(item.key);
+      if (offset) size_field(offset_, *offset);
+    });
+    object(location_class_, [&] {
+      const std::string& file = index_.files[location.file];
+      field(relative_path_).shared(files_[location.file], [&] { out_.text(file); });
+      field(offset_).integer(location.offset);
+      field(length_).integer(location.length);
+    });
+  }
+
+  void write_locations() {
+    for (const Item& item : index_.items) {
+      if (!item.dtype) write_location(item, nullptr, item.location);
+      for (const Chunk& chunk : item.chunks)
+        write_location(item, &chunk.box.offset, chunk.location);
+    }
+  }
+
+  void write_exact_tree(const ExactTree& exact) {
+    field("version").integer(kExactTreeVersion);
+    field("trailer").text("crc32");
+    write_value(field("tree"), exact.skeleton, {});
+    field("ties").list([&] {
+      for (const std::vector<TensorAddress>& tie : exact.ties) {
+        out_.list([&] {
+          for (const TensorAddress& address : tie) out_.integers({address.item, address.tensor});
+        });
+      }
+    });
+  }
+
+  const Index& index_;
+  PickleWriter out_;
+  Recalled properties_class_{"TensorProperties", kMetadataModule};
+  Recalled tensor_class_{"TensorStorageMetadata", kMetadataModule};
+  Recalled chunk_class_{"ChunkStorageMetadata", kMetadataModule};
+  Recalled bytes_class_{"BytesStorageMetadata", kMetadataModule};
+  Recalled address_class_{"MetadataIndex", kMetadataModule};
+  Recalled location_class_{"_StorageInfo", kFilesystemModule};
+  Recalled metadata_class_{"Metadata", kMetadataModule};
+  Recalled size_class_{"Size", "torch"};
+  Recalled properties_{"properties"};
+  Recalled size_{"size"};
+  Recalled chunks_{"chunks"};
+  Recalled offsets_{"offsets"};
+  Recalled sizes_{"sizes"};
+  Recalled fqn_{"fqn"};
+  Recalled offset_{"offset"};
+  Recalled relative_path_{"relative_path"};
+  Recalled length_{"length"};
+  // Only what Python cannot change is shared between items.
+  std::map<Shape, PickleWriter::Slot> shapes_;
+  std::map<Dtype, PickleWriter::Slot> dtypes_;
+  std::vector<PickleWriter::Slot> files_;
+};
+
+}  // namespace
+
+std::string encode(const Index& index) {
+  return IndexWriter(index).run();
+}
+
+}  // namespace shardproof::detail

@@ -1,0 +1,108 @@
+#include "plan/tensor_specs.h"
+
+#include <utility>
+
+#include "base/wire.h"
+
+namespace shardproof::detail {
+namespace {
+
+void write_spec(WireWriter& out, const TensorSpec& spec) {
+  out.number(spec.dtype - all_dtypes().data());
+  out.shape(spec.shape);
+  out.number(static_cast<uint8_t>(spec.device.type));
+  out.number(spec.device.index + 1);
+  out.number(spec.sharded);
+  if (!spec.sharded) return;
+  for (int number : {spec.role.term, spec.role.terms, spec.role.replica}) out.number(number);
+  out.number(std::ssize(spec.shards));
+  for (const ShardSpec& shard : spec.shards) {
+    out.shape(shard.size);
+    out.number(std::ssize(shard.pieces));
+    for (const Piece& piece : shard.pieces) {
+      out.box(piece.box);
+      out.shape(piece.local_offset);
+    }
+  }
+}
+
+TensorSpec read_spec(WireReader& in) {
+  const auto code = static_cast<size_t>(in.number());
+  if (code >= all_dtypes().size()) WireReader::malformed();
+  TensorSpec spec{&all_dtypes()[code], in.shape()};
+  spec.device = {static_cast<int8_t>(in.number()), static_cast<int8_t>(in.number() - 1)};
+  spec.sharded = in.number() != 0;
+  if (!spec.sharded) return TensorSpec::plain(spec.dtype, spec.shape, spec.device);
+  spec.role = {in.small_number(), in.small_number(), in.small_number()};
+  for (size_t shards = in.count(); shards > 0; --shards) {
+    ShardSpec& shard = spec.shards.emplace_back({in.shape()});
+    for (size_t pieces = in.count(); pieces > 0; --pieces)
+      shard.pieces.push_back({in.box(), in.shape()});
+  }
+  return spec;
+}
+
+std::string encoding_of(const TensorSpec& spec) {
+  WireWriter out;
+  write_spec(out, spec);
+  return out.take();
+}
+
+}  // namespace
+
+TensorSpec TensorSpec::plain(Dtype dtype, const Shape& shape, DeviceId device) {
+  TensorSpec spec{dtype, shape, device};
+  ShardSpec& shard = spec.shards.emplace_back();
+  shard.size = shape;
+  if (volume(shape) > 0) shard.pieces.push_back({whole(shape), Shape(shape.size(), 0)});
+  return spec;
+}
+
+TensorSpecs::TensorSpecs(std::initializer_list<TensorSpec> specs) {
+  for (const TensorSpec& spec : specs) push_back(spec);
+}
+
+void TensorSpecs::push_back(TensorSpec spec) {
+  const bool repeats = size() > 0 && spec == (*this)[size() - 1];
+  kind_of_.push_back(repeats ? kind_of(size() - 1) : find_or_add(std::move(spec)));
+}
+
+void TensorSpecs::set_device(size_t id, DeviceId device) {
+  if ((*this)[id].device == device) return;
+  TensorSpec spec = (*this)[id];
+  spec.device = device;
+  kind_of_[id] = find_or_add(std::move(spec));
+}
+
+int TensorSpecs::find_or_add(TensorSpec spec) {
+  for (size_t kind = kind_by_encoding_.size(); kind < kinds_.size(); ++kind) {
+    kind_by_encoding_.emplace(encoding_of(kinds_[kind]), kind);
+  }
+  const auto [entry, is_new] = kind_by_encoding_.try_emplace(encoding_of(spec), kinds_.size());
+  if (is_new) kinds_.push_back(std::move(spec));
+  return entry->second;
+}
+
+std::string TensorSpecs::encode() const {
+  WireWriter out;
+  out.number(std::ssize(kinds_));
+  for (const TensorSpec& spec : kinds_) write_spec(out, spec);
+  out.number(std::ssize(kind_of_));
+  for (const int kind : kind_of_) out.number(kind);
+  return out.take();
+}
+
+TensorSpecs TensorSpecs::decode(std::string_view bytes) {
+  WireReader in(bytes);
+  TensorSpecs specs;
+  specs.kinds_.resize(in.count());
+  for (TensorSpec& spec : specs.kinds_) spec = read_spec(in);
+  specs.kind_of_.resize(in.count());
+  for (int& kind : specs.kind_of_) {
+    kind = in.small_number();
+    if (kind < 0 || kind >= std::ssize(specs.kinds_)) WireReader::malformed();
+  }
+  return specs;
+}
+
+}  // namespace shardproof::detail

@@ -1,0 +1,157 @@
+#include "plan/tree_spec.h"
+
+#include <algorithm>
+#include <bit>
+#include <charconv>
+
+namespace shardproof::detail {
+namespace {
+
+constexpr size_t kSummaryLength = 80;
+
+bool find_tensor(const Outline& node, int tensor, const Trail& trail, Path& found) {
+  if (const auto* ref = node.get_if<TensorRef>(); ref && ref->id == tensor) {
+    found = trail.path();
+    return true;
+  }
+  bool done = false;
+  for_each_child(node, [&](const Key& key, const Outline& child) {
+    done = done || find_tensor(child, tensor, trail.then(key), found);
+  });
+  return done;
+}
+
+void add_to_quoted(std::string& text, const Key& key) {
+  text += text.empty() ? '\'' : '/';
+  size_t at = text.size();
+  if (const auto* name = std::get_if<std::string>(&key)) {
+    text += *name;
+  } else {
+    text += to_text(key);
+  }
+  while ((at = text.find('\0', at)) != std::string::npos) text.replace(at, 1, "\\0");
+}
+
+void add_to_quoted(std::string& text, const Trail& trail) {
+  if (!trail.key) return;
+  add_to_quoted(text, *trail.parent);
+  add_to_quoted(text, *trail.key);
+}
+
+std::string close_quoted(std::string text) {
+  return text.empty() ? "the root" : std::move(text) + "'";
+}
+
+std::string float_text(double value) {
+  char digits[32];
+  std::string text(digits, std::to_chars(digits, std::end(digits), value).ptr);
+  if (text.find_first_of(".en") == std::string::npos) text += ".0";
+  return text;
+}
+
+// Cuts between UTF-8 characters.
+std::string shortened(const std::string& text) {
+  if (text.size() <= kSummaryLength) return text;
+  size_t end = kSummaryLength;
+  while (end > 0 && (text[end] & 0xc0) == 0x80) --end;
+  return text.substr(0, end) + "...";
+}
+
+std::string bytes_text(const std::string& bytes) {
+  constexpr std::string_view kDigits = "0123456789abcdef";
+  std::string text = "b'";
+  for (const unsigned char byte : std::string_view(bytes).substr(0, kSummaryLength)) {
+    text += {'\\', 'x', kDigits[byte >> 4], kDigits[byte & 15]};
+  }
+  return shortened(text + "'");
+}
+
+std::string value_text(const Outline& node) {
+  if (const auto* flag = node.get_if<bool>()) return *flag ? "True" : "False";
+  if (const auto* number = node.get_if<int64_t>()) return std::to_string(*number);
+  if (const auto* number = node.get_if<double>()) return float_text(*number);
+  if (const auto* text = node.get_if<std::string>()) return "'" + shortened(*text) + "'";
+  if (const auto* bytes = node.get_if<Bytes>()) return bytes_text(bytes->data);
+  if (const auto* opaque = node.get_if<Opaque>()) return "<" + shortened(opaque->type) + ">";
+  const auto* items = sequence_of(node);
+  if (!items) return "None";
+  std::string text;
+  for (const Outline& item : *items) {
+    if (text.size() > kSummaryLength) break;
+    if (!text.empty()) text += ", ";
+    text += value_text(item);
+  }
+  return node.get_if<Outline::List>() ? "[" + shortened(text) + "]" : "(" + shortened(text) + ")";
+}
+
+}  // namespace
+
+bool is_value(const Outline& node) {
+  if (const auto* items = sequence_of(node)) return std::ranges::all_of(*items, is_value);
+  return !node.get_if<TensorRef>() && !node.get_if<Outline::Dict>();
+}
+
+bool same_value(const Outline& a, const Outline& b) {
+  if (a.value().index() != b.value().index()) return false;
+  if (const auto* items = sequence_of(a)) {
+    return std::ranges::equal(*items, *sequence_of(b), same_value);
+  }
+  if (const auto* flag = a.get_if<bool>()) return *flag == b.as<bool>();
+  if (const auto* number = a.get_if<int64_t>()) return *number == b.as<int64_t>();
+  if (const auto* number = a.get_if<double>()) {
+    return std::bit_cast<uint64_t>(*number) == std::bit_cast<uint64_t>(b.as<double>());
+  }
+  if (const auto* text = a.get_if<std::string>()) return *text == b.as<std::string>();
+  if (const auto* bytes = a.get_if<Bytes>()) return *bytes == b.as<Bytes>();
+  if (const auto* opaque = a.get_if<Opaque>()) return *opaque == b.as<Opaque>();
+  return a.get_if<None>() != nullptr;
+}
+
+Path Trail::path() const {
+  Path keys;
+  for (const Trail* step = this; step->key; step = step->parent) keys.push_back(*step->key);
+  std::reverse(keys.begin(), keys.end());
+  return keys;
+}
+
+std::optional<size_t> KeyFinder::find(const Key& key, size_t guess) {
+  if (guess < dict_.size() && dict_[guess].first == key) return guess;
+  for (; indexed_ < dict_.size(); ++indexed_) positions_.emplace(dict_[indexed_].first, indexed_);
+  const auto found = positions_.find(key);
+  if (found == positions_.end()) return std::nullopt;
+  return found->second;
+}
+
+std::string to_text(const Key& key) {
+  const auto* number = std::get_if<int64_t>(&key);
+  return number ? std::to_string(*number) : std::get<std::string>(key);
+}
+
+std::string quoted(const Path& path) {
+  std::string text;
+  for (const Key& key : path) add_to_quoted(text, key);
+  return close_quoted(std::move(text));
+}
+
+std::string quoted(const Trail& trail) {
+  std::string text;
+  add_to_quoted(text, trail);
+  return close_quoted(std::move(text));
+}
+
+std::string quoted_path_of(const Outline& tree, int tensor) {
+  Path path;
+  find_tensor(tree, tensor, {}, path);
+  return quoted(path);
+}
+
+std::string summary(const Outline& node) {
+  if (is_value(node)) return value_text(node);
+  if (node.get_if<TensorRef>()) return "a tensor";
+  if (const auto* dict = node.get_if<Outline::Dict>()) {
+    return dict->empty() ? "an empty dict" : "a dict";
+  }
+  return node.get_if<Outline::List>() ? "a list" : "a tuple";
+}
+
+}  // namespace shardproof::detail

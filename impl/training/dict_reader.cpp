@@ -1,0 +1,120 @@
+#include "training/dict_reader.h"
+
+#include "plan/tree_spec.h"
+
+namespace shardproof::detail {
+namespace {
+
+constexpr std::chrono::minutes kPatience(10);  // With a pending tensor.
+
+std::string text_of(const Key& key) {
+  const auto* number = std::get_if<int64_t>(&key);
+  return number != nullptr ? std::to_string(*number) : std::get<std::string>(key);
+}
+
+}  // namespace
+
+std::optional<double> number_in(const State& value) {
+  if (const auto* real = value.get_if<double>()) return *real;
+  if (const auto* integer = value.get_if<int64_t>()) return static_cast<double>(*integer);
+  const auto* tensor = value.get_if<Tensor>();
+  if (tensor == nullptr || tensor->data.numel() != 1 || tensor->data.is_meta() ||
+      tensor->data.is_complex())
+    return std::nullopt;
+  if (tensor->pending) tensor->pending->wait(kPatience);
+  return tensor->data.item<double>();
+}
+
+Entries::Entries(const char* operation, std::string path, const State& dict)
+    : operation_(operation), path_(std::move(path)), dict_(dict.get_if<Dict>()) {
+  if (dict_ == nullptr) {
+    throw Error(
+        ErrorKind::unsupported,
+        std::string(operation) + ": " + (path_.empty() ? "the state" : path_) + " is not a dict");
+  }
+  for (size_t i = 0; i < dict_->size(); ++i) positions_[text_of((*dict_)[i].first)] = i;
+  is_read_.resize(dict_->size());
+}
+
+std::string Entries::path_of(const std::string& key) const {
+  return path_.empty() ? key : path_ + "/" + key;
+}
+
+void Entries::fail(ErrorKind kind, const std::string& key, const std::string& cause) const {
+  throw Error(kind, std::string(operation_) + ": " + path_of(key) + " " + cause);
+}
+
+const State* Entries::find(const std::string& key) {
+  const auto found = positions_.find(key);
+  if (found == positions_.end()) return nullptr;
+  is_read_[found->second] = true;
+  return &(*dict_)[found->second].second;
+}
+
+const State& Entries::require(const std::string& key) {
+  const State* value = find(key);
+  if (value == nullptr) fail(ErrorKind::missing_key, key, "is not in the state");
+  return *value;
+}
+
+Entries Entries::dict(const std::string& key, const State& value) const {
+  return {operation_, path_of(key), value};
+}
+
+double Entries::number(const std::string& key) {
+  const std::optional<double> value = number_in(require(key));
+  if (!value) fail(ErrorKind::dtype_mismatch, key, "is not a number");
+  return *value;
+}
+
+bool Entries::flag(const std::string& key, bool otherwise) {
+  const State* value = find(key);
+  if (value == nullptr) return otherwise;
+  if (value->get_if<bool>() == nullptr) fail(ErrorKind::dtype_mismatch, key, "is not a bool");
+  return value->as<bool>();
+}
+
+const std::vector<State>& Entries::sequence(const std::string& key) {
+  const std::vector<State>* items = sequence_of(require(key));
+  if (items == nullptr) fail(ErrorKind::dtype_mismatch, key, "is not a list or a tuple");
+  return *items;
+}
+
+at::Tensor Entries::tensor(const std::string& key, const at::Tensor& like) {
+  const State& value = require(key);
+  if (value.get_if<ShardedTensor>() != nullptr)
+    fail(ErrorKind::unsupported, key, "is sharded; gather the state first");
+  const auto* tensor = value.get_if<Tensor>();
+  if (tensor == nullptr) fail(ErrorKind::dtype_mismatch, key, "is not a tensor");
+  const at::Tensor& data = tensor->data;
+  if (data.sizes() != like.sizes()) {
+    fail(ErrorKind::shape_mismatch, key,
+         c10::str("has shape ", data.sizes(), " in the state, and ", like.sizes(),
+                  " in the module"));
+  }
+  if (data.scalar_type() != like.scalar_type()) {
+    fail(ErrorKind::dtype_mismatch, key,
+         c10::str("is ", data.scalar_type(), " in the state, and ", like.scalar_type(),
+                  " in the module"));
+  }
+  if (data.is_meta() || like.is_meta()) {
+    fail(ErrorKind::unsupported, key,
+         std::string("is on the meta device in the ") + (data.is_meta() ? "state" : "module"));
+  }
+  if (tensor->pending) tensor->pending->wait(kPatience);
+  return data.detach();
+}
+
+Dict Entries::unread() const {
+  Dict rest;
+  for (size_t i = 0; i < dict_->size(); ++i) {
+    if (!is_read_[i]) rest.push_back((*dict_)[i]);
+  }
+  return rest;
+}
+
+void Entries::refuse_unread(const std::string& because) const {
+  for (const auto& [key, value] : unread()) fail(ErrorKind::unexpected_key, text_of(key), because);
+}
+
+}  // namespace shardproof::detail
