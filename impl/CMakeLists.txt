@@ -1,3 +1,5 @@
+find_package(fmt REQUIRED)
+
 # The folders that are free of LibTorch. Each list is compiled as one unit.
 set(layout_sources
   base/error.cpp
@@ -48,8 +50,11 @@ add_library(shardproof_core STATIC ${layout_sources} ${plan_sources} ${checkpoin
 target_include_directories(shardproof_core
   PUBLIC $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include> PRIVATE .)
 target_compile_features(shardproof_core PUBLIC cxx_std_20)
+# Only this library uses fmt. PyTorch's wheels ship the headers of another release of it, which would
+# hide the linked one's from any source that includes LibTorch.
 target_link_libraries(shardproof_core
-  PRIVATE Deflate::deflate Zstd::zstd $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>)
+  PUBLIC absl::inlined_vector
+  PRIVATE Deflate::deflate fmt::fmt Zstd::zstd $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>)
 foreach(unit layout plan checkpoint)
   shardproof_compile_together(shardproof_core AS ${unit} FILES ${${unit}_sources})
 endforeach()

@@ -58,7 +58,7 @@ class Side {
     for (const stored::ShardSpec& shard : tensor.shards) {
       if (!shard.pieces.empty()) boxes.push_back(&shard.pieces[0].box);
     }
-    return {tensor.dtype, tensor.shape, std::move(boxes),
+    return {tensor.dtype, tensor.shape, boxes,
             [this, id](int shard) { return checkpoint_->reader.open_shard(saved, id, shard); },
             window_};
   }

@@ -143,7 +143,7 @@ class Inspector {
     }
     if (!sha256_) return;
     RowMajorReader reader(
-        item.dtype, item.shape, std::move(boxes),
+        item.dtype, item.shape, boxes,
         [&](int chunk) { return checkpoint_.reader.open_chunk(item, item.chunks[chunk]); },
         window_);
     row[kDetail] = sha256_of(reader, progress);

@@ -22,11 +22,12 @@ std::vector<int64_t> volumes(const std::vector<const Box*>& boxes) {
 }  // namespace
 
 RowMajorReader::RowMajorReader(stored::Dtype dtype, const shardproof::Shape& shape,
-                               std::vector<const Box*> chunks, OpenChunk open, std::string& window)
+                               const std::vector<const Box*>& chunks, OpenChunk open,
+                               std::string& window)
     : dtype_(dtype),
       windows_(stored::slabs(stored::whole(shape), kWindowBytes / dtype->size)),
       elements_left_(volumes(chunks)),
-      chunks_(std::move(chunks)),
+      chunks_(chunks),
       open_(std::move(open)),
       is_checked_(elements_left_.size()),
       window_(window) {}

@@ -19,7 +19,8 @@ class RowMajorReader {
 
   // The chunks tile the tensor, and outlive the reader. `window` is memory to reuse.
   RowMajorReader(stored::Dtype dtype, const shardproof::Shape& shape,
-                 std::vector<const shardproof::Box*> chunks, OpenChunk open, std::string& window);
+                 const std::vector<const shardproof::Box*>& chunks, OpenChunk open,
+                 std::string& window);
 
   // The next elements, valid until the next call; none at the end. Tensors of one shape and dtype
   // are cut alike. A chunk's checksum is compared when its last element is read.

@@ -1,5 +1,7 @@
 #include "checkpoint/commit.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <map>
 #include <mutex>
@@ -101,9 +103,7 @@ std::map<std::string, std::vector<std::string>> unused_files(const Folder& folde
 
 std::string new_save_name() {
   std::random_device random;
-  std::string name;
-  while (name.size() < kSaveNameLength) name += kHexDigits[random() % kHexDigits.size()];
-  return name;
+  return fmt::format("{:0{}x}", std::uniform_int_distribution<uint64_t>()(random), kSaveNameLength);
 }
 
 Transaction::Transaction(Folder folder, std::string name)
@@ -116,7 +116,7 @@ Transaction::~Transaction() {
 }
 
 std::string Transaction::data_file(int rank) const {
-  return "__" + std::to_string(rank) + "_" + name_ + ".distcp";
+  return fmt::format("__{}_{}.distcp", rank, name_);
 }
 
 void Transaction::begin() {
@@ -135,7 +135,7 @@ void Transaction::commit(const Index& index) {
   const std::shared_ptr<void> lock = std::move(lock_);
   const std::string replaced = lock ? "" : index_bytes(folder_).value_or("");
   FileSystem& files = folder_.files();
-  const std::string draft = std::string(kIndexName) + "." + name_ + ".tmp";
+  const std::string draft = fmt::format("{}.{}.tmp", kIndexName, name_);
   bool renaming = false;
   try {
     check_data_files(index);

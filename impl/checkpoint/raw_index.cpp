@@ -1,5 +1,7 @@
 #include "checkpoint/raw_index.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <charconv>
 #include <set>
@@ -94,7 +96,7 @@ void check_numbering(const Folder& folder, const std::set<std::string>& names) {
     for (const int neighbour : {number - 1, number + 1}) {
       if (neighbour < 1 || neighbour > count) continue;
       std::string other = part;
-      other.replace(*start, 5, std::to_string(100'000 + neighbour).substr(1));
+      other.replace(*start, 5, fmt::format("{:05}", neighbour));
       if (!parts.contains(other)) throw_corrupt((folder / other).string() + " is missing");
     }
   }
@@ -122,7 +124,7 @@ std::vector<std::string> rank_indexes(const std::vector<std::string>& names) {
   }
   std::vector<std::string> indexes;
   for (size_t rank = 0; rank <= last; ++rank) {
-    indexes.push_back("__" + std::to_string(rank) + ".metadata");
+    indexes.push_back(fmt::format("__{}.metadata", rank));
   }
   return indexes;
 }

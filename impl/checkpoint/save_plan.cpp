@@ -1,5 +1,7 @@
 #include "checkpoint/save_plan.h"
 
+#include <absl/container/inlined_vector.h>
+
 #include <algorithm>
 #include <memory_resource>
 #include <ranges>
@@ -41,7 +43,7 @@ class SavePlanner {
     }
     reserve();
     ExactTree exact{skeleton_of(merged_.tree, {}, {})};
-    for (const Few<TensorAddress>& addresses : addresses_) {
+    for (const absl::InlinedVector<TensorAddress, 1>& addresses : addresses_) {
       if (addresses.size() > 1) exact.ties.emplace_back(addresses.begin(), addresses.end());
     }
     plan_.index.exact = std::move(exact);
@@ -187,7 +189,7 @@ class SavePlanner {
 
   void add_payload(Record& record, int id) {
     const Spread& spread = merged_.spreads[id];
-    Payload& payload = record.payloads.emplace_back({id, whole(spread.shape())});
+    Payload& payload = record.payloads.emplace_back(Payload{id, whole(spread.shape())});
     if (spread.terms()[0].empty()) return;
     const HeldBox& held = spread.terms()[0][0];
     if (record.writer < 0) record.writer = choose_writer(held).member;
@@ -231,10 +233,10 @@ class SavePlanner {
   Path planner_path_;
   std::pmr::monotonic_buffer_resource arena_;
   std::pmr::unordered_map<std::string, int> item_named_{&arena_};
-  std::vector<int64_t> load_;                  // By member.
-  std::vector<int64_t> round_load_;            // By member, in the last round.
-  std::vector<Few<TensorAddress>> addresses_;  // By spread.
-  std::vector<int> first_item_;                // By spread.
+  std::vector<int64_t> load_;                                     // By member.
+  std::vector<int64_t> round_load_;                               // By member, in the last round.
+  std::vector<absl::InlinedVector<TensorAddress, 1>> addresses_;  // By spread.
+  std::vector<int> first_item_;                                   // By spread.
 };
 
 }  // namespace

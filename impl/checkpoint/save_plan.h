@@ -2,6 +2,8 @@
 // member that plans the same union gets the same result.
 #pragma once
 
+#include <absl/container/inlined_vector.h>
+
 #include <cstdint>
 #include <vector>
 
@@ -25,7 +27,7 @@ struct Payload {
 struct Record {
   int writer;     // A member.
   Outline value;  // Refers to `payloads`.
-  Few<Payload> payloads;
+  absl::InlinedVector<Payload, 1> payloads;
 };
 
 // Points into the union.

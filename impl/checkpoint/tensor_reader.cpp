@@ -1,5 +1,7 @@
 #include "checkpoint/tensor_reader.h"
 
+#include <absl/container/inlined_vector.h>
+
 #include <utility>
 
 #include "layout/cover.h"
@@ -30,7 +32,7 @@ class TensorReader::Walk {
 
   // Halving along the largest stride visits a dense storage in order, however it is permuted.
   void read(Box box) {
-    const Few<int> parts = wanted_.overlapping(box);
+    const absl::InlinedVector<int, 1> parts = wanted_.overlapping(box);
     if (parts.empty()) return;
     if (parts.size() == 1) box = intersection(box, parts_[parts[0]].box);
     const View stored{copier_.scratch(), box.size,   tensor_.stride, tensor_.dtype, {},
@@ -60,14 +62,15 @@ class TensorReader::Walk {
   }
 
  private:
-  static Few<const Box*> boxes_of(std::span<const Part> parts) {
-    Few<const Box*> boxes;
+  static absl::InlinedVector<const Box*, 1> boxes_of(std::span<const Part> parts) {
+    absl::InlinedVector<const Box*, 1> boxes;
     for (const Part& part : parts) boxes.push_back(&part.box);
     return boxes;
   }
 
   // `stored` is the slab as it would lie in the scratch buffer, and `first` where it is stored.
-  void read_slab(const Box& slab, int64_t first, const View& stored, const Few<int>& parts) {
+  void read_slab(const Box& slab, int64_t first, const View& stored,
+                 const absl::InlinedVector<int, 1>& parts) {
     bool staged = false;
     for (int i : parts) {
       const Box shared = intersection(parts_[i].box, slab);

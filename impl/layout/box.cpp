@@ -1,5 +1,8 @@
 #include "layout/box.h"
 
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
 #include <algorithm>
 
 namespace shardproof::detail {
@@ -94,21 +97,15 @@ std::vector<Box> slabs(const Box& box, int64_t max_elements) {
 }
 
 std::string to_text(const Shape& shape) {
-  std::string text = "[";
-  for (size_t d = 0; d < shape.size(); ++d) {
-    if (d > 0) text += ", ";
-    text += std::to_string(shape[d]);
-  }
-  return text + "]";
+  return fmt::format("[{}]", fmt::join(shape, ", "));
 }
 
 std::string to_text(const Box& box) {
-  std::string text = "[";
-  for (size_t d = 0; d < box.size.size(); ++d) {
-    if (d > 0) text += ", ";
-    text += std::to_string(box.offset[d]) + ":" + std::to_string(box.offset[d] + box.size[d]);
+  std::vector<std::string> ranges(box.size.size());
+  for (size_t d = 0; d < ranges.size(); ++d) {
+    ranges[d] = fmt::format("{}:{}", box.offset[d], box.offset[d] + box.size[d]);
   }
-  return text + "]";
+  return fmt::format("[{}]", fmt::join(ranges, ", "));
 }
 
 }  // namespace shardproof::detail

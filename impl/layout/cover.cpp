@@ -1,5 +1,7 @@
 #include "layout/cover.h"
 
+#include <absl/container/inlined_vector.h>
+
 #include <algorithm>
 #include <utility>
 
@@ -9,7 +11,7 @@ namespace {
 constexpr size_t kScanLimit = 8;
 
 // The dimension with the most distinct offsets.
-size_t most_cut_dimension(const Few<const Box*>& boxes) {
+size_t most_cut_dimension(std::span<const Box* const> boxes) {
   size_t best = 0;
   ptrdiff_t most = 0;
   Shape offsets(boxes.size());
@@ -61,7 +63,7 @@ std::optional<std::vector<Supply>> cover_by_subtraction(const std::vector<Supply
 
 }  // namespace
 
-BoxSet::BoxSet(Few<const Box*> boxes) : boxes_(std::move(boxes)) {
+BoxSet::BoxSet(std::span<const Box* const> boxes) : boxes_(boxes.begin(), boxes.end()) {
   if (boxes_.size() <= kScanLimit || boxes_[0]->size.empty()) return;
   dim_ = most_cut_dimension(boxes_);
   sorted_.reserve(boxes_.size());
@@ -75,8 +77,8 @@ BoxSet::BoxSet(Few<const Box*> boxes) : boxes_(std::move(boxes)) {
   }
 }
 
-Few<int> BoxSet::overlapping(const Box& box) const {
-  Few<int> found;
+absl::InlinedVector<int, 1> BoxSet::overlapping(const Box& box) const {
+  absl::InlinedVector<int, 1> found;
   if (sorted_.empty()) {
     for (int i = 0; i < std::ssize(boxes_); ++i) {
       if (overlap(*boxes_[i], box)) found.push_back(i);

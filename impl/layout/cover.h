@@ -1,21 +1,23 @@
 // Questions about sets of boxes: which overlap, whether they tile, and which supply a wanted box.
 #pragma once
 
+#include <absl/container/inlined_vector.h>
+
 #include <optional>
+#include <span>
 #include <vector>
 
 #include "layout/box.h"
-#include "layout/few.h"
 
 namespace shardproof::detail {
 
 // Finds overlaps without looking at every box. The boxes must outlive the set.
 class BoxSet {
  public:
-  explicit BoxSet(Few<const Box*> boxes);
+  explicit BoxSet(std::span<const Box* const> boxes);
 
   // The positions, in rising order, of the boxes that share an element with `box`.
-  Few<int> overlapping(const Box& box) const;
+  absl::InlinedVector<int, 1> overlapping(const Box& box) const;
 
   const Box& operator[](int position) const { return *boxes_[position]; }
 
@@ -26,7 +28,7 @@ class BoxSet {
     int position;
   };
 
-  Few<const Box*> boxes_;
+  absl::InlinedVector<const Box*, 1> boxes_;
   size_t dim_ = 0;
   std::vector<Entry> sorted_;  // Empty where a plain scan is as fast.
 };

@@ -28,7 +28,7 @@ void LocalFill::protect_overwritten_sources() {
   std::vector<const Box*> boxes;
   boxes.reserve(copies_.size());
   for (const Step& step : copies_) boxes.push_back(&spans.emplace_back(span_of(step.to)));
-  const BoxSet written(std::move(boxes));
+  const BoxSet written(boxes);
   for (Step& step : copies_) {
     if (written.overlapping(span_of(step.from)).empty()) continue;
     const Buffer& buffer = buffers_.emplace_back(allocate_buffer(step.to.bytes(), step.to.device));

@@ -1,5 +1,7 @@
 #include "plan/copy_plan.h"
 
+#include <absl/container/inlined_vector.h>
+
 #include <map>
 #include <set>
 #include <utility>
@@ -38,7 +40,7 @@ class Offer {
   }
 
   int tensor_;
-  Few<std::pair<int, const Piece*>> pieces_;
+  absl::InlinedVector<std::pair<int, const Piece*>, 1> pieces_;
   BoxSet boxes_;
 };
 

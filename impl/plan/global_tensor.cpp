@@ -1,5 +1,7 @@
 #include "plan/global_tensor.h"
 
+#include <absl/container/inlined_vector.h>
+
 #include <algorithm>
 #include <numeric>
 #include <tuple>
@@ -50,7 +52,7 @@ std::vector<HeldBox> group_by_box(std::vector<Holder> holders) {
     const auto end = std::find_if(begin, holders.end(), [&](const Holder& holder) {
       return holder.piece->box != begin->piece->box;
     });
-    boxes.emplace_back(Few<Holder>(begin, end));
+    boxes.emplace_back(absl::InlinedVector<Holder, 1>(begin, end));
     begin = end;
   }
   return boxes;
@@ -75,7 +77,7 @@ void check_tiling(const Spread& spread, const Tiling& tiling, size_t term, Findi
 
 }  // namespace
 
-HeldBox::HeldBox(Few<Holder> holders) : holders_(std::move(holders)) {
+HeldBox::HeldBox(absl::InlinedVector<Holder, 1> holders) : holders_(std::move(holders)) {
   if (std::ranges::is_sorted(holders_, {}, &Holder::replica)) return;
   by_replica_.resize(holders_.size());
   std::iota(by_replica_.begin(), by_replica_.end(), 0);

@@ -1,6 +1,8 @@
 // Where the boxes of one global tensor are, across the members of an operation.
 #pragma once
 
+#include <absl/container/inlined_vector.h>
+
 #include <optional>
 #include <string>
 #include <vector>
@@ -30,17 +32,17 @@ struct Holder {
 // A distinct box, and all who hold it.
 class HeldBox {
  public:
-  explicit HeldBox(Few<Holder> holders);  // At least one, in the members' order.
+  explicit HeldBox(absl::InlinedVector<Holder, 1> holders);  // At least one, in the members' order.
 
   const Box& box() const { return holders_[0].piece->box; }
-  const Few<Holder>& holders() const { return holders_; }
+  const absl::InlinedVector<Holder, 1>& holders() const { return holders_; }
 
   // The first such holder, or null.
   const Holder* on_member(int member) const;
   const Holder* in_replica(int replica) const;
 
  private:
-  Few<Holder> holders_;
+  absl::InlinedVector<Holder, 1> holders_;
   std::vector<int> by_replica_;  // Positions in `holders_`; empty if that is their order too.
 };
 

@@ -1,12 +1,13 @@
 // All that there is to know about a state except its tensors' data.
 #pragma once
 
+#include <absl/container/inlined_vector.h>
+
 #include <string>
 #include <string_view>
 #include <vector>
 
 #include "base/wire.h"
-#include "layout/few.h"
 #include "layout/view.h"
 #include "plan/tensor_specs.h"
 #include "plan/tree_spec.h"
@@ -26,7 +27,7 @@ struct Region {
 };
 
 // The memory behind a manifest, by tensor and shard.
-using Views = std::vector<Few<View>>;
+using Views = std::vector<absl::InlinedVector<View, 1>>;
 
 inline View view_of(const Views& views, const Region& region) {
   return views[region.tensor][region.shard].part(region.box);

@@ -1,5 +1,7 @@
 #include "plan/merge.h"
 
+#include <absl/container/inlined_vector.h>
+
 #include <algorithm>
 #include <array>
 #include <numeric>
@@ -15,7 +17,7 @@ struct Node {
   int end;     // and one past the last.
   const Outline* tree;
 };
-using Nodes = Few<Node>;
+using Nodes = absl::InlinedVector<Node, 1>;
 
 enum Kind { kTensor, kValue, kDict, kList, kTuple, kKinds };
 
@@ -228,7 +230,7 @@ Union merge(const std::vector<std::string>& manifests, const std::vector<int>& r
       roots.push_back({member, member, &trees.emplace_back(manifest.decode_tree())});
       last_tree = manifest.tree;
     }
-    ++roots[roots.size() - 1].end;
+    ++roots.back().end;
   }
   result.tree = Merger(result, ranks, findings).merge_nodes(roots, {});
   tie_plain_tensors(result);

@@ -35,7 +35,7 @@ TensorSpec read_spec(WireReader& in) {
   if (!spec.sharded) return TensorSpec::plain(spec.dtype, spec.shape, spec.device);
   spec.role = {in.small_number(), in.small_number(), in.small_number()};
   for (size_t shards = in.count(); shards > 0; --shards) {
-    ShardSpec& shard = spec.shards.emplace_back({in.shape()});
+    ShardSpec& shard = spec.shards.emplace_back(ShardSpec{in.shape()});
     for (size_t pieces = in.count(); pieces > 0; --pieces)
       shard.pieces.push_back({in.box(), in.shape()});
   }

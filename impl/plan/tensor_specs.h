@@ -1,20 +1,21 @@
 // What tensors are like, apart from their names and their data.
 #pragma once
 
+#include <absl/container/inlined_vector.h>
+
 #include <initializer_list>
 #include <string>
 #include <string_view>
 #include <unordered_map>
 #include <vector>
 
-#include "layout/few.h"
 #include "layout/view.h"
 
 namespace shardproof::detail {
 
 struct ShardSpec {
   Shape size;  // Of the local tensor.
-  Few<Piece> pieces;
+  absl::InlinedVector<Piece, 1> pieces;
 
   bool operator==(const ShardSpec&) const = default;
 };
@@ -25,7 +26,7 @@ struct TensorSpec {
   Shape shape;
   DeviceId device;
   bool sharded = false;
-  Few<ShardSpec> shards;
+  absl::InlinedVector<ShardSpec, 1> shards;
   Role role;
 
   static TensorSpec plain(Dtype dtype, const Shape& shape, DeviceId device = {});

@@ -1,5 +1,7 @@
 #include "plan/tree_spec.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <bit>
 #include <charconv>
@@ -58,10 +60,9 @@ std::string shortened(const std::string& text) {
 }
 
 std::string bytes_text(const std::string& bytes) {
-  constexpr std::string_view kDigits = "0123456789abcdef";
   std::string text = "b'";
   for (const unsigned char byte : std::string_view(bytes).substr(0, kSummaryLength)) {
-    text += {'\\', 'x', kDigits[byte >> 4], kDigits[byte & 15]};
+    text += fmt::format("\\x{:02x}", byte);
   }
   return shortened(text + "'");
 }

@@ -1,5 +1,6 @@
 #include "tensor/unpacked_state.h"
 
+#include <absl/container/inlined_vector.h>
 #include <c10/util/flat_hash_map.h>
 
 #include <algorithm>
@@ -128,7 +129,7 @@ void Inventory::describe(int id, const ShardedTensor& tensor) {
       spec.role.term >= spec.role.terms) {
     refuse(id, ErrorKind::shape_mismatch, "has an impossible shape or role");
   }
-  Few<View>& views = views_.emplace_back();
+  absl::InlinedVector<View, 1>& views = views_.emplace_back();
   for (const Shard& shard : tensor.shards) {
     const View& view = views.emplace_back(checked_view(id, shard.data));
     if (!pieces_fit(shard, view.size, spec.shape)) {
@@ -143,7 +144,7 @@ void Inventory::describe(int id, const ShardedTensor& tensor) {
     if (view.device.is_meta() != spec.device.is_meta()) {
       refuse(id, ErrorKind::unsupported, "is only partly on the meta device");
     }
-    spec.shards.push_back({view.size, shard.pieces});
+    spec.shards.push_back({view.size, {shard.pieces.begin(), shard.pieces.end()}});
   }
   manifest_.tensors.push_back(std::move(spec));
 }

@@ -116,10 +116,14 @@ TEST(Merge, TiesPlainTensorsThatAnyRankTies) {
   EXPECT_NE(id("a"), id("b"));
 }
 
+ShardSpec shard_of(const LocalLayout& layout) {
+  return {layout.local_shape, {layout.pieces.begin(), layout.pieces.end()}};
+}
+
 // One of two ranks' halves of a tensor of that length.
 TensorSpec half_of(int64_t length, int64_t rank, Placement placement = placement::Shard{0}) {
   const LocalLayout layout = mesh_layout({length}, {placement}, {{2}, {rank}});
-  return {byte_dtype(), {length}, {}, true, {{layout.local_shape, layout.pieces}}, layout.role};
+  return {byte_dtype(), {length}, {}, true, {shard_of(layout)}, layout.role};
 }
 
 TEST(Merge, RefusesShardsThatDoNotTileAfterSomeThatDo) {
@@ -209,7 +213,7 @@ TEST(FillPlan, WritesEachElementOnceFromTheRightPlace) {
     const Placement strided =
         placement::Strided{random.between(0, std::ssize(shape) - 1), random.between(1, 3)};
     const LocalLayout layout = mesh_layout(shape, {strided}, {{2}, {random.between(0, 1)}});
-    wanted_spec.shards.push_back({layout.local_shape, layout.pieces});
+    wanted_spec.shards.push_back(shard_of(layout));
     const Manifest source{tensor(), {given_spec}};
     const Manifest target{tensor(), {wanted_spec}};
 

@@ -7,11 +7,6 @@ namespace {
 
 constexpr std::chrono::minutes kPatience(10);  // With a pending tensor.
 
-std::string text_of(const Key& key) {
-  const auto* number = std::get_if<int64_t>(&key);
-  return number != nullptr ? std::to_string(*number) : std::get<std::string>(key);
-}
-
 }  // namespace
 
 std::optional<double> number_in(const State& value) {
@@ -32,7 +27,7 @@ Entries::Entries(const char* operation, std::string path, const State& dict)
         ErrorKind::unsupported,
         std::string(operation) + ": " + (path_.empty() ? "the state" : path_) + " is not a dict");
   }
-  for (size_t i = 0; i < dict_->size(); ++i) positions_[text_of((*dict_)[i].first)] = i;
+  for (size_t i = 0; i < dict_->size(); ++i) positions_[to_text((*dict_)[i].first)] = i;
   is_read_.resize(dict_->size());
 }
 
@@ -114,7 +109,7 @@ Dict Entries::unread() const {
 }
 
 void Entries::refuse_unread(const std::string& because) const {
-  for (const auto& [key, value] : unread()) fail(ErrorKind::unexpected_key, text_of(key), because);
+  for (const auto& [key, value] : unread()) fail(ErrorKind::unexpected_key, to_text(key), because);
 }
 
 }  // namespace shardproof::detail
