@@ -1,4 +1,4 @@
-"""What the binary runs for `shardproof report` and `shardproof compare`."""
+"""The program that the binary runs for `shardproof report` and `shardproof compare`."""
 
 import sys
 

@@ -1,4 +1,8 @@
-"""The `pytorch` subject: PyTorch's own functions, with no repairs. See docs/pytorch.md."""
+"""The built-in subject `pytorch`, which implements each operation with PyTorch's own functions.
+
+It only adapts arguments and results. It never repairs what PyTorch does, so that a failure is
+PyTorch's. docs/pytorch.md lists what each function calls.
+"""
 
 from .checkpoint import load, save, save_async
 from .gathering import consolidate, gather, local

@@ -1,4 +1,4 @@
-"""Saving and loading with torch.distributed.checkpoint."""
+"""Saves and loads with torch.distributed.checkpoint."""
 
 from __future__ import annotations
 
@@ -8,10 +8,11 @@ from typing import Any, Callable
 import torch.distributed as dist
 import torch.distributed.checkpoint as dcp
 
-from ..rank.answers import Skip
-from ..rank.torch_features import find, supported
+from ..rank.errors import Skip
+from ..rank.torch_features import require_feature, require_options
 
-_under_way: list[Any] = []
+# Holds the future of the latest `save_async`, once there has been one.
+_latest_async_save: list[Any] = []
 
 
 def _save_with(
@@ -28,14 +29,14 @@ def _save_with(
         if dist.get_group_rank(group, replicas_from) != 0:
             raise Skip("dcp.save can prefer the lowest rank's replicas, but no other's")
         planner = dcp.DefaultSavePlanner(
-            **supported(dcp.DefaultSavePlanner, dedup_save_to_lowest_rank=True)
+            **require_options(dcp.DefaultSavePlanner, dedup_save_to_lowest_rank=True)
         )
     return function(
         state,
         storage_writer=dcp.FileSystemWriter(path),
         planner=planner,
         process_group=group,
-        **supported(function, **options),
+        **require_options(function, **options),
     )
 
 
@@ -44,27 +45,33 @@ def save(state: Any, path: str, **options: Any) -> None:
 
 
 def save_async(state: Any, path: str, **options: Any) -> Any:
-    """As PyTorch's manual asks, it first waits for the save before, whose thread uses the group."""
-    futures.wait(_under_way)
-    saving = _save_with(find("checkpoint.state_dict_saver", "async_save"), state, path, **options)
-    _under_way[:] = [saving]
+    """Starts a save, and returns its future.
+
+    As PyTorch's manual asks, it first waits for the previous save, whose thread still uses the
+    group.
+    """
+    futures.wait(_latest_async_save)
+    saving = _save_with(
+        require_feature("checkpoint.state_dict_saver", "async_save"), state, path, **options
+    )
+    _latest_async_save[:] = [saving]
     return saving
 
 
 def load(state: Any, path: str, *, group: Any, strict: bool, cast: bool, **options: Any) -> Any:
-    """`cast` changes nothing: PyTorch always casts."""
+    """Fills `state`, or loads everything if it is None. `cast` is ignored: PyTorch always casts."""
     reader = dcp.FileSystemReader(path)
     if state is None:
-        load_all = find("checkpoint.state_dict_loader", "_load_state_dict_from_keys")
+        load_all = require_feature("checkpoint.state_dict_loader", "_load_state_dict_from_keys")
         return load_all(
-            storage_reader=reader, process_group=group, **supported(load_all, **options)
+            storage_reader=reader, process_group=group, **require_options(load_all, **options)
         )
-    partial = {} if strict else supported(dcp.DefaultLoadPlanner, allow_partial_load=True)
+    partial = {} if strict else require_options(dcp.DefaultLoadPlanner, allow_partial_load=True)
     dcp.load(
         state,
         storage_reader=reader,
         planner=dcp.DefaultLoadPlanner(**partial),
         process_group=group,
-        **supported(dcp.load, **options),
+        **require_options(dcp.load, **options),
     )
     return state

@@ -1,4 +1,4 @@
-"""The operations that turn sharded tensors into plain ones."""
+"""Implements `gather`, `local` and `consolidate`, which turn sharded tensors into plain ones."""
 
 from __future__ import annotations
 
@@ -19,14 +19,14 @@ def gather(state: Any, *, group: Any, to: list[int] | None, cpu_offload: bool) -
     return _gather_state_dict(state, pg=group, cpu_offload=cpu_offload, ranks_only=ranks_only)
 
 
-def _finished(leaf: Any) -> Any:
+def _waited(leaf: Any) -> Any:
     return leaf.wait() if isinstance(leaf, AsyncCollectiveTensor) else leaf
 
 
 def _local_part(leaf: Any) -> Any:
     if not is_sharded_tensor(leaf):
-        return _finished(leaf.to_local() if is_dtensor(leaf) else leaf)
-    parts = [_finished(shard.tensor) for shard in leaf.local_shards()]
+        return _waited(leaf.to_local() if is_dtensor(leaf) else leaf)
+    parts = [_waited(shard.tensor) for shard in leaf.local_shards()]
     if not parts:
         device = leaf.metadata().shards_metadata[0].placement.device()
         return torch.empty([0, *leaf.size()[1:]], dtype=leaf.dtype, device=device)
@@ -38,7 +38,7 @@ def local(state: Any, *, group: Any) -> Any:
 
 
 def _merge(first: Any, second: Any) -> Any:
-    """The union of two trees. As in ZeRO, leaves that both have are not compared."""
+    """Returns the union of two trees. As in ZeRO, a leaf that both have is not compared."""
     if isinstance(first, dict) and isinstance(second, dict):
         shared = {key: _merge(first[key], second[key]) for key in first if key in second}
         return {**first, **second, **shared}
@@ -50,7 +50,7 @@ def _merge(first: Any, second: Any) -> Any:
 
 
 def consolidate(state: Any, to: int, *, group: Any) -> Any:
-    whole = tree_map(_finished, _gather_state_dict(state, pg=group, cpu_offload=True))
+    whole = tree_map(_waited, _gather_state_dict(state, pg=group, cpu_offload=True))
     states = [None] * dist.get_world_size(group) if dist.get_rank() == to else None
     dist.gather_object(whole, states, dst=to, group=group)
     return {} if states is None else functools.reduce(_merge, states)

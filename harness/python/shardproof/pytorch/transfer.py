@@ -1,4 +1,4 @@
-"""The operations that carry one rank's state to others."""
+"""Implements `send`, `recv` and `broadcast`, which carry one rank's state to other ranks."""
 
 from __future__ import annotations
 
@@ -10,11 +10,12 @@ import torch
 import torch.distributed as dist
 
 from ..rank import trees
-from ..rank.answers import Skip
-from ..rank.torch_features import find, supported
+from ..rank.errors import Skip
+from ..rank.torch_features import require_feature, require_options
 
 
 def _run_device() -> torch.device:
+    """Returns the device of `--device`, which the rank library puts in the environment."""
     return torch.device(os.environ["SHARDPROOF_DEVICE"])
 
 
@@ -23,7 +24,7 @@ def _uses_nccl(group: Any) -> bool:
 
 
 def _transport(group: Any, template: Any = None) -> Any:
-    transport = find("checkpoint._pg_transport", "PGTransport")
+    transport = require_feature("checkpoint._pg_transport", "PGTransport")
     device = _run_device() if _uses_nccl(group) else torch.device("cpu")
     # The group's own timeout, which is the step's, ends a wait long before this one.
     return transport(
@@ -38,7 +39,7 @@ def send(state: Any, dst: int, *, group: Any) -> None:
 def recv(
     src: int, *, group: Any, into: Any = None, like: Any = None, map_location: Any = None
 ) -> Any:
-    """`like` changes nothing: PGTransport shapes new memory by what the sender says."""
+    """`like` is ignored, because PGTransport allocates new tensors as the sender describes them."""
     transport = _transport(group, into)
     if map_location is not None:
         raise Skip("PGTransport has no map_location")
@@ -46,7 +47,7 @@ def recv(
 
 
 def _leaf_paths(tree: Any, path: tuple[Any, ...] = ()) -> Iterator[tuple[Any, ...]]:
-    """A list or tuple is one leaf unless it has a tensor inside."""
+    """Yields the path of each leaf. A list or tuple with no tensor inside counts as one leaf."""
     if isinstance(tree, dict):
         keys = list(tree)
     elif isinstance(tree, (list, tuple)) and any(map(torch.is_tensor, trees.leaves(tree))):
@@ -59,22 +60,22 @@ def _leaf_paths(tree: Any, path: tuple[Any, ...] = ()) -> Iterator[tuple[Any, ..
 
 
 def _flatten(tree: Any) -> dict[Any, Any]:
-    return {path: trees.at(tree, path) for path in _leaf_paths(tree)}
+    return {path: trees.get_at(tree, path) for path in _leaf_paths(tree)}
 
 
 def _broadcast_into_dict(state: Any, template: Any, group: Any) -> Any:
     flat = _flatten(template)
     paths = list(flat)
-    broadcast_state_dict = find("_state_dict_utils", "_broadcast_state_dict")
+    broadcast_state_dict = require_feature("_state_dict_utils", "_broadcast_state_dict")
     broadcast_state_dict(_flatten(state or {}), flat, _run_device(), pg=group)
     for path in paths:
-        template = trees.put(template, path, flat[path])
+        template = trees.set_at(template, path, flat[path])
     return template
 
 
 def _broadcast_into_model(state: Any, template: Any, group: Any) -> Any:
-    options_class = find("checkpoint.state_dict", "StateDictOptions")
-    options = supported(options_class, full_state_dict=True, broadcast_from_rank0=True)
+    options_class = require_feature("checkpoint.state_dict", "StateDictOptions")
+    options = require_options(options_class, full_state_dict=True, broadcast_from_rank0=True)
     if dist.get_world_size(group) != dist.get_world_size():
         raise Skip("set_model_state_dict broadcasts on the default group only")
     model = torch.nn.Module()
@@ -82,7 +83,7 @@ def _broadcast_into_model(state: Any, template: Any, group: Any) -> Any:
         if not (isinstance(name, str) and name.isidentifier() and torch.is_tensor(tensor)):
             raise Skip("as_model needs a template of tensors under plain names")
         model.register_buffer(name, tensor)
-    set_model_state_dict = find("checkpoint.state_dict", "set_model_state_dict")
+    set_model_state_dict = require_feature("checkpoint.state_dict", "set_model_state_dict")
     set_model_state_dict(model, dict(state or {}), options=options_class(**options))
     return {name: model.get_buffer(name) for name in template}
 
@@ -106,5 +107,5 @@ def broadcast(
         return objects[0]
     if map_location not in (("cuda",) if _uses_nccl(group) else ("cpu", "cuda")):
         raise Skip("PyTorch's _broadcast_object can map only to the device that it sends through")
-    broadcast_object = find("optim.zero_redundancy_optimizer", "_broadcast_object")
+    broadcast_object = require_feature("optim.zero_redundancy_optimizer", "_broadcast_object")
     return broadcast_object(state, src, group, torch.device(map_location))

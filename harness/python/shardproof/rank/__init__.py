@@ -1,4 +1,8 @@
-"""The rank's end of the protocol (docs/protocol.md), for any Python subject.
+"""Turns a Python subject, which is a module of functions under test, into a rank program.
 
-It runs on the interpreter under test, so it uses only the standard library and PyTorch.
+Each rank has a warden: the process that starts it, sends it requests and checks its replies
+(docs/protocol.md). To follow a request, read `server`, then `request_handler`, then `operations`.
+
+This code runs on the interpreter under test. It must work with Python 3.8 and PyTorch 2.3, and may
+use only the standard library, PyTorch and NumPy.
 """

@@ -1,4 +1,8 @@
-"""The request loop. It needs no PyTorch, so that it can say when there is none."""
+"""The rank's main loop, which receives the warden's requests and sends the replies.
+
+This module imports PyTorch only when `hello` arrives, so that a missing or broken PyTorch can be
+reported in a reply.
+"""
 
 from __future__ import annotations
 
@@ -11,43 +15,44 @@ import traceback
 from typing import TYPE_CHECKING, NoReturn
 
 from . import environment
-from .answers import Crash, Fault, Skip
 from .channel import Channel, Closed, Json
+from .errors import Crash, HarnessError, Skip
 
 if TYPE_CHECKING:
-    from .rank import Rank
+    from .request_handler import RequestHandler
 
 
-def _start(subject: str, hello: Json, channel: Channel) -> Rank:
+def _start(subject: str, hello: Json, channel: Channel) -> RequestHandler:
+    """Checks the interpreter, imports PyTorch and the subject, and connects to the other ranks."""
     stacks = os.open(hello["stack_file"], os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o666)
     faulthandler.register(hello["stack_signal"], stacks, all_threads=True)
     environment.check_platform(hello["backend"], hello["device"])
-    # Importing PyTorch makes many objects and no garbage.
+    # Importing PyTorch makes many objects and no garbage, so collecting would only cost time.
     gc.disable()
     environment.check_packages()
-    from .rank import Rank
+    from .request_handler import RequestHandler
 
-    rank = Rank(subject, hello, channel)
+    handler = RequestHandler(subject, hello, channel)
     gc.freeze()
     gc.enable()
-    return rank
+    return handler
 
 
-def _answer_requests(subject: str, channel: Channel) -> NoReturn:
-    rank = None
+def _handle_requests(subject: str, channel: Channel) -> NoReturn:
+    handler = None
     while True:
         request = channel.receive()
         try:
             if request["verb"] == "hello":
-                rank = _start(subject, request, channel)
-            if rank is None:
-                raise Fault(f"{request['verb']} came before hello")
-            channel.send(*rank.answer(request))
+                handler = _start(subject, request, channel)
+            if handler is None:
+                raise HarnessError(f"{request['verb']} came before hello")
+            channel.send(*handler.handle(request))
         except Skip as reason:
             channel.send({"skip": str(reason)})
         except Crash as cause:
             channel.send({"crash": str(cause)})
-        except Fault as problem:
+        except HarnessError as problem:
             channel.send({"fault": str(problem)})
         except Exception as error:
             traceback.print_exc()
@@ -56,7 +61,11 @@ def _answer_requests(subject: str, channel: Channel) -> NoReturn:
 
 
 def serve(subject: str) -> NoReturn:
-    """Answers the warden for `subject`, which is "pytorch" or a file, until the warden goes."""
+    """Runs this process as one rank, and exits when the warden closes the connection.
+
+    `subject` is "pytorch" or the path of a Python file. SHARDPROOF_SOCKET must hold the descriptor
+    of the warden's socket.
+    """
     if "SHARDPROOF_SOCKET" not in os.environ:
         sys.exit("this program is one rank of a test; start it with: shardproof run --subject ...")
     connection = socket.socket(fileno=int(os.environ["SHARDPROOF_SOCKET"]))
@@ -64,6 +73,7 @@ def serve(subject: str) -> NoReturn:
     connection.setblocking(True)
     faulthandler.enable()
     try:
-        _answer_requests(subject, Channel(connection))
+        _handle_requests(subject, Channel(connection))
     except Closed:
-        os._exit(0)  # An orderly exit would wait for peers and for the subject's threads.
+        # An orderly exit would wait for peers and for the subject's threads.
+        os._exit(0)

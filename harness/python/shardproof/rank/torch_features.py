@@ -1,4 +1,4 @@
-"""Looks for what only some releases have, and skips the case in the others."""
+"""Looks up features that only some PyTorch releases have, and skips the case on the others."""
 
 from __future__ import annotations
 
@@ -6,11 +6,11 @@ import importlib
 import inspect
 from typing import Any, Callable
 
-from .answers import Skip
+from .errors import Skip
 
 
-def find(module: str, name: str) -> Any:
-    """`name` from that module under torch.distributed."""
+def require_feature(module: str, name: str) -> Any:
+    """Returns `name` from the module `torch.distributed.<module>`, or raises Skip."""
     full_name = f"torch.distributed.{module}"
     try:
         found = getattr(importlib.import_module(full_name), name, None)
@@ -23,8 +23,8 @@ def find(module: str, name: str) -> Any:
     return found
 
 
-def supported(function: Callable[..., Any], **options: Any) -> dict[str, Any]:
-    """Returns the options, if `function` takes them all."""
+def require_options(function: Callable[..., Any], **options: Any) -> dict[str, Any]:
+    """Returns the options if `function` accepts them all, and otherwise raises Skip."""
     parameters = inspect.signature(function).parameters
     for name in options:
         if name not in parameters:

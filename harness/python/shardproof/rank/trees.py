@@ -1,34 +1,38 @@
-"""Walks over states, and the protocol's spelling of them."""
+"""Walks over trees, and converts them to and from the protocol's JSON (docs/protocol.md).
+
+A tree is made of nested dicts, lists and tuples. Anything else in it is a leaf. A path is the
+sequence of keys that leads to a node.
+"""
 
 from __future__ import annotations
 
 import struct
 from typing import Any, Callable, Iterator, Sequence
 
-_DEEPEST = 200
+_MAX_DEPTH = 200
 
 
 def leaves(tree: Any, _within: tuple[int, ...] = ()) -> Iterator[Any]:
-    """Yields what is not a dict, list or tuple. A container inside itself is passed over."""
+    """Yields the leaves. It skips a container that contains itself or is nested too deeply."""
     if not isinstance(tree, (dict, list, tuple)):
         yield tree
-    elif id(tree) not in _within and len(_within) < _DEEPEST:
+    elif id(tree) not in _within and len(_within) < _MAX_DEPTH:
         for item in tree.values() if isinstance(tree, dict) else tree:
             yield from leaves(item, (*_within, id(tree)))
 
 
-def at(tree: Any, path: Sequence[Any]) -> Any:
+def get_at(tree: Any, path: Sequence[Any]) -> Any:
     for key in path:
         tree = tree[key]
     return tree
 
 
-def put(tree: Any, path: Sequence[Any], value: Any) -> Any:
-    """Returns `tree` with `value` at `path`. Dicts and lists change in place."""
+def set_at(tree: Any, path: Sequence[Any], value: Any) -> Any:
+    """Returns `tree` with `value` at `path`. Dicts and lists are changed in place."""
     if not path:
         return value
     key = path[0]
-    item = put(tree[key], path[1:], value)
+    item = set_at(tree[key], path[1:], value)
     if not isinstance(tree, tuple):
         tree[key] = item
     elif item is not tree[key]:
@@ -37,6 +41,7 @@ def put(tree: Any, path: Sequence[Any], value: Any) -> Any:
 
 
 def decode(node: Any, tensors: Sequence[Any] = ()) -> Any:
+    """Returns the tree that the JSON stands for. Its tensor nodes are positions in `tensors`."""
     if isinstance(node, list):
         return [decode(item, tensors) for item in node]
     if not isinstance(node, dict):
@@ -56,6 +61,7 @@ def decode(node: Any, tensors: Sequence[Any] = ()) -> Any:
 
 
 def other(description: str) -> dict[str, str]:
+    """Returns the node for a value that the protocol cannot encode."""
     return {"other": description}
 
 
@@ -65,13 +71,17 @@ def _type_name(value: Any) -> str:
 
 
 def _is_key(value: Any) -> bool:
+    """Returns whether the value is a string or an integer that JSON can carry exactly."""
     if type(value) is str:
         return value.isascii() or not any("\ud800" <= letter <= "\udfff" for letter in value)
     return type(value) is int and -(2**63) <= value < 2**63
 
 
 def encode(tree: Any, encode_tensor: Callable[[Any], Any], _within: tuple[int, ...] = ()) -> Any:
-    """Spells `tree` by exact types. `encode_tensor` returns None for what is not a tensor."""
+    """Returns the JSON for a tree, going by exact types, except that any dict counts as a dict.
+
+    `encode_tensor` is given each leaf of an unknown type, and returns None if that is not a tensor.
+    """
     kind = type(tree)
     if tree is None or kind is bool or _is_key(tree):
         return tree
@@ -87,8 +97,8 @@ def encode(tree: Any, encode_tensor: Callable[[Any], Any], _within: tuple[int, .
         return encode_tensor(tree) or other(f"an object of type {_type_name(tree)}")
     if id(tree) in _within:
         return other(f"a {_type_name(tree)} that contains itself")
-    if len(_within) >= _DEEPEST:
-        return other(f"containers nested more than {_DEEPEST} deep")
+    if len(_within) >= _MAX_DEPTH:
+        return other(f"containers nested more than {_MAX_DEPTH} deep")
 
     within = (*_within, id(tree))
     if not isinstance(tree, dict):

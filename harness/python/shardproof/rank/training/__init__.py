@@ -1,1 +1,1 @@
-"""A scenario's training job, on torch.optim. See docs/training.md."""
+"""A small but real training job, whose state the subject saves and loads (docs/training.md)."""

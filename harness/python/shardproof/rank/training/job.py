@@ -1,4 +1,4 @@
-"""The steps of a job."""
+"""A training job: a network, an optimizer, a scheduler, a data position and a dropout seed."""
 
 from __future__ import annotations
 
@@ -11,49 +11,54 @@ from torch.utils._pytree import tree_map_only
 
 from .. import trees
 from ..channel import Json
-from ..groups import Team
+from ..process_groups import CaseGroup
 from .network import Network
-from .parallel import Parallel, Zero
+from .parallel import ParallelTrainer, ZeroTrainer
 
 _SCHEDULER_KEYS = ("last_epoch", "base_lrs")
 
 
 @dataclass
-class Part:
-    """One part of a job as a Stateful object."""
+class Stateful:
+    """One part of a job, with the two methods that `dcp.save` and `dcp.load` look for."""
 
     state_dict: Callable[[], Any]
     load_state_dict: Callable[[Any], None]
 
 
 def _copy(tree: Any) -> Any:
-    """With each tensor in new memory of its own."""
+    """Returns a copy of the tree in which each tensor has new memory, so no ties remain."""
     return tree_map_only(torch.Tensor, lambda tensor: tensor.detach().clone(), tree)
 
 
 class Job:
-    def __init__(self, request: Json, team: Team) -> None:
+    """Trains deterministically, so that a resumed job can be compared bit for bit with another.
+
+    Every member of the case must construct the job, and call its methods, together.
+    """
+
+    def __init__(self, request: Json, case_group: CaseGroup) -> None:
         groups = trees.decode(request["groups"])
         self._group_keys = {*groups[0], "initial_lr"}
         self._gamma = request["gamma"]
-        self._member = team.members.index(dist.get_rank())
-        self._position = 0
+        self._member = case_group.members.index(dist.get_rank())
+        self._position = 0  # The number of steps taken, which selects the next batch.
         self._dropout_seed = request["dropout_seed"]
         self._scheduler: Any = None
         network = Network(request["values"], request["tied"])
-        self._network = network.to(team.gpus.device(team.mesh.device_type))
+        self._network = network.to(case_group.gpus.use_device(case_group.mesh.device_type))
         for name in request["frozen"]:
             self._network.get_parameter(name).requires_grad_(False)
-        kind = Zero if request["parallel"] == "zero" else Parallel
-        self._parallel = kind(self._network, request, groups, team)
+        kind = ZeroTrainer if request["parallel"] == "zero" else ParallelTrainer
+        self._trainer = kind(self._network, request, groups, case_group)
         if request["scheduler"]:
             self.attach_scheduler()
 
     def train(self, steps: int) -> None:
         for _ in range(steps):
             self.backward()
-            self._parallel.optimizer.step()
-            self._parallel.model.zero_grad()
+            self._trainer.optimizer.step()
+            self._trainer.model.zero_grad()
             self._network.move_center(self._position)
             self._position += 1
             self._dropout_seed = self._dropout_seed * 48_271 % (2**31 - 1)
@@ -61,46 +66,48 @@ class Job:
                 self._scheduler.step()
 
     def backward(self) -> None:
-        self._parallel.model.zero_grad()
+        self._trainer.model.zero_grad()
         batch = self._network.batch(self._position, self._member)
         kept = self._network.dropout_mask(self._dropout_seed + self._member)
-        self._parallel.model(batch, kept).backward()
+        self._trainer.model(batch, kept).backward()
 
     def freeze(self, name: str) -> None:
-        self._parallel.parameters[name].requires_grad_(False)
+        self._trainer.parameters[name].requires_grad_(False)
 
     def attach_scheduler(self) -> None:
-        optimizer = self._parallel.optimizer
+        optimizer = self._trainer.optimizer
         for group in optimizer.param_groups:
             group.setdefault("initial_lr", group["lr"])
         self._scheduler = torch.optim.lr_scheduler.LambdaLR(
             optimizer, lambda epoch: self._gamma**epoch, last_epoch=self._position - 1
         )
 
-    def parts(self) -> dict[str, Part]:
-        parallel = self._parallel
+    def statefuls(self) -> dict[str, Stateful]:
+        """Returns the live job in the form that a subject's `save` and `load` get."""
+        trainer = self._trainer
         parts = {
-            "model": Part(parallel.model_state, parallel.set_model_state),
-            "optim": Part(self._optimizer_state, parallel.set_optimizer_state),
-            "data": Part(lambda: {"position": self._position}, self._set_data_state),
-            "rng": Part(lambda: {"seed": self._dropout_seed}, self._set_generator_state),
+            "model": Stateful(trainer.model_state, trainer.set_model_state),
+            "optim": Stateful(self._optimizer_state, trainer.set_optimizer_state),
+            "data": Stateful(lambda: {"position": self._position}, self._set_data_state),
+            "rng": Stateful(lambda: {"seed": self._dropout_seed}, self._set_generator_state),
         }
         if self._scheduler is not None:
-            parts["sched"] = Part(self._scheduler_state, self._set_scheduler_state)
+            parts["sched"] = Stateful(self._scheduler_state, self._set_scheduler_state)
         return parts
 
-    def copy_of_state(self) -> Any:
-        return _copy({key: part.state_dict() for key, part in self.parts().items()})
+    def get_state(self) -> Any:
+        """Returns a copy of the job's state, which later training does not change."""
+        return _copy({key: part.state_dict() for key, part in self.statefuls().items()})
 
     def set_state(self, state: Any) -> None:
         state = _copy(state)  # An optimizer keeps the tensors that it is given.
-        for key, part in self.parts().items():
+        for key, part in self.statefuls().items():
             part.load_state_dict(state[key])
 
-    # Keys that differ between releases are left out of these two.
+    # The next two methods leave out the keys that differ between PyTorch releases.
 
     def _optimizer_state(self) -> Any:
-        state = self._parallel.optimizer_state()
+        state = self._trainer.optimizer_state()
         state["param_groups"] = [
             {key: value for key, value in group.items() if key in self._group_keys}
             for group in state["param_groups"]

@@ -1,4 +1,8 @@
-"""Describes states from their raw memory, with no communication and no waiting."""
+"""Describes a rank's states to the warden, in reply to `report` and `fetch`.
+
+It reads raw memory and neither communicates nor waits, because either could complete work that the
+code under test has left unfinished. A blob is one local tensor's bytes in row-major order.
+"""
 
 from __future__ import annotations
 
@@ -11,15 +15,15 @@ import torch
 
 from . import raw_memory, trees
 from .channel import Json
-from .holdings import Held
-from .pending import is_pending
+from .pending_collectives import is_pending
+from .state_store import StoredState
 from .tensor_kinds import has_raw_memory, is_dtensor, is_sharded_tensor, unwrapped, wrapped_locals
 
 BLOCK_BYTES = 65536
 
 
-class _Indescribable(Exception):
-    """A tensor that the protocol cannot spell. The message describes it."""
+class _UnsupportedTensor(Exception):
+    """The protocol cannot encode this tensor. The report shows the message in its place."""
 
 
 def _describe_placement(placement: Any, dims: int) -> Json:
@@ -32,28 +36,31 @@ def _describe_placement(placement: Any, dims: int) -> Json:
         return {"kind": "replicate"}
     if placement.is_partial() and str(placement.reduce_op).lower().endswith("sum"):
         return {"kind": "partial"}
-    raise _Indescribable(f"a DTensor placed as {placement!r}")
+    raise _UnsupportedTensor(f"a DTensor placed as {placement!r}")
 
 
 def _check_locals(plain: list[torch.Tensor], dtype: torch.dtype) -> None:
     for local in plain:
         if not has_raw_memory(local):
-            raise _Indescribable(f"a {type(local).__name__} that is not dense, plain memory")
+            raise _UnsupportedTensor(f"a {type(local).__name__} that is not dense, plain memory")
         if not (local.is_meta or raw_memory.fits_its_storage(local)):
-            raise _Indescribable("a tensor whose storage has been freed or shrunk")
+            raise _UnsupportedTensor("a tensor whose storage has been freed or shrunk")
         if local.dtype != dtype or local.device != plain[0].device:
-            raise _Indescribable("a shard that belies its tensor's dtype or device")
+            raise _UnsupportedTensor("a shard that belies its tensor's dtype or device")
 
 
 def _check_mesh(leaf: Any, mesh: Any) -> None:
-    """Placements mean nothing on another mesh."""
+    """Rejects a DTensor on any mesh but the case's, since its placements would be misread."""
     ranks = leaf.device_mesh.mesh.tolist()
     if ranks != mesh.mesh.tolist():
-        raise _Indescribable(f"a DTensor on the mesh {ranks}, not {mesh.mesh.tolist()}")
+        raise _UnsupportedTensor(f"a DTensor on the mesh {ranks}, not {mesh.mesh.tolist()}")
 
 
 def _check_shard_table(leaf: Any) -> None:
-    """A ShardedTensor also lists the other ranks' shards, and later operations trust that list."""
+    """Rejects a ShardedTensor whose list of shards does not tile it, or lacks the local shards.
+
+    The list includes the other ranks' shards, and later operations trust it.
+    """
 
     def ranges(shard: Any) -> list[range]:
         return [range(at, at + n) for at, n in zip(shard.shard_offsets, shard.shard_sizes)]
@@ -70,11 +77,11 @@ def _check_shard_table(leaf: Any) -> None:
         )
         or any(all(box) and box not in boxes for box in own)
     ):
-        raise _Indescribable("a ShardedTensor with a wrong list of shards")
+        raise _UnsupportedTensor("a ShardedTensor with a wrong list of shards")
 
 
-class Report:
-    """One answer to `report`, kept for the `fetch` requests that follow it."""
+class StateReport:
+    """One reply to `report`. It keeps its tensors alive for the `fetch` requests that follow."""
 
     def __init__(self, mesh: Any = None) -> None:
         self._mesh = mesh
@@ -82,7 +89,8 @@ class Report:
         self._blobs: list[torch.Tensor] = []
         self._payload = bytearray()
 
-    def add(self, name: str, held: Held) -> None:
+    def add(self, name: str, stored: StoredState) -> None:
+        """Adds a state, and reads its memory now."""
         tensors: list[Json] = []
 
         def encode_tensor(leaf: Any) -> Any:
@@ -90,23 +98,25 @@ class Report:
                 return None
             try:
                 tensors.append(self._describe_tensor(leaf))
-            except _Indescribable as description:
+            except _UnsupportedTensor as description:
                 return trees.other(str(description))
             return {"tensor": len(tensors) - 1}
 
-        tree = trees.encode(held.state, encode_tensor)
-        watched = [self._add_blob(buffer) for buffer in held.watched]
+        tree = trees.encode(stored.state, encode_tensor)
+        watched = [self._add_blob(buffer) for buffer in stored.watched]
         self._states[name] = {"tree": tree, "tensors": tensors, "watched": watched}
 
-    def answer(self) -> tuple[Json, bytes]:
+    def reply(self) -> tuple[Json, bytes]:
         sizes = [blob.numel() * blob.element_size() for blob in self._blobs]
         return {"states": self._states, "blobs": sizes}, bytes(self._payload)
 
     def block(self, blob: int, number: int) -> bytes:
+        """Returns one block of a blob, as the tensor's memory is now."""
         packed = raw_memory.packed(self._blobs[blob])
         return bytes(raw_memory.memory_of(packed)[number * BLOCK_BYTES :][:BLOCK_BYTES])
 
     def _add_blob(self, tensor: torch.Tensor) -> int:
+        """Adds a small tensor's bytes, or a large one's checksums. Returns the blob's number."""
         packed = raw_memory.packed(tensor)
         data = raw_memory.memory_of(packed)
         if len(data) <= BLOCK_BYTES:
@@ -128,7 +138,7 @@ class Report:
             _check_shard_table(leaf)
             shape, dtype = leaf.metadata().size, leaf.metadata().tensor_properties.dtype
         elif leaf.is_nested:
-            raise _Indescribable("a nested tensor")
+            raise _UnsupportedTensor("a nested tensor")
         else:
             shape, dtype = leaf.shape, leaf.dtype
         wrapped = wrapped_locals(leaf)

@@ -1,4 +1,7 @@
-"""Whether the code under test has drawn from the process's global random generators."""
+"""Detects draws from the process's global random generators.
+
+A save or a load that draws from one would change the course of the training job around it.
+"""
 
 from __future__ import annotations
 
@@ -10,22 +13,27 @@ import torch
 
 from .gpus import Gpus
 
-# The same in every case, so that a load which restores the saved generators changes nothing.
+# Every case uses the same seed, so that a load which restores the saved generators changes nothing.
 _SEED = 1
 
 
-class Generators:
+class GeneratorMonitor:
     def __init__(self, gpus: Gpus) -> None:
         self._gpus = gpus
         self._last: dict[str, Any] = {}
 
     def reset(self) -> None:
+        """Seeds every generator, and takes their states as the baseline for `changed`."""
         for seed in (random.seed, numpy.random.seed, torch.manual_seed):
             seed(_SEED)
         self._last = self._states()
 
     def changed(self) -> list[str]:
-        """Since the last look, so a thread's draws between two calls count for the second."""
+        """Returns the generators whose state has changed since the last `changed` or `reset`.
+
+        What a background thread draws between two calls of the subject therefore counts for the
+        second.
+        """
         before, self._last = self._last, self._states()
         return [name for name in before if before[name] != self._last[name]]
 

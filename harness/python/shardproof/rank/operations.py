@@ -1,0 +1,368 @@
+"""The operations that a `call` request can name, with one dataclass for each.
+
+To add an operation, write its class and list it in `OPERATIONS`. The class's fields are the keys of
+the request that it uses (docs/protocol.md), with `from_` standing for "from". The fields `from_`,
+`into` and `like` hold names in the rank's StateStore, and `peer` is a global rank number.
+docs/python-subjects.md gives the signatures of the subject's functions.
+"""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, field
+from functools import partial
+from types import ModuleType
+from typing import Any, Callable, ClassVar
+
+from .channel import Json
+from .errors import Skip
+from .state_store import StateStore, StoredState
+
+BoundFunction = Callable[[], Any]
+
+
+@dataclass(frozen=True)
+class Context:
+    """What an operation needs besides its own fields."""
+
+    subject: ModuleType
+    store: StateStore
+    group: Any  # The process group of the case's members.
+    options: dict[str, Any]  # The step's own options for this subject.
+
+
+class Operation(ABC):
+    # The request's `function`.
+    name: ClassVar[str]
+    # Whether the reply names the global random generators whose state has changed.
+    reports_generators: ClassVar[bool] = True
+
+    @abstractmethod
+    def bind(self, context: Context) -> BoundFunction:
+        """Returns the function to run, with all its arguments.
+
+        Only that function is timed, and only its exceptions count against the code under test.
+        """
+
+    def keep_result(self, result: Any, store: StateStore) -> None:
+        """Stores what later requests need of the function's return value. By default, nothing."""
+        return None
+
+    def refusal_in(self, result: Any) -> Json | None:
+        """Returns the reply's `raised` if this return value means that the subject refuses."""
+        return None
+
+    def destination(self) -> str | None:
+        """Returns the name of the state to fill in place, should the rank have such a state."""
+        return None
+
+    def target_devices(self) -> list[str]:
+        """Returns the devices that the request names for its result."""
+        return []
+
+
+class SubjectOperation(Operation):
+    """An operation that calls the subject's function of the same name."""
+
+    # Other libraries' names for the function, which the check for misspellings recognises.
+    synonyms: ClassVar[tuple[str, ...]] = ()
+
+    @classmethod
+    def is_defined_by(cls, subject: ModuleType) -> bool:
+        return callable(getattr(subject, cls.name, None))
+
+    def _bind_subject(self, context: Context, *arguments: Any, **keywords: Any) -> BoundFunction:
+        if not self.is_defined_by(context.subject):
+            raise Skip(f"the subject has no {self.name}")
+        keywords = {"group": context.group, **keywords, **context.options}
+        return partial(getattr(context.subject, self.name), *arguments, **keywords)
+
+
+def _store_result(name: str, result: Any, store: StateStore) -> None:
+    """A function that returns None or True has filled the existing state in place."""
+    if name not in store:
+        store.put(name, StoredState(result))
+    elif result is not None and result is not True:
+        store[name].state = result
+
+
+@dataclass(frozen=True)
+class _Conversion(SubjectOperation):
+    """An operation that makes the new state `into` out of the state `from_`."""
+
+    from_: str
+    into: str
+
+    def keep_result(self, result: Any, store: StateStore) -> None:
+        _store_result(self.into, result, store)
+
+
+@dataclass(frozen=True)
+class Gather(_Conversion):
+    name = "gather"
+    synonyms = ("all_gather",)
+
+    to: list[int] | None = None  # None means every member.
+    cpu_offload: bool = False
+
+    def bind(self, context: Context) -> BoundFunction:
+        state = context.store[self.from_].state
+        return self._bind_subject(context, state, to=self.to, cpu_offload=self.cpu_offload)
+
+
+@dataclass(frozen=True)
+class Local(_Conversion):
+    name = "local"
+
+    def bind(self, context: Context) -> BoundFunction:
+        return self._bind_subject(context, context.store[self.from_].state)
+
+
+@dataclass(frozen=True)
+class Consolidate(_Conversion):
+    name = "consolidate"
+
+    peer: int  # The rank that gets the result.
+
+    def bind(self, context: Context) -> BoundFunction:
+        return self._bind_subject(context, context.store[self.from_].state, self.peer)
+
+
+@dataclass(frozen=True)
+class Send(SubjectOperation):
+    name = "send"
+
+    from_: str
+    peer: int  # The receiver.
+
+    def bind(self, context: Context) -> BoundFunction:
+        return self._bind_subject(context, context.store[self.from_].state, self.peer)
+
+
+@dataclass(frozen=True)
+class _Receive(SubjectOperation):
+    """An operation that delivers a state from the rank `peer` to the name `into`."""
+
+    peer: int
+    into: str
+    # Maps the sender's devices, or "*" for any, to the receiver's.
+    map_location: dict[str, str] = field(default_factory=dict)
+
+    def _keywords(self, store: StateStore) -> dict[str, Any]:
+        keywords: dict[str, Any] = {}
+        if self.into in store:
+            keywords["into"] = store[self.into].state
+        if devices := self.map_location:
+            keywords["map_location"] = devices["*"] if list(devices) == ["*"] else devices
+        return keywords
+
+    def keep_result(self, result: Any, store: StateStore) -> None:
+        _store_result(self.into, result, store)
+
+    def destination(self) -> str | None:
+        return self.into
+
+    def target_devices(self) -> list[str]:
+        return list(self.map_location.values())
+
+
+@dataclass(frozen=True)
+class Recv(_Receive):
+    name = "recv"
+    synonyms = ("receive",)
+
+    like: str | None = None
+
+    def bind(self, context: Context) -> BoundFunction:
+        keywords = self._keywords(context.store)
+        if self.like is not None:
+            keywords["like"] = context.store[self.like].state
+        return self._bind_subject(context, self.peer, **keywords)
+
+
+@dataclass(frozen=True)
+class Broadcast(_Receive):
+    name = "broadcast"
+
+    from_: str | None = None  # Only the sender has it.
+
+    def bind(self, context: Context) -> BoundFunction:
+        state = None if self.from_ is None else context.store[self.from_].state
+        return self._bind_subject(context, state, self.peer, **self._keywords(context.store))
+
+
+@dataclass(frozen=True)
+class Save(SubjectOperation):
+    """Saves the training job `job` if one is named, and otherwise the state `from_`."""
+
+    name = "save"
+
+    checkpoint: str
+    from_: str = ""
+    job: str | None = None
+    replicas_from: int | None = None
+
+    def bind(self, context: Context) -> BoundFunction:
+        store = context.store
+        state = store[self.from_].state if self.job is None else store.jobs[self.job].statefuls()
+        keywords = {} if self.replicas_from is None else {"replicas_from": self.replicas_from}
+        return self._bind_subject(context, state, self.checkpoint, **keywords)
+
+
+class SaveAsync(Save):
+    name = "save_async"
+    synonyms = ("async_save",)
+
+    def keep_result(self, result: Any, store: StateStore) -> None:
+        store.async_saves[self.checkpoint] = result
+
+
+@dataclass(frozen=True)
+class Wait(Operation):
+    """Finishes the `save_async` of a checkpoint, through the object that it returned."""
+
+    name = "wait"
+
+    checkpoint: str
+
+    def bind(self, context: Context) -> BoundFunction:
+        future = context.store.async_saves.pop(self.checkpoint)
+        # If the object has no `result`, the error must arise in the call, as the subject's.
+        return lambda: future.result()
+
+
+def _then_copy_state(function: BoundFunction, job: Any) -> BoundFunction:
+    """Makes a function that changes a job return a copy of the job's state, for the next report.
+
+    A result of False, which is a refused load, is passed on instead.
+    """
+    return lambda: False if function() is False else job.get_state()
+
+
+@dataclass(frozen=True)
+class Load(SubjectOperation):
+    """Loads into the training job `job` if one is named, and otherwise into the state `into`."""
+
+    name = "load"
+
+    checkpoint: str
+    into: str = ""
+    job: str | None = None
+    strict: bool = True
+    cast: bool = False
+
+    def bind(self, context: Context) -> BoundFunction:
+        store = context.store
+        if self.job is None:
+            return self._bind_to(store[self.into].state if self.into in store else None, context)
+        job = store.jobs[self.job]
+        return _then_copy_state(self._bind_to(job.statefuls(), context), job)
+
+    def _bind_to(self, template: Any, context: Context) -> BoundFunction:
+        return self._bind_subject(
+            context, template, self.checkpoint, strict=self.strict, cast=self.cast
+        )
+
+    def keep_result(self, result: Any, store: StateStore) -> None:
+        if self.job is None:
+            _store_result(self.into, result, store)
+        else:
+            store.put(self.job, StoredState(result))
+
+    def refusal_in(self, result: Any) -> Json | None:
+        """A subject may return False to say that there is no checkpoint."""
+        if result is False:
+            return {"type": "nothing", "message": "it returned False", "category": "refusal"}
+        return None
+
+    def destination(self) -> str | None:
+        return self.into if self.job is None else None
+
+
+@dataclass(frozen=True)
+class JobOperation(Operation):
+    """An operation on a training job. shardproof implements these, so every subject has them."""
+
+    reports_generators = False
+
+    job: str
+
+
+@dataclass(frozen=True)
+class Train(JobOperation):
+    name = "train"
+
+    steps: int = 1
+
+    def bind(self, context: Context) -> BoundFunction:
+        job = context.store.jobs[self.job]
+        return _then_copy_state(partial(job.train, self.steps), job)
+
+    def keep_result(self, result: Any, store: StateStore) -> None:
+        store.put(self.job, StoredState(result))
+
+
+class Backward(JobOperation):
+    name = "backward"
+
+    def bind(self, context: Context) -> BoundFunction:
+        return partial(context.store.jobs[self.job].backward)
+
+
+@dataclass(frozen=True)
+class Freeze(JobOperation):
+    name = "freeze"
+
+    parameter: str
+
+    def bind(self, context: Context) -> BoundFunction:
+        return partial(context.store.jobs[self.job].freeze, self.parameter)
+
+
+class AttachScheduler(JobOperation):
+    name = "attach_scheduler"
+
+    def bind(self, context: Context) -> BoundFunction:
+        return partial(context.store.jobs[self.job].attach_scheduler)
+
+
+@dataclass(frozen=True)
+class GetState(JobOperation):
+    name = "get_state"
+
+    into: str
+
+    def bind(self, context: Context) -> BoundFunction:
+        return partial(context.store.jobs[self.job].get_state)
+
+    def keep_result(self, result: Any, store: StateStore) -> None:
+        _store_result(self.into, result, store)
+
+
+@dataclass(frozen=True)
+class SetState(JobOperation):
+    name = "set_state"
+
+    from_: str
+
+    def bind(self, context: Context) -> BoundFunction:
+        job = context.store.jobs[self.job]
+        return _then_copy_state(partial(job.set_state, context.store[self.from_].state), job)
+
+    def keep_result(self, result: Any, store: StateStore) -> None:
+        store.put(self.job, StoredState(result))
+
+
+OPERATIONS: tuple[type[Operation], ...] = (
+    *(Gather, Local, Send, Recv, Broadcast, Consolidate, Save, SaveAsync, Wait, Load),
+    *(Train, Backward, Freeze, AttachScheduler, GetState, SetState),
+)
+SUBJECT_OPERATIONS = [each for each in OPERATIONS if issubclass(each, SubjectOperation)]
+
+
+def supported_functions(subject: ModuleType) -> list[str]:
+    """Returns the `functions` of the reply to `hello`. `save_async` implies `wait`."""
+    return [
+        *(each.name for each in SUBJECT_OPERATIONS if each.is_defined_by(subject)),
+        *(each.name for each in OPERATIONS if issubclass(each, JobOperation)),
+    ]
