@@ -60,7 +60,7 @@ def totals(runs: list[Any]) -> str:
 
 
 def topics(runs: list[Any]) -> dict[str, dict[str, list[str]]]:
-    """The rows of each scenario folder's table."""
+    """Returns a table's rows for each folder of scenarios. A row has a cell for each run."""
     outcomes: dict[str, list[Counter[str]]] = {}
     for column, run in enumerate(runs):
         for case in run["cases"]:

@@ -1,1 +1,4 @@
-"""The parts of ci/gpu. They need only the standard library."""
+"""Implements ci/gpu, which builds, tests and times shardproof on a GPU (docs/gpu.md).
+
+It needs only the standard library. Start reading at `main`.
+"""

@@ -10,12 +10,12 @@ import subprocess
 from dataclasses import dataclass
 from pathlib import Path
 
-from .commands import Commands
+from .commands import CommandRunner
 from .dependencies import unpack_libraries
-from .options import ROOT, Options, Stop
+from .options import ROOT, ExitError, Options
 
 SOURCES = [ROOT / name for name in ("CMakeLists.txt", "cmake", "harness", "impl")]
-UNFINISHED = 75
+STATUS_UNFINISHED = 75
 
 PROBE = """
 import json, os, sys, torch
@@ -35,15 +35,15 @@ class PyTorch:
 def find_pytorch(python: str) -> PyTorch:
     advice = "choose another interpreter with --python"
     if not shutil.which(python):
-        raise Stop(f"there is no program {python}; {advice}", 2)
+        raise ExitError(f"there is no program {python}; {advice}", 2)
     probe = subprocess.run([python, "-c", PROBE], capture_output=True, text=True)
     if probe.returncode != 0:
-        raise Stop(f"{python} cannot use PyTorch; {advice}\n{probe.stderr.strip()}")
+        raise ExitError(f"{python} cannot use PyTorch; {advice}\n{probe.stderr.strip()}")
     return PyTorch(*json.loads(probe.stdout.splitlines()[-1]))
 
 
 def digest(paths: list[Path]) -> str:
-    """Of the names and contents of the files under them, wherever they lie and however old."""
+    """Hashes the relative names and contents of the files under the paths, and not their times."""
     total = hashlib.sha256()
     for top in paths:
         for file in sorted(top.rglob("*")) if top.is_dir() else [top]:
@@ -68,34 +68,39 @@ def _configuration(options: Options, pytorch: PyTorch) -> list[str]:
     ]
 
 
-def build(options: Options, pytorch: PyTorch, commands: Commands) -> Path:
-    """Returns the binary. SHARDPROOF_BINARY names one that is already built."""
+def build(options: Options, pytorch: PyTorch, runner: CommandRunner) -> Path:
+    """Builds the binary if necessary, and returns its path. SHARDPROOF_BINARY overrides that."""
     if given := os.environ.get("SHARDPROOF_BINARY"):
         return Path(given).absolute()
     target, folder = "shardproof_programs", options.build
     if options.stand_in:
         target, folder = "shardproof_on_doubles", folder / "harness/tests/doubles"
     binary = folder / "bin/shardproof"
-    # By content, since a copy of the tree has new times, for which Ninja would build it all again.
+    # The stamp goes by the sources' content. A copy of the tree has new modification times, for
+    # which Ninja would build everything again.
     stamp, wanted = options.build / f".built-{target}", f"{digest(SOURCES)} {pytorch}"
     if binary.exists() and stamp.exists() and stamp.read_text(encoding="utf-8") == wanted:
         return binary
 
-    # Where pip puts CMake and Ninja.
+    # pip installs CMake and Ninja beside the interpreter.
     os.environ["PATH"] = os.pathsep.join([os.path.dirname(pytorch.python), os.environ["PATH"]])
     for tool in ("cmake", "ninja", os.environ.get("CXX", "c++")):
         if not shutil.which(tool):
-            raise Stop(f"there is no {tool} on PATH")
+            raise ExitError(f"there is no {tool} on PATH")
     options.build.mkdir(parents=True, exist_ok=True)
     for old in options.build.glob(".built-*"):
         old.unlink()
     jobs = os.environ.get("CMAKE_BUILD_PARALLEL_LEVEL") or str(len(os.sched_getaffinity(0)))
     ninja = ["ninja", "-C", str(options.build), "-j", jobs, target]
     for command in (_configuration(options, pytorch), ninja):
-        status = commands.run(command)
+        status = runner.run(command)
         if status is None:
-            raise Stop("the time ran out during the build; call again to go on", UNFINISHED)
+            raise ExitError(
+                "the time ran out during the build; call again to go on", STATUS_UNFINISHED
+            )
         if status != 0:
-            raise Stop("the build failed; if a small library is missing, see --fetch and --deps")
+            raise ExitError(
+                "the build failed; if a small library is missing, see --fetch and --deps"
+            )
     stamp.write_text(wanted, encoding="utf-8")
     return binary

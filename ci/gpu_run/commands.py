@@ -13,9 +13,11 @@ from typing import IO, Sequence
 SECONDS_TO_STOP = 10
 
 
-class Commands:
+class CommandRunner:
+    """Takes over SIGINT and SIGTERM, either of which then makes the time run out at once."""
+
     def __init__(self, log: Path, seconds: float) -> None:
-        self._log = log.open("ab", buffering=0)
+        self._log_file = log.open("ab", buffering=0)
         self._deadline = time.monotonic() + seconds
         for number in (signal.SIGINT, signal.SIGTERM):
             signal.signal(number, self._end_now)
@@ -27,11 +29,11 @@ class Commands:
     def seconds_left(self) -> float:
         return self._deadline - time.monotonic()
 
-    def say(self, text: str) -> None:
+    def log(self, text: str) -> None:
         self._write(f"{text}\n".encode(errors="replace"))
 
     def _write(self, data: bytes) -> None:
-        self._log.write(data)
+        self._log_file.write(data)
         sys.stdout.buffer.write(data)
         sys.stdout.flush()
 
@@ -40,7 +42,9 @@ class Commands:
             self._write(line)
 
     def run(self, words: Sequence[str | Path], at_most: float = float("inf")) -> int | None:
-        """The exit status, or None if the time ran out and the command was interrupted."""
+        """Returns the exit status, or None if the deadline or `at_most` seconds cut the command
+        short.
+        """
         end = time.monotonic() + at_most
         child = subprocess.Popen(
             words, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=subprocess.STDOUT

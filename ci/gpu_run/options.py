@@ -17,7 +17,7 @@ Exit status: 0 all ran and passed; 1 something failed; 2 bad usage; 3 the build 
 dashboard failed; 75 nothing has failed, but the time ran out; 77 there is no GPU."""
 
 
-class Stop(Exception):
+class ExitError(Exception):
     """Ends ci/gpu with a message and an exit status."""
 
     def __init__(self, message: str, status: int = 3) -> None:
@@ -27,6 +27,8 @@ class Stop(Exception):
 
 @dataclass(frozen=True)
 class Options:
+    """The parsed command line. `ci/gpu --help` explains the fields."""
+
     paths: list[Path]
     python: str
     deps: Path | None
@@ -39,8 +41,8 @@ class Options:
     afresh: bool
     stand_in: bool
     fetch: Path | None
-    filters: list[str]  # Those among the options for `shardproof run`,
-    run_options: list[str]  # and the others.
+    filters: list[str]  # The values of --filter among the options after --.
+    run_options: list[str]  # The other options after --, for `shardproof run`.
 
 
 def _absolute(text: str) -> Path:

@@ -1,7 +1,7 @@
-"""The folder of results, which is also what a later call goes on from.
+"""The folder of results, from which a later call of ci/gpu also resumes.
 
-Each command writes a part of its own under parts/, case by case. The files beside that folder are
-merged from the parts.
+Each invocation of shardproof writes its own results file, called a part, under parts/. It updates
+that file after each case. The files beside parts/ are merged from the parts.
 """
 
 from __future__ import annotations
@@ -21,7 +21,8 @@ OUR_FILES = [
     *(f"{stem}.{ending}" for stem in STEMS for ending in ("json", "xml")),
     *("parts", "site", "summary.md"),
 ]
-ENDED_EARLY = "shardproof/run"  # The test that a JUnit file has if its run was cut short.
+# A JUnit file has a test of this name if its run was cut short.
+ENDED_EARLY = "shardproof/run"
 
 
 def sample_count(case: Json) -> int:
@@ -36,10 +37,10 @@ def _replace(file: Path, data: bytes) -> None:
 
 class Results:
     def __init__(self, folder: Path, inputs: Json, repetitions: int, afresh: bool) -> None:
-        """Earlier results count only if they had the same `inputs`. Others are moved aside."""
+        """Opens the folder. Earlier results are moved aside unless they had the same `inputs`."""
         self.folder, self.parts, self._repetitions = folder, folder / "parts", repetitions
         self._state_file = self.parts / "state"
-        self._state: Json = {"inputs": inputs, "too_short": {}}
+        self._state: Json = {"inputs": inputs, "insufficient_seconds": {}}
         self.moved_to: Path | None = None
         earlier = json.loads(self._state_file.read_bytes()) if self._state_file.exists() else {}
         if earlier.get("inputs") == inputs and not afresh:
@@ -61,24 +62,26 @@ class Results:
     def _save_state(self) -> None:
         _replace(self._state_file, json.dumps(self._state).encode())
 
-    def too_short(self, stage: Stage) -> float:
-        """The most seconds that the stage has had without finishing a case."""
-        return float(self._state["too_short"].get(stage.title, 0))
+    def insufficient_seconds(self, stage: Stage) -> float:
+        """Returns the longest time that the stage has run without finishing a case, or 0."""
+        return float(self._state["insufficient_seconds"].get(stage.title, 0))
 
-    def note_too_short(self, stage: Stage, seconds: float) -> None:
-        self._state["too_short"][stage.title] = seconds
+    def note_insufficient_seconds(self, stage: Stage, seconds: float) -> None:
+        self._state["insufficient_seconds"][stage.title] = seconds
         self._save_state()
 
     def _parts_of(self, stem: str) -> list[Path]:
         return sorted(self.parts.glob(f"{stem}-*.json"))
 
     def new_part(self, stage: Stage) -> list[str]:
-        """The options that make shardproof write one."""
+        """Returns the options that make shardproof write a new part for the stage."""
         part = self.parts / f"{stage.results}-{len(self._parts_of(stage.results)):04}"
         return ["--json", f"{part}.json", "--junit", f"{part}.xml"]
 
     def merged(self, stem: str) -> Json:
-        """A results file with each case's latest result, unless an earlier has more samples."""
+        """Merges the parts. Each case gets its latest result, unless that is a pass with fewer
+        samples than an earlier one.
+        """
         document: Json = {"environment": {}}
         cases: dict[str, Json] = {}
         for file in self._parts_of(stem):
@@ -95,7 +98,7 @@ class Results:
         return [case for case in self.merged(stage.results)["cases"] if case["name"] in stage.cases]
 
     def left(self, stage: Stage) -> list[str]:
-        """The stage's cases that have no result, or too few samples."""
+        """Returns the stage's cases that have no result yet, or too few samples."""
         done = {
             case["name"]
             for case in self.cases(stage)
@@ -104,7 +107,7 @@ class Results:
         return [name for name in stage.cases if name not in done]
 
     def write_merged(self, stages: list[Stage]) -> list[Path]:
-        """Returns the JSON files."""
+        """Writes the merged JSON and JUnit files, and returns the paths of the JSON files."""
         files = []
         for stem in filter(self._parts_of, STEMS):
             left = sum(len(self.left(stage)) for stage in stages if stage.results == stem)

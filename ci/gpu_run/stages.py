@@ -1,4 +1,4 @@
-"""What ci/gpu runs, and in which order. A stage is one command over some cases."""
+"""Plans what ci/gpu runs, and in which order. A stage is one shardproof command and its cases."""
 
 from __future__ import annotations
 
@@ -7,18 +7,19 @@ import subprocess
 from dataclasses import dataclass
 from pathlib import Path
 
-from .options import SCENARIOS, Options, Stop
+from .options import SCENARIOS, ExitError, Options
 
 UNDER_NCCL = ["--device", "cuda", "--backend", "nccl"]
 UNDER_GLOO = ["--device", "cuda", "--backend", "gloo"]
-MINIATURE = {"4096": "64", "32000": "128", "11008": "96"}  # For the decoder's dimensions.
+# A rehearsal on the stand-in device replaces the decoder's dimensions with these small ones.
+MINIATURE = {"4096": "64", "32000": "128", "11008": "96"}
 
 
 @dataclass(frozen=True)
 class Stage:
     title: str
     results: str  # The stem of the files that its results go to.
-    arguments: list[str]  # For shardproof, less the choice of cases.
+    arguments: list[str]  # The arguments for shardproof, without the filters that choose cases.
     cases: list[str]
 
     @property
@@ -27,7 +28,7 @@ class Stage:
 
     @property
     def is_on_pytorch(self) -> bool:
-        """Its failures are findings about PyTorch, and do not fail ci/gpu."""
+        """Whether the subject is PyTorch, whose failures are reported but do not fail ci/gpu."""
         return self.results == "pytorch"
 
 
@@ -38,7 +39,7 @@ def _list_cases(binary: Path, paths: list[Path], filters: list[str]) -> list[str
     )
     if listing.returncode != 0:
         message = re.sub(r"^shardproof: ", "", listing.stderr.strip())
-        raise Stop(message, 2 if listing.returncode == 2 else 3)
+        raise ExitError(message, 2 if listing.returncode == 2 else 3)
     return listing.stdout.splitlines()
 
 
@@ -60,9 +61,10 @@ def _scenario_stages(options: Options, binary: Path, python: str) -> list[Stage]
         if options.stand_in
         else stage("scenarios on PyTorch under NCCL", "pytorch", chosen, *UNDER_NCCL, *pytorch),
     ]
-    left_out = {"bench", *(["training"] if options.stand_in else [])}  # It cannot compute.
+    # The stand-in device cannot compute, so it cannot train.
+    left_out = {"bench", *(["training"] if options.stand_in else [])}
     folders = [each for each in SCENARIOS.iterdir() if each.name not in left_out]
-    # The faults come last: they start new ranks again and again.
+    # The faults come last, because they restart their ranks often and so are slow.
     for folder in sorted(folders if options.all else [], key=lambda f: (f.name == "faults", f)):
         if folder.is_dir() and folder not in chosen:
             stages.append(stage(f"{folder.name} under NCCL", "nccl", [folder], *UNDER_NCCL, *given))
@@ -84,21 +86,21 @@ def _layers(case: str) -> int:
 
 
 def _benchmark_stages(options: Options, binary: Path, python: str, work: Path) -> list[Stage]:
-    decoders, peer = SCENARIOS / "bench/gpu", "pytorch"
+    decoders, other = SCENARIOS / "bench/gpu", "pytorch"
     if options.stand_in:
         decoders, link = _miniature(decoders, work / "gpu"), work / "peer"
         link.unlink(missing_ok=True)
         link.symlink_to(binary.with_name("shardproof-reference"))
-        peer = str(link)
+        other = str(link)
     paths = [SCENARIOS / "bench/quick", decoders]
-    arguments = ["bench", *map(str, paths), *UNDER_NCCL, "--no-skips", "--against", peer]
+    arguments = ["bench", *map(str, paths), *UNDER_NCCL, "--no-skips", "--against", other]
     arguments += ["--python", python, "--repetitions", str(options.repetitions)]
     cases = sorted(_list_cases(binary, paths, [options.bench]), key=_layers)
     return [Stage(f"benchmark {case}", "bench", arguments, [case]) for case in cases]
 
 
 def plan(options: Options, binary: Path, python: str, work: Path) -> list[Stage]:
-    """`work` is a folder for the files that a rehearsal needs."""
+    """Returns the stages in order. `work` is a folder for the files that a rehearsal needs."""
     stages = _scenario_stages(options, binary, python)
     if options.bench != "none":
         stages += _benchmark_stages(options, binary, python, work)

@@ -1,4 +1,4 @@
-"""The tables with which ci/gpu ends. They are Markdown that also reads well in a terminal."""
+"""Formats the final tables of ci/gpu, as Markdown that also reads well in a terminal."""
 
 from __future__ import annotations
 
@@ -18,8 +18,8 @@ class Progress:
     stage: Stage
     cases: list[Json]
     left: list[str]
-    broken: list[str]  # Those of `left` at which shardproof itself gave up.
-    too_short: float
+    aborted_at: list[str]  # The cases in `left` at which shardproof itself gave up.
+    insufficient_seconds: float
 
     @property
     def failures(self) -> list[Json]:
@@ -33,14 +33,14 @@ class Progress:
     @property
     def fails(self) -> bool:
         has_failures = self.failures and not self.stage.is_on_pytorch
-        return bool(has_failures or self.broken or self.has_checked_nothing)
+        return bool(has_failures or self.aborted_at or self.has_checked_nothing)
 
     @property
     def remark(self) -> str:
-        if self.broken:
-            return f"shardproof gave up at {self.broken[0]}; see log.txt"
-        if self.left and self.too_short:
-            return f"needs more than {self.too_short:.0f} s"
+        if self.aborted_at:
+            return f"shardproof gave up at {self.aborted_at[0]}; see log.txt"
+        if self.left and self.insufficient_seconds:
+            return f"needs more than {self.insufficient_seconds:.0f} s"
         if self.has_checked_nothing:
             return "nothing was checked"
         return "findings about PyTorch" if self.failures and not self.fails else ""
@@ -74,16 +74,16 @@ def _milliseconds(seconds: float | None) -> str:
 
 def _figure_rows(case: Json) -> list[list[str]]:
     figures = case["measurements"]
-    peers = {each["name"]: each for each in figures if each["subject"] != case["subject"]}
+    others = {each["name"]: each for each in figures if each["subject"] != case["subject"]}
     rows = []
     for own in (each for each in figures if each["subject"] == case["subject"]):
         seconds, floor = own["median_seconds"], own["floor_seconds"]
-        peer = peers.get(own["name"], {}).get("median_seconds")
+        other = others.get(own["name"], {}).get("median_seconds")
         rows.append(
             [
                 *(case["name"], own["name"], f"{own['bytes'] / 1e6:,.1f}", str(sample_count(case))),
-                *(_milliseconds(seconds), _milliseconds(peer) or "none"),
-                f"{peer / seconds:.2f}x" if peer else "",
+                *(_milliseconds(seconds), _milliseconds(other) or "none"),
+                f"{other / seconds:.2f}x" if other else "",
                 *(_milliseconds(floor), f"{floor / seconds:.0%}" if floor else ""),
             ]
         )
@@ -94,8 +94,8 @@ def _benchmark_table(document: Json) -> list[str]:
     timed = [case for case in document["cases"] if case.get("measurements")]
     if not timed:
         return []
-    peer = timed[0]["against"]["subject"]
-    heading = ["case", "step", "MB", "samples", "reference ms", f"{peer} ms", "speed-up"]
+    other = timed[0]["against"]["subject"]
+    heading = ["case", "step", "MB", "samples", "reference ms", f"{other} ms", "speed-up"]
     rows = [row for case in timed for row in _figure_rows(case)]
     lines = ["", *_table([[*heading, "floor ms", "of floor"], *rows], (0, 1)), ""]
     for copy, rate in document["environment"].get("device_copy_floors", {}).items():
@@ -105,7 +105,7 @@ def _benchmark_table(document: Json) -> list[str]:
     for case in timed:
         if case["against"]["verdict"] != "pass":
             cause = " ".join(case["against"]["message"].split())[:200]
-            lines.append(f"- {peer} lacks figures for {case['name']}: {cause}")
+            lines.append(f"- {other} lacks figures for {case['name']}: {cause}")
     return lines
 
 

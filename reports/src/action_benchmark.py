@@ -1,4 +1,4 @@
-"""A run's figures for github-action-benchmark, with `tool: customSmallerIsBetter`."""
+"""Exports a run's figures for github-action-benchmark, with `tool: customSmallerIsBetter`."""
 
 from __future__ import annotations
 
@@ -7,11 +7,12 @@ import json
 from .results import Run
 from .units import show_seconds
 
-# How what `custom_json` returns begins.
+# Matches the start of what `custom_json` returns, to recognise an earlier output.
 START = rb'\[\]\n$|\[\n \{\n  "name": .*\n  "unit": "(x floor|ms)",'
 
 
 def custom_json(run: Run) -> str:
+    """Returns each step's time, as a multiple of its floor if it has one, and its memory peaks."""
     entries: list[dict[str, str | float]] = []
     for (case, step), each in run.benchmarks().items():
         unit, scale = ("x floor", each.floor) if each.floor else ("ms", 0.001)

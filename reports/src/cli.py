@@ -93,6 +93,7 @@ def _run(command: str, words: list[str]) -> int:
 
 
 def main(arguments: list[str]) -> int:
+    """Runs the command that the first argument names, and returns the exit status."""
     try:
         return _run(arguments[0], arguments[1:])
     except (BadInput, BadEnvironment) as error:
@@ -100,6 +101,6 @@ def main(arguments: list[str]) -> int:
         return 2 if isinstance(error, BadInput) else 3
     except KeyboardInterrupt:
         return 128 + signal.SIGINT
-    except Exception:  # Python's own status, 1, would read as a regression.
+    except Exception:  # Python would exit with status 1, which means a regression here.
         traceback.print_exc()
         return 3

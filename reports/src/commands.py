@@ -10,7 +10,7 @@ from .fields import Fields
 from .results import Run, as_results, parse_run
 
 
-def _say(text: str) -> None:
+def _print(text: str) -> None:
     sys.stdout.buffer.write(f"{text}\n".encode(errors="replace"))
     sys.stdout.flush()
 
@@ -18,7 +18,9 @@ def _say(text: str) -> None:
 def report(
     paths: list[Path], out: Path, history_file: Path | None, tolerances: gate.Tolerances
 ) -> None:
-    from .dashboard import site  # Here, so that `compare` needs none of its packages.
+    """Adds the runs to the history and writes the site. Bad input leaves both unchanged."""
+    # It is imported here, so that `compare` works without the dashboard's packages.
+    from .dashboard import site
 
     results = [as_results(Fields.read(path)) for path in paths]
     runs = sorted(map(parse_run, results), key=lambda run: run.started)
@@ -29,10 +31,11 @@ def report(
     with files.locked(history_file):
         past = history.append(history_file, results)
         site.write(out, runs, past, tolerances)
-    _say(f"wrote {out / 'index.html'}; benchmark runs in {history_file}: {len(past)}")
+    _print(f"wrote {out / 'index.html'}; benchmark runs in {history_file}: {len(past)}")
 
 
 def _read_base(path: Path, new: Run) -> Run | None:
+    """Reads a results file, or picks the run to compare with from a history, if it has one."""
     fields = Fields.read(path)
     if not history.is_history(fields):
         return parse_run(as_results(fields))
@@ -51,16 +54,17 @@ def compare(
     markdown: Path | None,
     action_json: Path | None,
 ) -> int:
+    """Prints the comparison, writes the optional files, and returns the exit status."""
     files.refuse_overlap([base_path, new_path], [each for each in (markdown, action_json) if each])
     if markdown:
-        files.refuse_foreign(markdown, summary.MARKDOWN_START)
+        files.refuse_unrelated_file(markdown, summary.MARKDOWN_START)
     if action_json:
-        files.refuse_foreign(action_json, action_benchmark.START)
+        files.refuse_unrelated_file(action_json, action_benchmark.START)
     new = parse_run(as_results(Fields.read(new_path)))
     comparison = gate.compare(_read_base(base_path, new), new, tolerances)
-    _say(summary.console(comparison))
+    _print(summary.console(comparison))
     if markdown:
-        files.replace(markdown, summary.markdown(comparison))
+        files.write_atomically(markdown, summary.markdown(comparison))
     if action_json:
-        files.replace(action_json, action_benchmark.custom_json(new))
+        files.write_atomically(action_json, action_benchmark.custom_json(new))
     return int(comparison.fails)

@@ -1,9 +1,9 @@
-"""The ways in which a command ends early. A message is ready to print."""
+"""Exceptions that end a command early. Their messages are printed as they are."""
 
 
 class BadInput(Exception):
-    """Bad usage, or a file that cannot be used: status 2."""
+    """The usage is wrong, or a file cannot be used. The exit status is 2."""
 
 
 class BadEnvironment(Exception):
-    """Something that the command needs is missing: status 3."""
+    """Something that the command needs is missing. The exit status is 3."""

@@ -8,12 +8,16 @@ from typing import Any, NoReturn
 
 from .errors import BadInput
 
-# Far outside anything measured, and far inside what ratios and sums of floats can hold.
+# These limits admit any real measurement, and keep ratios and sums of floats from overflowing.
 SMALLEST, LARGEST = 1e-12, 1e18
 
 
 class Fields:
-    """A JSON value. A getter with a default also takes an absent or null field."""
+    """A JSON value that knows its file and its place in that file.
+
+    A getter raises BadInput if the value has another type. One that is given a default returns it
+    for an absent or null value.
+    """
 
     def __init__(self, raw: Any, file: Path, place: str = "") -> None:
         self.raw, self.file, self._place = raw, file, place
@@ -37,6 +41,7 @@ class Fields:
         return self.raw is None
 
     def fail(self, wanted: str) -> NoReturn:
+        """Raises BadInput, saying what this value should have been."""
         found = "missing" if self.is_absent else json.dumps(self.raw)[:40]
         place = self._place or "the whole"
         raise BadInput(f"{self.file} is damaged: {place} should be {wanted}, but is {found}")
@@ -56,7 +61,7 @@ class Fields:
             return default
         if not isinstance(self.raw, str):
             self.fail("a string")
-        return self.raw.encode(errors="replace").decode()  # JSON can spell a lone surrogate.
+        return self.raw.encode(errors="replace").decode()  # JSON can encode a lone surrogate.
 
     def flag(self) -> bool:
         if not self.is_absent and not isinstance(self.raw, bool):
@@ -64,6 +69,7 @@ class Fields:
         return bool(self.raw)
 
     def count(self, default: int | None = None) -> int:
+        """Returns a whole number. A negative one counts as 0."""
         if self.is_absent and default is not None:
             return default
         if type(self.raw) not in (int, float) or not abs(self.raw) <= LARGEST:

@@ -1,4 +1,4 @@
-"""Writing files so that a failure, or another writer, loses nothing."""
+"""Writes files so that a failure, a concurrent writer or a mistyped name loses no data."""
 
 from __future__ import annotations
 
@@ -12,8 +12,8 @@ from typing import Iterator
 from .errors import BadInput
 
 
-def replace(file: Path, text: str) -> None:
-    """Leaves the old file or the new one, never a part. A device or a pipe is appended to."""
+def write_atomically(file: Path, text: str) -> None:
+    """Leaves either the old file or the whole new one. A device or a pipe is appended to."""
     try:
         if file.as_posix() in ("/dev/stdout", "/dev/stderr") or _is_stream(file):
             with file.open("a", encoding="utf-8") as stream:
@@ -40,7 +40,10 @@ def _is_stream(file: Path) -> bool:
 
 @contextmanager
 def locked(file: Path) -> Iterator[None]:
-    """Waits for other holders. The lock is a file beside it, since `replace` changes the inode."""
+    """Holds an exclusive lock for `file`, waiting for any other holder first.
+
+    The lock is on a second file beside it, because `write_atomically` replaces the file's inode.
+    """
     target = Path(os.path.realpath(file))
     try:
         target.parent.mkdir(parents=True, exist_ok=True)
@@ -52,8 +55,8 @@ def locked(file: Path) -> Iterator[None]:
         yield
 
 
-def refuse_foreign(file: Path, earlier_output: bytes) -> None:
-    """Refuses to replace a file unless it is empty, or its start matches that pattern."""
+def refuse_unrelated_file(file: Path, earlier_output: bytes) -> None:
+    """Raises BadInput if the file has content that does not start as `earlier_output` matches."""
     if file.as_posix() in ("/dev/stdout", "/dev/stderr") or not file.is_file():
         return
     try:
@@ -68,6 +71,7 @@ def refuse_foreign(file: Path, earlier_output: bytes) -> None:
 
 
 def refuse_overlap(inputs: list[Path], outputs: list[Path]) -> None:
+    """Raises BadInput if an output is the same file as an input or as another output."""
     taken = {os.path.realpath(file) for file in inputs}
     for file in outputs:
         if os.path.realpath(file) in taken and not _is_stream(file):

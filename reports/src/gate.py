@@ -1,22 +1,29 @@
-"""Judges a run against an earlier one. docs/dashboard.md gives the rules and their error rates."""
+"""The regression gate, which judges a run against an earlier one, called the base.
+
+docs/dashboard.md gives the rules and their error rates.
+"""
 
 from __future__ import annotations
 
 from dataclasses import dataclass, field
 
-from .drift import own_rise, pace, rise
-from .rank_test import holm, least_p, p_above
+from .drift import corrected_ratio, machine_drift, time_ratio
 from .results import Case, Measurement, Run
+from .significance import holm, p_above, smallest_p
 from .units import plural, show_bytes
 
-LEVEL = 0.05
-# A step that takes this many times as long has no need of the correction for many benchmarks, which
-# a few samples could never satisfy.
-LARGE = 2
+SIGNIFICANCE_LEVEL = 0.05
+# A slowdown by this factor is exempt from the correction for multiple comparisons. With many
+# benchmarks and few samples, no slowdown could pass that correction.
+LARGE_SLOWDOWN = 2
 
 
 @dataclass(frozen=True)
 class Tolerances:
+    """The rises that are not yet regressions. `time` and `memory` are fractions of the base. A rise
+    in memory must also exceed `memory_bytes`.
+    """
+
     time: float = 0.15
     memory: float = 0.10
     memory_bytes: int = 16 << 20
@@ -24,15 +31,19 @@ class Tolerances:
 
 @dataclass
 class Change:
-    """One benchmark in both runs."""
+    """How one benchmark differs between the two runs."""
 
     case: str
     base: Measurement
     new: Measurement
-    ratio: float = 1  # New over base, less the machine's drift.
-    p: float = 1  # Of a change beyond a rerun's, adjusted for the number of benchmarks.
-    time: str = "same"  # Or "slower", "faster", or "unsure": beyond the tolerance, but unproven.
-    memory: list[str] = field(default_factory=list)  # What grew beyond the tolerance.
+    # The new time divided by the base's, corrected for the machine's drift.
+    ratio: float = 1
+    # The p-value for a change larger than a rerun's, adjusted for the number of benchmarks.
+    p: float = 1
+    # It is "same", "slower", "faster", or "unsure" if beyond the tolerance but not significant.
+    time: str = "same"
+    # It has a sentence for each memory peak that grew beyond the tolerance.
+    memory: list[str] = field(default_factory=list)
 
     @property
     def has_regressed(self) -> bool:
@@ -41,13 +52,17 @@ class Change:
 
 @dataclass
 class Comparison:
+    """All that the gate has found. `base` is None if a history has no suitable run."""
+
     base: Run | None
     new: Run
-    failures: list[Case] = field(default_factory=list)  # Those that the base did not have.
+    failures: list[Case] = field(default_factory=list)  # Only new failures are listed.
     changes: list[Change] = field(default_factory=list)
     not_comparable: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
-    unchecked: int = 0  # Cases that passed in the base, and are now skipped or missing.
+    unchecked: int = (
+        0  # The number of cases that passed in the base and are now skipped or missing.
+    )
 
     @property
     def regressions(self) -> list[Change]:
@@ -63,7 +78,7 @@ class Comparison:
 
     @property
     def unjudged(self) -> list[str]:
-        """What keeps a comparison that does not fail from being a pass."""
+        """The reasons why a comparison that does not fail is inconclusive, and not a pass."""
         unsure = sum(change.time == "unsure" and change.ratio > 1 for change in self.changes)
         return [
             *([f"{plural(unsure, 'benchmark')} may be slower"] if unsure else []),
@@ -73,7 +88,7 @@ class Comparison:
 
 
 def baseline(earlier: list[Run], new: Run) -> Run | None:
-    """The latest whole run of that subject, on such a machine, that shares a benchmark."""
+    """Returns the latest complete run with the same subject and machine, and a common benchmark."""
     wanted = new.benchmarks().keys()
     for run in reversed(earlier):
         is_alike = run.machine == new.machine and run.subject == new.subject
@@ -123,6 +138,7 @@ def _notes(base: Run, new: Run, failed: set[str]) -> list[str]:
 
 
 def _pair_benchmarks(base: Run, comparison: Comparison) -> None:
+    """Adds a Change for each benchmark that can be compared, and a reason for each that cannot."""
     before, after = base.benchmarks(), comparison.new.benchmarks()
     if not before and not after:
         return
@@ -145,35 +161,43 @@ def _pair_benchmarks(base: Run, comparison: Comparison) -> None:
 
 
 def _judge_times(comparison: Comparison, tolerance: float) -> None:
+    """Sets the `ratio`, `p` and `time` of each Change."""
     changes = comparison.changes
     steps: dict[str, list[tuple[Measurement, Measurement]]] = {}
     for change in changes:
         steps.setdefault(change.case, []).append((change.base, change.new))
-    paces = {case: pace(pairs) for case, pairs in steps.items()}
-    # What a rerun may differ by. It is under the tolerance, so that floors alone raise no alarm.
-    leeway = 1 + tolerance * 2 / 3
+    drifts = {case: machine_drift(pairs) for case, pairs in steps.items()}
+    # Two runs of the same code may differ by this factor. It is less than the tolerance, so that
+    # the correction for drift cannot raise an alarm by itself.
+    margin = 1 + tolerance * 2 / 3
     slower, faster = [], []
     for change in changes:
-        change.ratio = own_rise(change.base, change.new, paces[change.case], leeway)
+        change.ratio = corrected_ratio(change.base, change.new, drifts[change.case], margin)
         before = change.base.seconds
-        drift = rise(before, change.new.seconds) / change.ratio
+        drift = time_ratio(before, change.new.seconds) / change.ratio
         after = [sample / drift for sample in change.new.seconds]
-        # A run's samples share its luck, so enough of them prove any two runs different.
-        slower.append(p_above([sample * leeway for sample in before], after))
-        faster.append(p_above([sample * leeway for sample in after], before))
+        # The samples of one run share its noise, so with enough samples any two runs differ
+        # significantly. The test therefore asks for a change of more than the margin.
+        slower.append(p_above([sample * margin for sample in before], after))
+        faster.append(p_above([sample * margin for sample in after], before))
     for change, p_alone, p_slower, p_faster in zip(changes, slower, holm(slower), holm(faster)):
         direction, change.p = ("slower", p_slower) if change.ratio > 1 else ("faster", p_faster)
         if max(change.ratio, 1 / change.ratio) <= 1 + tolerance:
             continue
-        best = least_p(len(change.base.seconds), len(change.new.seconds))
-        is_plain = change.ratio >= LARGE and (p_alone < LEVEL or p_alone <= best)
-        change.time = direction if change.p < LEVEL or is_plain else "unsure"
+        best = smallest_p(len(change.base.seconds), len(change.new.seconds))
+        is_obvious = change.ratio >= LARGE_SLOWDOWN and (
+            p_alone < SIGNIFICANCE_LEVEL or p_alone <= best
+        )
+        change.time = direction if change.p < SIGNIFICANCE_LEVEL or is_obvious else "unsure"
     if any(
-        least_p(len(c.base.seconds), len(c.new.seconds)) * len(changes) >= LEVEL for c in changes
+        smallest_p(len(c.base.seconds), len(c.new.seconds)) * len(changes) >= SIGNIFICANCE_LEVEL
+        for c in changes
     ):
-        enough = next(n for n in range(1, 100) if least_p(n, n) * len(changes) < LEVEL)
+        enough = next(
+            n for n in range(1, 100) if smallest_p(n, n) * len(changes) < SIGNIFICANCE_LEVEL
+        )
         comparison.not_comparable.append(
-            f"too few samples to prove a slowdown of less than {LARGE} times; "
+            f"too few samples to prove a slowdown of less than {LARGE_SLOWDOWN} times; "
             f"give bench --repetitions {enough} or more"
         )
 

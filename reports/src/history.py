@@ -1,4 +1,4 @@
-"""The benchmark runs of the past, in one JSON file. docs/dashboard.md describes the format."""
+"""Keeps past benchmark runs in one JSON file. docs/dashboard.md describes the format."""
 
 from __future__ import annotations
 
@@ -26,7 +26,7 @@ def is_history(fields: Fields) -> bool:
 
 
 def runs_of(history: Fields) -> list[Run]:
-    """Oldest first."""
+    """Returns the history's runs, oldest first. Raises BadInput if it cannot be understood."""
     if not is_history(history):
         raise BadInput(f"{history.file} is not a shardproof history")
     history.require_format(FORMAT)
@@ -34,7 +34,7 @@ def runs_of(history: Fields) -> list[Run]:
 
 
 def _entry(results: dict[str, Any]) -> dict[str, Any]:
-    """What the gate and the charts need of a results file."""
+    """Returns the part of a results file that the gate and the charts need."""
 
     def only(keys: tuple[str, ...], source: dict[str, Any]) -> dict[str, Any]:
         return {key: source[key] for key in keys if key in source}
@@ -50,25 +50,30 @@ def _entry(results: dict[str, Any]) -> dict[str, Any]:
 
 
 def append(file: Path, results: list[Fields]) -> list[Run]:
-    """Adds those with benchmarks that it lacks, and returns all. Hold `files.locked(file)`."""
+    """Adds the results that have benchmarks and are not yet recorded, and returns all runs.
+
+    The caller must hold `files.locked(file)`.
+    """
     history = Fields({"format": FORMAT, "kind": KIND, "runs": []}, file)
     if file.exists():
         history = Fields.read(file)
-    runs_of(history)  # Nothing is written over a file that is not understood.
+    runs_of(history)  # It raises for a file that is not understood, before that is overwritten.
     entries = history.raw["runs"]
     before = len(entries)
     for each in results:
         if parse_run(each).benchmarks() and (entry := _entry(each.raw)) not in entries:
             entries.append(entry)
     if len(entries) > before:
-        # A run a line, so that a commit's diff is its run.
+        # Each run has one line, so that a diff of the file shows just the runs that were added.
         head = json.dumps({key: value for key, value in history.raw.items() if key != "runs"})
         lines = ",\n".join(json.dumps(entry, separators=(",", ":")) for entry in entries)
-        files.replace(file, f'{head[:-1]}, "runs": [\n{lines}\n]}}\n')
+        files.write_atomically(file, f'{head[:-1]}, "runs": [\n{lines}\n]}}\n')
     return runs_of(history)
 
 
 def is_record_of(past: Run, run: Run) -> bool:
+    """Returns whether `past` is the history's copy of `run`, which must not be its own base."""
+
     def samples(of: Run) -> list[list[float]]:
         return [each.seconds for each in of.benchmarks().values()]
 

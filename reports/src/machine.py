@@ -1,4 +1,7 @@
-"""Everything but the code that decides a run's timings. Runs are comparable if theirs are equal."""
+"""The conditions of a run, apart from the code under test, that decide its timings.
+
+Two runs' timings are comparable only if their Machines are equal.
+"""
 
 from __future__ import annotations
 

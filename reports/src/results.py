@@ -1,4 +1,4 @@
-"""A results file as typed values. docs/running.md and docs/benchmarks.md describe the format."""
+"""Parses a results file into typed values. docs/running.md and docs/benchmarks.md describe it."""
 
 from __future__ import annotations
 
@@ -19,21 +19,23 @@ VERDICTS = (*FAILURES, "known", "skip", "pass")
 
 @dataclass(frozen=True)
 class Measurement:
+    """The timings of one step on one subject, and the rise in its peak memory."""
+
     name: str
     subject: str
     bytes: int
     ranks: int
     cache: str
     seconds: list[float]
-    floor_samples: list[float]  # Empty if the step has no floor.
-    host_bytes: int | None  # None where the system could not measure it.
+    floor_samples: list[float]  # It is empty if the step has no floor.
+    host_bytes: int | None  # It is None if the system could not measure it.
     host_bytes_by_rank: list[int]
     device_bytes: int
     device_bytes_by_rank: list[int]
 
     @property
     def title(self) -> str:
-        """Keeps warm and cold loads apart."""
+        """The step's name with its cache setting, which keeps warm and cold loads apart."""
         return f"{self.name} ({self.cache})" if self.cache else self.name
 
     @property
@@ -50,8 +52,8 @@ class Measurement:
 
 
 @dataclass(frozen=True)
-class Peer:
-    """How the subject of `bench --against` fared."""
+class OtherSubject:
+    """The outcome of a case on the subject of `bench --against`."""
 
     subject: str
     label: str
@@ -72,7 +74,7 @@ class Case:
     known_reason: str
     by_design: bool
     measurements: list[Measurement]
-    peer: Peer | None
+    against: OtherSubject | None
 
     @property
     def scenario(self) -> str:
@@ -84,6 +86,8 @@ class Case:
 
 @dataclass(frozen=True)
 class Run:
+    """One results file: the cases of one invocation of shardproof, and where they ran."""
+
     subject: str
     torch: str
     started: str
@@ -101,12 +105,12 @@ class Run:
         return case.verdict in FAILURES or (self.no_skips and case.verdict == "skip")
 
     def benchmarks(self) -> dict[tuple[str, str], Measurement]:
-        """By case and step, without those of the subject that it was run against."""
+        """Returns the measurements by case and step, without those of the `--against` subject."""
         found: dict[tuple[str, str], Measurement] = {}
         for case in self.cases:
-            peer = case.peer.subject if case.peer else None
+            other = case.against.subject if case.against else None
             for each in case.measurements:
-                if each.subject == case.subject or each.subject != peer:
+                if each.subject == case.subject or each.subject != other:
                     found.setdefault((case.name, each.name), each)
         return found
 
@@ -114,7 +118,7 @@ class Run:
 def subject_label(subject: str, torch: str) -> str:
     if not torch or subject == "reference":
         return subject
-    release = torch.partition(".post")[0]  # conda-forge's build number.
+    release = torch.partition(".post")[0]  # This drops conda-forge's build number.
     return f"{subject} {release}" if subject == "pytorch" else f"{subject} on {release}"
 
 
@@ -147,7 +151,7 @@ def _measurement(fields: Fields) -> Measurement:
 
 
 def _measurements(fields: Fields) -> list[Measurement]:
-    """Steps that share a name are numbered, so that each is judged and drawn."""
+    """Parses a case's measurements. Steps with the same name get numbers, so that none is lost."""
     found: dict[tuple[str, str], Measurement] = {}
     for each in map(_measurement, fields.items(optional=True)):
         name, number = each.name, 1
@@ -158,10 +162,10 @@ def _measurements(fields: Fields) -> list[Measurement]:
     return list(found.values())
 
 
-def _peer(fields: Fields) -> Peer:
+def _other_subject(fields: Fields) -> OtherSubject:
     subject, versions = fields["subject"].text(), fields["versions"]
     torch = "" if versions.is_absent else versions["torch"].text("")
-    return Peer(
+    return OtherSubject(
         subject, subject_label(subject, torch), fields["verdict"].text(), fields["message"].text("")
     )
 
@@ -182,19 +186,21 @@ def _case(fields: Fields) -> Case:
         known_reason="" if known.is_absent else known["reason"].text(""),
         by_design=not known.is_absent and known["by_design"].flag(),
         measurements=_measurements(fields["measurements"]),
-        peer=None if fields["against"].is_absent else _peer(fields["against"]),
+        against=None if fields["against"].is_absent else _other_subject(fields["against"]),
     )
 
 
 def _time(fields: Fields) -> str:
-    """Runs are ordered by this text."""
+    """Checks that the text is a time in ISO 8601, because runs are sorted by it."""
     if fields.text("") and not re.match(r"\d{4}-\d\d-\d\d", fields.text()):
         fields.fail("a time in ISO 8601")
     return fields.text("")
 
 
 def _with_unique_names(cases: list[Case]) -> list[Case]:
-    """In older files, scenarios in folders of one name have cases of one name."""
+    """Renames duplicate cases. In older files, scenarios in two folders of the same name give their
+    cases the same name.
+    """
     counts = Counter(case.name for case in cases)
     seen: Counter[str] = Counter()
     named = []
@@ -223,7 +229,9 @@ def parse_run(fields: Fields) -> Run:
 
 
 def as_results(fields: Fields) -> Fields:
-    """Refuses a file that does not claim the known format. `parse_run` checks the rest."""
+    """Raises BadInput unless the file claims to be results in the known format. `parse_run` checks
+    the content.
+    """
     file = fields.file
     if fields["cases"].is_absent and (fields["format"].is_absent or fields["runs"].raw is not None):
         raise BadInput(f"{file} is not a results file; `shardproof run --json FILE` writes one")

@@ -1,4 +1,7 @@
-"""Whether one set of samples lies above another. It assumes no distribution, and bears outliers."""
+"""Tests whether one set of samples lies above another.
+
+The Mann-Whitney U test assumes no distribution and tolerates outliers, which suits timings.
+"""
 
 from __future__ import annotations
 
@@ -13,7 +16,7 @@ MOST_PAIRS_COUNTED_EXACTLY = 2500
 
 @lru_cache(maxsize=None)
 def _orders_with_at_most(m: int, n: int) -> list[int]:
-    """For each u, how many ways of interleaving m and n samples have at most u inverted pairs."""
+    """Counts, for each u, the interleavings of m and n samples with at most u inverted pairs."""
     counts = [1] + [0] * (m * n)  # The coefficients of the Gaussian binomial (m + n, m).
     for i in range(1, m + 1):
         for u in range(m * n, n + i - 1, -1):
@@ -24,7 +27,7 @@ def _orders_with_at_most(m: int, n: int) -> list[int]:
 
 
 def p_above(lower: list[float], upper: list[float]) -> float:
-    """The one-sided p-value of the Mann-Whitney U test. A tie counts against the claim."""
+    """Returns the one-sided p-value for `upper` lying above `lower`. A tie counts against that."""
     m, n = sorted((len(lower), len(upper)))
     ordered = sorted(lower)
     against = m * n - sum(bisect_left(ordered, sample) for sample in upper)
@@ -33,13 +36,15 @@ def p_above(lower: list[float], upper: list[float]) -> float:
     return NormalDist(m * n / 2, sqrt(m * n * (m + n + 1) / 12)).cdf(against + 0.5)
 
 
-def least_p(m: int, n: int) -> float:
-    """The best that so many samples can show."""
+def smallest_p(m: int, n: int) -> float:
+    """Returns the smallest p-value that sets of m and n samples can give."""
     return 1 / comb(m + n, m)
 
 
 def holm(p_values: list[float]) -> list[float]:
-    """Adjusts each, so that a level holds for the chance of any false finding among them all."""
+    """Applies Holm's correction, so that a significance level bounds the chance of any false
+    finding among all the tests.
+    """
     adjusted = [1.0] * len(p_values)
     highest = 0.0
     for place, index in enumerate(sorted(range(len(p_values)), key=p_values.__getitem__)):

@@ -1,4 +1,4 @@
-"""A comparison in words: for a terminal, and as Markdown for a pull request."""
+"""Formats a comparison as text for a terminal, and as Markdown for a pull request."""
 
 from __future__ import annotations
 
@@ -10,13 +10,15 @@ from .units import plural, show_bytes, show_seconds
 
 HEADINGS = ["case", "step", "base", "new", "against floor", "p", "host peak", "verdict"]
 
+# Every Markdown summary starts so, which identifies an earlier output.
 MARKDOWN_START = b"### shardproof: "
 
-# With these, a summary fits in a GitHub comment.
+# These limits keep a summary small enough for a GitHub comment.
 MOST_FAILURES, MOST_ROWS, LONGEST_MESSAGE = 15, 100, 1500
 
 
 def printable(text: str) -> str:
+    """Escapes control characters, so that text from a results file cannot steer a terminal."""
     return re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]", lambda c: f"\\x{ord(c[0]):02x}", text)
 
 
@@ -95,17 +97,19 @@ def console(comparison: Comparison) -> str:
 
 
 def _fence(text: str, least: int) -> str:
+    """Returns at least `least` backticks, and more than any run of them in the text."""
     return "`" * max([least] + [len(run) + 1 for run in re.findall("`+", text)])
 
 
 def _code(text: str) -> str:
-    """In a code span nothing is markup, a link or a mention."""
+    """Wraps a user's text in a code span, where it cannot become markup, a link or a mention."""
     text = " ".join(printable(text)[:LONGEST_MESSAGE].splitlines())
     return f"{_fence(text, 1)} {text} {_fence(text, 1)}"
 
 
 def _cell(text: str) -> str:
-    # A table is cut at bars before code spans are read, and parsers differ on "\\|".
+    # Markdown splits a table's row at bars before it reads code spans, so bars must be escaped.
+    # Parsers disagree about a backslash before an escaped bar, so a space separates the two.
     return _code(text.replace("\\|", "\\ |")).replace("|", "\\|")
 
 

@@ -1,8 +1,8 @@
-"""Numbers with their units."""
+"""Formats numbers with their units."""
 
 
 def figure(value: float) -> str:
-    """Three significant digits, and never an exponent for a large one."""
+    """Shows three significant digits, or all whole digits of a large number."""
     return f"{value:,.0f}" if value >= 99.95 else f"{value:#.3g}"
 
 

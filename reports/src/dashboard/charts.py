@@ -1,4 +1,4 @@
-"""What all charts share: colours, axes and the way that users' text gets in."""
+"""The colours, layout and escaping that all charts share."""
 
 from __future__ import annotations
 
@@ -13,13 +13,13 @@ SUBJECT_COLOURS = ["#2563c9", "#e8833a", "#1f9d8b", "#8e5bc7", "#b8527f", "#7a7f
 FONT = "system-ui, 'Segoe UI', Roboto, 'Liberation Sans', sans-serif"
 
 
-def literal(text: str) -> str:
-    """Plotly reads tags and entities in every label."""
+def escape_label(text: str) -> str:
+    """Escapes a user's text, because Plotly interprets HTML tags and entities in every label."""
     return html.escape(text, quote=False)
 
 
 def hover(*lines: str) -> str:
-    return "<br>".join(literal(line) for line in lines if line)
+    return "<br>".join(escape_label(line) for line in lines if line)
 
 
 @dataclass
@@ -42,6 +42,7 @@ class Chart:
 def chart(
     title: str, traces: list[Any], height: int, x: dict[str, Any], y: dict[str, Any], **layout: Any
 ) -> Chart:
+    """Returns a chart in the site's style. `x` and `y` are Plotly's settings for the axes."""
     # Fixed ranges let a finger scroll the page.
     axis = {"automargin": True, "fixedrange": True, "gridcolor": GRID, "zerolinecolor": FLOOR}
     figure = go.Figure(traces)
@@ -61,7 +62,7 @@ def chart(
     return Chart(title, figure.to_plotly_json())
 
 
-def whiskers(values: list[float], lows: list[float], highs: list[float]) -> dict[str, Any]:
+def error_bars(values: list[float], lows: list[float], highs: list[float]) -> dict[str, Any]:
     return {
         "array": [high - value for value, high in zip(values, highs)],
         "arrayminus": [value - low for value, low in zip(values, lows)],

@@ -1,4 +1,4 @@
-"""The conformance page: how each scenario fares on each subject."""
+"""Prepares the conformance page, a table of each scenario's outcome on each subject."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 
 from ..results import VERDICTS, Case, Run
 
-# From worst to best, with their words.
+# Maps each outcome to its label on the page, from the worst outcome to the best.
 OUTCOMES = {
     "failed": "failure",
     "bug": "known bug",
@@ -33,7 +33,8 @@ class Column:
 
     label: str
     platform: str
-    cases: dict[str, tuple[Case, str]] = field(default_factory=dict)  # With their outcomes.
+    # Maps a case's name to the case and its outcome.
+    cases: dict[str, tuple[Case, str]] = field(default_factory=dict)
 
     @property
     def totals(self) -> list[tuple[str, int]]:
@@ -43,13 +44,15 @@ class Column:
 
 @dataclass
 class Cell:
+    """The cases of one scenario in one column."""
+
     column: Column
     scenario: str
-    cases: list[tuple[Case, str]]  # The worst first.
+    cases: list[tuple[Case, str]]  # Each has its outcome, and the worst comes first.
 
     @property
     def anchor(self) -> str:
-        """The same in every report, so that a link to a cell lasts."""
+        """An HTML id that is the same in every report, so that links to the cell keep working."""
         identity = repr((self.column.label, self.column.platform, self.scenario))
         return "cell-" + hashlib.sha256(identity.encode()).hexdigest()[:12]
 
@@ -59,6 +62,7 @@ class Cell:
 
     @property
     def share(self) -> str:
+        """How many of the cases have the worst outcome, as in "1/2". It is empty if all do."""
         alike = sum(outcome == self.outcome for _, outcome in self.cases)
         return f"{alike}/{len(self.cases)}" if alike < len(self.cases) else ""
 
@@ -74,19 +78,20 @@ class Row:
         return all(cell is None or cell.outcome in ("pass", "skip") for cell in self.cells)
 
 
-def _natural(column: Column) -> tuple[bool, list[str], str]:
+def _column_order(column: Column) -> tuple[bool, list[str], str]:
+    """Puts the reference first, and sorts versions by number, so that 2.3 precedes 2.14."""
     words = [word.zfill(8) if word.isdigit() else word for word in re.split(r"(\d+)", column.label)]
     return column.label != "reference", words, column.platform
 
 
 def columns_of(runs: list[Run]) -> list[Column]:
-    """Of a case that several runs have, the last counts."""
+    """Groups the runs' cases into columns. If several runs have a case, the last one counts."""
     columns: dict[tuple[str, str], Column] = {}
     for run in runs:
         key = (run.label, run.machine.platform)
         cases = columns.setdefault(key, Column(*key)).cases
         cases.update({case.name: (case, outcome_of(case, run)) for case in run.cases})
-    return sorted((column for column in columns.values() if column.cases), key=_natural)
+    return sorted((column for column in columns.values() if column.cases), key=_column_order)
 
 
 def _severity(judged: tuple[Case, str]) -> tuple[int, int]:
@@ -94,6 +99,7 @@ def _severity(judged: tuple[Case, str]) -> tuple[int, int]:
 
 
 def topics_of(columns: list[Column]) -> dict[str, list[Row]]:
+    """Returns the table's rows, grouped by the scenarios' folders."""
     rows: dict[str, Row] = {}
     for place, column in enumerate(columns):
         for judged in sorted(column.cases.values(), key=_severity):

@@ -1,11 +1,11 @@
-"""The performance page: the latest figures of each benchmark, by machine and scenario."""
+"""Prepares the performance page: each benchmark's latest figures, by machine and scenario."""
 
 from __future__ import annotations
 
 from dataclasses import dataclass, field
 
 from ..machine import Machine
-from ..results import Case, Measurement, Peer, Run
+from ..results import Case, Measurement, OtherSubject, Run
 
 
 @dataclass
@@ -13,8 +13,10 @@ class Benchmark:
     """One case, on every subject that has figures for it."""
 
     case: Case
-    steps: dict[str, dict[str, Measurement]] = field(default_factory=dict)  # By title, subject.
-    missing: list[Peer] = field(default_factory=list)
+    # The keys are a step's title, and then a subject's label.
+    steps: dict[str, dict[str, Measurement]] = field(default_factory=dict)
+    # It lists the `--against` subject if that lacks some figures.
+    missing: list[OtherSubject] = field(default_factory=list)
 
     @property
     def subjects(self) -> list[str]:
@@ -37,11 +39,11 @@ class Scenario:
 
 
 def _add(benchmark: Benchmark, case: Case, run: Run) -> None:
-    """A subject's figures give way to a later run's, even if that run got none."""
+    """Replaces a subject's figures with those of a later run, even if that run produced none."""
     labels = {case.subject: run.label}
-    if case.peer:
-        labels.setdefault(case.peer.subject, case.peer.label)
-        benchmark.missing = [case.peer] if case.peer.verdict != "pass" else []
+    if case.against:
+        labels.setdefault(case.against.subject, case.against.label)
+        benchmark.missing = [case.against] if case.against.verdict != "pass" else []
     for step in benchmark.steps.values():
         for label in labels.values():
             step.pop(label, None)

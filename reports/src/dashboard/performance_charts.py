@@ -1,4 +1,4 @@
-"""Throughput beside the floor, memory by rank, and curves over size and ranks."""
+"""Draws the performance page's charts: throughput, memory by rank, and scaling curves."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ import plotly.graph_objects as go
 
 from ..results import Measurement
 from ..units import figure, show_bytes, show_seconds
-from .charts import FLOOR, INK, Chart, Palette, chart, hover, literal, whiskers
+from .charts import FLOOR, INK, Chart, Palette, chart, error_bars, escape_label, hover
 from .performance import Benchmark, Scenario
 
 MIB = 1 << 20
@@ -21,7 +21,7 @@ def _rate(each: Measurement, seconds: float) -> float:
 def _rates(series: list[Measurement]) -> tuple[list[float], dict[str, Any]]:
     rates = [_rate(each, each.median) for each in series]
     lows = [_rate(each, max(each.seconds)) for each in series]
-    return rates, whiskers(rates, lows, [_rate(each, min(each.seconds)) for each in series])
+    return rates, error_bars(rates, lows, [_rate(each, min(each.seconds)) for each in series])
 
 
 def _describe(label: str, each: Measurement) -> str:
@@ -34,7 +34,7 @@ def _describe(label: str, each: Measurement) -> str:
 
 
 def _bars(benchmark: Benchmark, label: str) -> tuple[list[float], list[Measurement], float]:
-    """Where a subject's bars stand, what they show, and how thick they are."""
+    """Returns the positions of a subject's bars, their measurements, and their thickness."""
     subjects = benchmark.subjects
     width = 0.76 / len(subjects)
     offset = (subjects.index(label) - (len(subjects) - 1) / 2) * width
@@ -46,7 +46,7 @@ def _bar_chart(title: str, benchmark: Benchmark, traces: list[Any], unit: str) -
     steps = len(benchmark.steps)
     y = {
         "tickvals": list(range(steps)),
-        "ticktext": [literal(name[:28]) for name in benchmark.steps],
+        "ticktext": [escape_label(name[:28]) for name in benchmark.steps],
         "range": [steps - 0.5, -0.5],
         "showgrid": False,
         "zeroline": False,
@@ -74,7 +74,7 @@ def throughput(benchmark: Benchmark, palette: Palette) -> Chart:
             y=places,
             error_x=spread,
             hovertext=[_describe(label, each) for each in series],
-            name=literal(label),
+            name=escape_label(label),
             marker_color=palette[label],
         )
         traces += [each.update(orientation="h", width=width) for each in (floor_bars, bars)]
@@ -159,7 +159,9 @@ def _curve(title: str, lines: dict[str, list[Measurement]], over: str, palette: 
 
 
 def curves(scenario: Scenario, palette: Palette) -> list[Chart]:
-    """For each step, over whichever of size and ranks varies while the other stays."""
+    """Returns a chart of throughput for each step whose size or number of ranks varies while the
+    other stays the same.
+    """
     charts = []
     for over, held in (("bytes", "ranks"), ("ranks", "bytes")):
         groups: dict[tuple[str, int], dict[str, list[Measurement]]] = {}

@@ -1,4 +1,4 @@
-"""Renders the pages, and puts beside them all that they load."""
+"""Renders the pages, and writes the scripts and styles beside them, so the site works offline."""
 
 from __future__ import annotations
 
@@ -33,7 +33,7 @@ def files_in(out: Path) -> list[Path]:
 
 
 def check_folder(out: Path) -> None:
-    """Refuses to replace a page that something else has written."""
+    """Raises BadInput if writing the site would replace a page that is not shardproof's."""
     if out.exists() and not out.is_dir():
         raise BadInput(f"cannot write the site to {out}: it is not a folder")
     for page in (out / name for name in PAGES):
@@ -67,7 +67,9 @@ def _templates() -> jinja2.Environment:
 
 
 def write(out: Path, runs: list[Run], past: list[Run], tolerances: Tolerances) -> None:
-    """`runs` are shown in full, and `past` on the history page. Both are oldest first."""
+    """Writes the site. It shows `runs` in full, and `past` on the history page. Both lists must be
+    oldest first.
+    """
     columns = conformance.columns_of(runs)
     content = {
         "runs": runs,
@@ -82,4 +84,4 @@ def write(out: Path, runs: list[Run], past: list[Run], tolerances: Tolerances) -
     for page in PAGES:
         texts[page] = printable(templates.get_template(page).render(content, page=page))
     for name, text in texts.items():
-        files.replace(out / name, text)
+        files.write_atomically(out / name, text)

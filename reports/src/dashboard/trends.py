@@ -1,4 +1,4 @@
-"""The history page: each benchmark over commits, with what the gate said of each run."""
+"""Prepares the history page: each benchmark over commits, with the regressions marked."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from .. import gate
 from ..machine import Machine
 from ..results import Measurement, Run
 from ..units import show_bytes, show_seconds
-from .charts import ALARM, FLOOR, Chart, Palette, chart, hover, literal, whiskers
+from .charts import ALARM, FLOOR, Chart, Palette, chart, error_bars, escape_label, hover
 
 MOST_RUNS_SHOWN = 200
 MOST_TICKS = 5
@@ -20,7 +20,9 @@ MOST_TICKS = 5
 class Point:
     run: Run
     measurement: Measurement
-    regression: str  # In words, if the gate finds one against the run before.
+    regression: (
+        str  # It describes the regression from the run before, and is empty if there is none.
+    )
 
     @property
     def revision(self) -> str:
@@ -29,13 +31,15 @@ class Point:
 
 @dataclass
 class Trend:
-    """One subject on one machine."""
+    """The history of one subject on one machine."""
 
     machine: Machine
     subject: str
     runs: int = 0
-    cases: dict[str, dict[str, list[Point]]] = field(default_factory=dict)  # By case and step.
-    regressions: list[tuple[str, Point]] = field(default_factory=list)  # With the case's name.
+    # The keys are a case's name, and then a step's title.
+    cases: dict[str, dict[str, list[Point]]] = field(default_factory=dict)
+    # Each point comes with its case's name.
+    regressions: list[tuple[str, Point]] = field(default_factory=list)
 
 
 def _in_words(change: gate.Change) -> str:
@@ -87,7 +91,7 @@ def over_commits(step: str, points: list[Point], palette: Palette) -> Chart:
     )
     line = go.Scatter(
         y=medians,
-        error_y=whiskers(medians, lows, highs),
+        error_y=error_bars(medians, lows, highs),
         hovertext=list(map(_describe, points)),
         mode="lines+markers",
         marker_size=6 if len(points) < 40 else 3,
@@ -105,7 +109,7 @@ def over_commits(step: str, points: list[Point], palette: Palette) -> Chart:
     x = {
         "tickvals": ticks,
         "ticktext": [
-            literal(points[i].run.commit[:7] or points[i].run.started[:10]) for i in ticks
+            escape_label(points[i].run.commit[:7] or points[i].run.started[:10]) for i in ticks
         ],
         "range": [-0.5, len(points) - 0.5],
         "showgrid": False,
