@@ -74,21 +74,23 @@ environment() {
 }
 
 # pytorch_python VERSION: prints an interpreter that has that release of PyTorch, for CUDA if
-# LibTorch is. PyPI's wheels always are.
+# LibTorch is. PyPI's wheels always are. It also has pytest, since tests run on it.
 pytorch_python() {
-  local version=$1 python=3.12 numpy=numpy folder
+  local version=$1 python=3.12 numpy=numpy pytest folder
+  pytest=$(packages checks | grep '^pytest=')
   case $version in
     2.3.*) numpy='numpy<2' ;;
     2.1[3-9].*) python=3.13 ;; # Older releases turn DCP errors into hangs on 3.13.
   esac
   if [[ $route == conda && $libtorch != cpu ]]; then
     folder=$(environment "pytorch-$version-cuda" install_wheels \
-      "python=$python" "torch==$version" "$numpy") || exit
+      "python=$python" "torch==$version" "$numpy" "$pytest") || exit
   elif [[ $route == conda ]]; then
     folder=$(environment "pytorch-$version" install_conda \
-      "pytorch=$version=cpu*" "python=$python" "$numpy") || exit
+      "pytorch=$version=cpu*" "python=$python" "$numpy" "$pytest") || exit
   else
-    folder=$(environment "pytorch-$version" install_venv "torch==$version" "$numpy") || exit
+    folder=$(environment "pytorch-$version" install_venv \
+      "torch==$version" "$numpy" "$pytest") || exit
   fi
   echo "$folder/bin/python"
 }

@@ -1,3 +1,2 @@
-add_python_check(doubles/ci_gpu test_gpu)
-set_property(TEST doubles/ci_gpu APPEND PROPERTY ENVIRONMENT
-             "SHARDPROOF_ON_DOUBLES=$<TARGET_FILE_DIR:doubles>/shardproof")
+add_pytest(doubles/ci_gpu test_gpu.py PYTHON checks
+           ENVIRONMENT "SHARDPROOF_ON_DOUBLES=$<TARGET_FILE_DIR:doubles>/shardproof")

@@ -20,16 +20,10 @@ target_link_libraries(planted PRIVATE shardproof::rank)
 
 foreach(name test_bench test_checkpoint_tools test_explore test_faults test_independence test_input
              test_launchers test_planted_bugs test_processes test_results test_training)
-  add_test(NAME "end_to_end/${name}"
-           COMMAND sh -c "exec \"\${SHARDPROOF_TEST_PYTHON:-python3}\" -B -m unittest -v ${name}"
-           WORKING_DIRECTORY "${CMAKE_CURRENT_SOURCE_DIR}/end_to_end")
-  set_tests_properties("end_to_end/${name}" PROPERTIES LABELS end_to_end ENVIRONMENT
-    "SHARDPROOF_BINARY=$<TARGET_FILE:shardproof>;SHARDPROOF_PLANTED=$<TARGET_FILE:planted>")
-endforeach()
-set_property(TEST end_to_end/test_independence APPEND PROPERTY ENVIRONMENT
-             "SHARDPROOF_JUDGE=$<TARGET_FILE:shardproof_harness>")
-set_property(TEST end_to_end/test_training APPEND PROPERTY ENVIRONMENT
+  add_pytest(end_to_end/${name} end_to_end/${name}.py PYTHON any ENVIRONMENT
+             "SHARDPROOF_JUDGE=$<TARGET_FILE:shardproof_harness>"
              "SHARDPROOF_TRAINING_LOOP=$<TARGET_FILE:train_and_resume>")
+endforeach()
 
 add_subdirectory(docs)
 add_subdirectory(doubles)

@@ -1,4 +1,4 @@
 foreach(name ci_scripts gate history)
-  add_python_check(reports/${name} test_${name})
+  add_pytest(reports/${name} test_${name}.py PYTHON checks)
 endforeach()
-add_python_check(reports/browser test_browser NEEDS chromedriver)
+add_pytest(reports/browser test_browser.py PYTHON checks NEEDS chromedriver)

@@ -1,15 +1,9 @@
-"""Makes results files, and runs the binary on them as a user would."""
+"""Makes results files for the tests of `report` and `compare`."""
 
 import itertools
-import json
-import os
 import random
-import subprocess
-import tempfile
-import unittest
 from pathlib import Path
 
-BINARY = os.environ["SHARDPROOF_BINARY"]
 HERE = Path(__file__).resolve().parent
 ROOT = HERE.parents[1]
 MIB = 1 << 20
@@ -71,43 +65,3 @@ def run(*cases, **environment):
 
 def bench(*measurements, **environment):
     return run(case(measurements=measurements or [measurement()]), **environment)
-
-
-class ReportTest(unittest.TestCase):
-    def setUp(self):
-        temporary = tempfile.TemporaryDirectory()
-        self.addCleanup(temporary.cleanup)
-        self.folder = Path(temporary.name)
-        self.site = self.folder / "site"
-        self.history = self.site / "history.json"
-
-    def save(self, document):
-        path = self.folder / f"results-{next(_serial)}.json"
-        path.write_bytes(document if type(document) is bytes else json.dumps(document).encode())
-        return path
-
-    def command(self, *arguments, program=BINARY, cwd=None, **environment):
-        """A dict or bytes among the arguments stands for a file that holds it."""
-        words = [self.save(word) if type(word) in (dict, bytes) else word for word in arguments]
-        done = subprocess.run(
-            [program, *words],
-            cwd=cwd or self.folder,
-            env={**os.environ, **environment},
-            stdout=subprocess.PIPE,
-            stderr=subprocess.STDOUT,
-            encoding="utf-8",
-            timeout=600,
-        )
-        return done.returncode, done.stdout
-
-    def expect(self, status, pattern, *arguments, **options):
-        found, output = self.command(*arguments, **options)
-        self.assertEqual(found, status, output)
-        self.assertRegex(output, pattern or "^")
-        return output
-
-    def report(self, *results):
-        self.expect(0, "wrote", "report", *results, "--out", self.site)
-
-    def recorded(self, file=None):
-        return json.loads((file or self.history).read_bytes())["runs"]

@@ -1,1 +1,1 @@
-add_python_check(schema/matches_the_parser test_schema)
+add_pytest(schema/matches_the_parser test_schema.py PYTHON checks)

@@ -7,10 +7,10 @@ import re
 import subprocess
 import sys
 import tempfile
-import unittest
 from pathlib import Path
 
 import jsonschema
+import pytest
 import tomli
 import tomli_w
 
@@ -22,8 +22,8 @@ SCENARIOS = {file: tomli.loads(file.read_text(encoding="utf-8")) for file in FIL
 STRANGE = "qqqqqqqqqq"
 
 
-def complaint(scenario):
-    """The parser's, or nothing."""
+def parser_error(scenario):
+    """Returns the parser's error for the scenario, which is empty if it has none."""
     with tempfile.NamedTemporaryFile(suffix=".toml") as file:
         file.write(tomli_w.dumps(scenario).encode())
         file.flush()
@@ -46,7 +46,7 @@ def alternatives(schema):
 
 
 def tables(value, schema, path=()):
-    """Each table of the language within a value: its path, its schema, and the keys it may have."""
+    """Yields each table within a value: its path, its schema, and the keys that it may have."""
     fitting = (
         each for each in alternatives(schema) if VALIDATOR.evolve(schema=each).is_valid(value)
     )
@@ -72,7 +72,7 @@ def table_at(scenario, path):
 
 
 def changed(scenario, path, key, value):
-    """A copy with that key set, or with None, removed."""
+    """Returns a copy in which that key is set to the value, or removed if the value is None."""
     scenario = copy.deepcopy(scenario)
     table = table_at(scenario, path)
     table[key] = value
@@ -81,8 +81,11 @@ def changed(scenario, path, key, value):
     return scenario
 
 
-def specimens():
-    """For each kind of table and each key that it has anywhere, the shortest such scenario."""
+def find_examples():
+    """Finds, for each kind of table and each key in use, the shortest scenario that has them."""
+    for file, scenario in SCENARIOS.items():
+        error = jsonschema.exceptions.best_match(VALIDATOR.iter_errors(scenario))
+        assert not error, f"the schema refuses {file} at {error.json_path}: {error.message}"
     found = {}
     for file in sorted(FILES, key=lambda file: ("bench" in file.parts, file.stat().st_size)):
         for path, schema, keys in tables(SCENARIOS[file], SCHEMA):
@@ -91,47 +94,60 @@ def specimens():
     return found
 
 
-class Schema(unittest.TestCase):
-    @classmethod
-    def setUpClass(cls):
-        for file, scenario in SCENARIOS.items():
-            if error := jsonschema.exceptions.best_match(VALIDATOR.iter_errors(scenario)):
-                raise AssertionError(
-                    f"the schema refuses {file} at {error.json_path}: {error.message}"
-                )
-        cls.specimens = specimens()
+def dotted(*path):
+    return ".".join(map(str, path))
 
-    def test_the_file_is_current_and_of_draft_4(self):
-        VALIDATOR.check_schema(SCHEMA)
-        made = subprocess.check_output([sys.executable, ROOT / "schema/generate.py"])
-        self.assertTrue(json.loads(made) == SCHEMA, "run schema/generate.py again")
 
-    def test_each_table_has_the_parsers_keys(self):
-        kinds = {keys: place for (keys, _), place in self.specimens.items()}
-        self.assertGreater(len(kinds), 20)
-        for keys, (scenario, path, _) in kinds.items():
-            with self.subTest(path=path, keys=sorted(keys)):
-                spoilt = changed(scenario, path, STRANGE, 1)
-                self.assertFalse(VALIDATOR.is_valid(spoilt))
-                said = complaint(spoilt)
-                self.assertEqual(keys, {*keys} if "stands alone" in said else choices_in(said))
+EXAMPLES = find_examples()
+TABLES = {keys: example for (keys, _), example in EXAMPLES.items()}
 
-    def test_each_choice_has_the_parsers_words(self):
-        compared = set()
-        for (_, key), (scenario, path, schema) in self.specimens.items():
-            kinds = alternatives(schema["properties"][key])
-            words = {word for kind in kinds for word in kind.get("enum", []) if word is not True}
-            if words and not VALIDATOR.is_valid(spoilt := changed(scenario, path, key, STRANGE)):
-                self.assertEqual(words, choices_in(complaint(spoilt)), key)
-                compared.add(key)
-        self.assertLessEqual({"op", "error", "action", "memory", "verdict"}, compared)
 
-    def test_both_refuse_a_missing_key_or_a_value_of_another_type(self):
-        for (_, key), (scenario, path, _) in self.specimens.items():
-            for value in (None, True, 1.5, STRANGE, []):
-                spoilt = changed(scenario, path, key, value)
-                said, is_valid = complaint(spoilt), VALIDATOR.is_valid(spoilt)
-                with self.subTest(path=path, key=key, value=value, parser=said):
-                    self.assertTrue(said or is_valid, "only the schema refuses it")
-                    if re.search(f'needs the key "{key}"|"{key}" must be an? \\w+, ', said):
-                        self.assertFalse(is_valid, "only the parser refuses it")
+def test_the_file_is_current_and_of_draft_4():
+    VALIDATOR.check_schema(SCHEMA)
+    made = subprocess.check_output([sys.executable, ROOT / "schema/generate.py"])
+    assert json.loads(made) == SCHEMA, "run schema/generate.py again"
+
+
+def test_the_kinds_of_table_are_found():
+    assert len(TABLES) > 20
+
+
+@pytest.mark.parametrize(
+    "keys, scenario, path",
+    [
+        pytest.param(keys, scenario, path, id=dotted(*path))
+        for keys, (scenario, path, _) in TABLES.items()
+    ],
+)
+def test_a_table_has_the_parsers_keys(keys, scenario, path):
+    altered = changed(scenario, path, STRANGE, 1)
+    assert not VALIDATOR.is_valid(altered)
+    error = parser_error(altered)
+    assert "stands alone" in error or choices_in(error) == keys, error
+
+
+def test_each_choice_has_the_parsers_words():
+    compared = set()
+    for (_, key), (scenario, path, schema) in EXAMPLES.items():
+        kinds = alternatives(schema["properties"][key])
+        words = {word for kind in kinds for word in kind.get("enum", []) if word is not True}
+        if words and not VALIDATOR.is_valid(altered := changed(scenario, path, key, STRANGE)):
+            assert words == choices_in(parser_error(altered)), key
+            compared.add(key)
+    assert {"op", "error", "action", "memory", "verdict"} <= compared
+
+
+@pytest.mark.parametrize("value", [None, True, 1.5, STRANGE, []], ids=repr)
+@pytest.mark.parametrize(
+    "scenario, path, key",
+    [
+        pytest.param(scenario, path, key, id=dotted(*path, key))
+        for (_, key), (scenario, path, _) in EXAMPLES.items()
+    ],
+)
+def test_both_refuse_a_missing_key_or_a_value_of_another_type(scenario, path, key, value):
+    altered = changed(scenario, path, key, value)
+    error, is_valid = parser_error(altered), VALIDATOR.is_valid(altered)
+    assert error or is_valid, "only the schema refuses it"
+    if re.search(f'needs the key "{key}"|"{key}" must be an? \\w+, ', error):
+        assert not is_valid, f"only the parser refuses it: {error}"

@@ -1,18 +1,23 @@
-"""A folder like a reader's checkout, with the files that the docs suppose them to have."""
+"""The pages of the docs, and a folder with the files that they suppose a reader to have."""
 
 import os
 import shutil
 import subprocess
 import sys
-import tempfile
-import unittest
 from pathlib import Path
 
+import pytest
+from markdown_it import MarkdownIt
+
+from driver import BINARY, ROOT
+
 HERE = Path(__file__).resolve().parent
-ROOT = HERE.parents[2]
-BINARY = Path(os.environ["SHARDPROOF_BINARY"])
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 PYTORCH = os.environ.get("SHARDPROOF_TEST_PYTHON")
 OLD_PYTORCH = os.environ.get("SHARDPROOF_TEST_OLD_PYTHON")
+needs_pytorch = pytest.mark.skipif(
+    not (PYTORCH and OLD_PYTORCH), reason="ci/test names the interpreters"
+)
 
 CHECKPOINTS = ROOT / "impl/tests/data/torch-2.14.1"
 GIVEN = {
@@ -20,17 +25,23 @@ GIVEN = {
     / "hf_consolidated/checkpoint/model-00001-of-00001.safetensors",
     "ckpt": CHECKPOINTS / "uneven/checkpoint",
     "resharded": CHECKPOINTS / "uneven/checkpoint",
-    "build/conda": BINARY.parents[1],
-    "build/release": BINARY.parents[1],
+    "build/conda": Path(BINARY).parents[1],
+    "build/release": Path(BINARY).parents[1],
     **{name: ROOT / name for name in ("examples", "impl", "scenarios")},
 }
 
 
-class ReaderTest(unittest.TestCase):
-    def begin(self):
-        temporary = tempfile.TemporaryDirectory()
-        self.addCleanup(temporary.cleanup)
-        self.folder = Path(temporary.name)
+def blocks(page):
+    """Returns the language and the text of each fenced block of the page."""
+    tokens = MarkdownIt().parse(page.read_text(encoding="utf-8"))
+    return [(token.info.strip(), token.content) for token in tokens if token.type == "fence"]
+
+
+class Reader:
+    """A folder that looks like a checkout, in which `shardproof` does less work than asked."""
+
+    def __init__(self, folder):
+        self.folder = folder
         for name, source in GIVEN.items():
             self.place(name).symlink_to(source)
         self.script("shardproof", f'exec "{sys.executable}" -B "{HERE}/shortened.py" "$@"')
@@ -60,5 +71,5 @@ class ReaderTest(unittest.TestCase):
 
     def succeed(self, line):
         status, output = self.shell(line)
-        self.assertIn(status, (0, 77) if "--device cuda" in line else (0,), output)
+        assert status in ((0, 77) if "--device cuda" in line else (0,)), f"{line}\n{output}"
         return output

@@ -36,17 +36,10 @@ foreach(backend nccl gloo)
   set_tests_properties("doubles/${backend}/explore" PROPERTIES LABELS doubles)
 endforeach()
 
-foreach(name Bench GpuFailures PlantedBugs Ranks)
-  add_test(NAME "doubles/${name}"
-           COMMAND sh -c "exec \"\${SHARDPROOF_TEST_PYTHON:-python3}\" -B -m unittest -v test_doubles.${name}"
-           WORKING_DIRECTORY "${CMAKE_CURRENT_SOURCE_DIR}")
-  set_tests_properties("doubles/${name}" PROPERTIES LABELS doubles ENVIRONMENT
-    "PYTHONPATH=../end_to_end;SHARDPROOF_BINARY=${bin}/shardproof;SHARDPROOF_PLANTED=$<TARGET_FILE:doubles>")
-endforeach()
-
-add_test(NAME doubles/python_gpus
-         COMMAND sh -c "[ \"$SHARDPROOF_TEST_PYTHON\" ] || exit 77
-                        exec \"$SHARDPROOF_TEST_PYTHON\" -B -m unittest -v test_python_gpus"
-         WORKING_DIRECTORY "${CMAKE_CURRENT_SOURCE_DIR}")
-set_tests_properties(doubles/python_gpus PROPERTIES
-  LABELS doubles SKIP_RETURN_CODE 77 ENVIRONMENT "PYTHONPATH=../../python")
+set(on_doubles PYTHON any ENVIRONMENT
+    "SHARDPROOF_BINARY=${bin}/shardproof" "SHARDPROOF_PLANTED=$<TARGET_FILE:doubles>")
+add_pytest(doubles/Bench test_gpu_bench.py ${on_doubles})
+add_pytest(doubles/GpuFailures test_gpu_failures.py ${on_doubles})
+add_pytest(doubles/PlantedBugs test_doubles.py ${on_doubles})
+add_pytest(doubles/Ranks test_gpu_ranks.py ${on_doubles})
+add_pytest(doubles/python_gpus test_python_gpus.py PYTHON pytorch)

@@ -3,7 +3,6 @@
 import os
 import re
 import subprocess
-import unittest
 
 from driver import BINARY, ROOT
 
@@ -25,31 +24,34 @@ def output(*command):
     return subprocess.check_output(command, encoding="utf-8")
 
 
-class Independence(unittest.TestCase):
-    def test_only_the_ranks_their_doubles_and_the_checkpoint_tools_include_the_reference(self):
-        found = {
-            path.relative_to(ROOT / "harness").parent.parts[:2]
-            for path, name in includes(ROOT / "harness")
-            if is_file_of(name, "impl", "impl/include") or re.match("(ATen|c10|torch)/", name)
-        }
-        self.assertEqual(found, {("ranks", "cpp"), ("checkpoint_tools",), ("tests", "doubles")})
+def test_only_the_ranks_their_doubles_and_the_checkpoint_tools_include_the_reference():
+    found = {
+        path.relative_to(ROOT / "harness").parent.parts[:2]
+        for path, name in includes(ROOT / "harness")
+        if is_file_of(name, "impl", "impl/include") or re.match("(ATen|c10|torch)/", name)
+    }
+    assert found == {("ranks", "cpp"), ("checkpoint_tools",), ("tests", "doubles")}
 
-    def test_only_the_command_line_uses_the_checkpoint_tools(self):
-        found = {
-            (path.parent.name, name)
-            for path, name in includes(ROOT / "harness")
-            if name.startswith("checkpoint_tools/") and path.parent.name != "checkpoint_tools"
-        }
-        self.assertEqual(found, {("cli", "checkpoint_tools/tools.h")})
 
-    def test_the_reference_includes_nothing_of_the_harness(self):
-        found = [path for path, name in includes(ROOT / "impl") if is_file_of(name, "harness")]
-        self.assertEqual(found, [])
+def test_only_the_command_line_uses_the_checkpoint_tools():
+    found = {
+        (path.parent.name, name)
+        for path, name in includes(ROOT / "harness")
+        if name.startswith("checkpoint_tools/") and path.parent.name != "checkpoint_tools"
+    }
+    assert found == {("cli", "checkpoint_tools/tools.h")}
 
-    def test_the_binary_does_not_link_libtorch(self):
-        self.assertNotRegex(output("ldd", BINARY), r"libtorch|libc10")
 
-    def test_the_judge_calls_nothing_of_the_reference(self):
-        symbols = output("nm", "--demangle", os.environ["SHARDPROOF_JUDGE"])
-        self.assertIn("harness::World::advance", symbols)
-        self.assertNotIn("shardproof::", symbols)
+def test_the_reference_includes_nothing_of_the_harness():
+    found = [path for path, name in includes(ROOT / "impl") if is_file_of(name, "harness")]
+    assert found == []
+
+
+def test_the_binary_does_not_link_libtorch():
+    assert not re.search(r"libtorch|libc10", output("ldd", BINARY))
+
+
+def test_the_judge_calls_nothing_of_the_reference():
+    symbols = output("nm", "--demangle", os.environ["SHARDPROOF_JUDGE"])
+    assert "harness::World::advance" in symbols
+    assert "shardproof::" not in symbols

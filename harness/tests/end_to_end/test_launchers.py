@@ -2,15 +2,18 @@
 
 import json
 import os
+import re
 import shlex
 import shutil
 import socket
 import subprocess
 import sys
-import unittest
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
-from driver import BINARY, GATHER, PLANTED, SCENARIOS, CommandTest, wait_until
+import pytest
+
+from driver import BINARY, GATHER, PLANTED, SCENARIOS, wait_until
 
 TOOLS = os.environ.get("SHARDPROOF_TEST_LAUNCHERS", "")
 # Several sizes of pool, a restart, a kill, an async save and damage.
@@ -35,75 +38,79 @@ def tool(name):
 HAS_NAMESPACES = tool("ip") and subprocess.call(["unshare", "--net", "true"]) == 0
 
 
-class LauncherTest(CommandTest):
-    def script(self, text, name):
-        path = self.write(text, name)
-        path.chmod(0o755)
-        return shlex.quote(str(path))
+def script(cli, text, name):
+    """Writes an executable, and returns its path quoted for a shell."""
+    path = cli.write(text, name)
+    path.chmod(0o755)
+    return shlex.quote(str(path))
 
-    def setUp(self):
-        super().setUp()
-        self.srun = self.script(SRUN, "my srun")
 
-    def host(self):
-        """Returns a process in a network of its own, and the command that enters that."""
-        holder = subprocess.Popen(
-            ["unshare", "--net", "sh", "-c", "echo; exec cat"],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-        )
-        self.addCleanup(holder.communicate)
+@pytest.fixture
+def srun(cli):
+    return script(cli, SRUN, "my srun")
+
+
+def ip(host, command):
+    subprocess.run([*host, tool("ip"), *command.split()], check=True)
+
+
+@contextmanager
+def new_host():
+    """Yields the id of a process in a network of its own, and the command that enters that."""
+    command = ["unshare", "--net", "sh", "-c", "echo; exec cat"]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as holder:
         holder.stdout.readline()
         entry = ["nsenter", f"--net=/proc/{holder.pid}/ns/net"]
-        self.ip(entry, "link set lo up")
-        return holder.pid, entry
-
-    def ip(self, host, command):
-        subprocess.run([*host, tool("ip"), *command.split()], check=True)
-
-    def assert_nothing_left(self):
-        self.assertTrue(wait_until(lambda: not self.processes(), 20), self.processes())
+        ip(entry, "link set lo up")
+        yield holder.pid, entry
 
 
-class RealLaunchers(LauncherTest):
-    def check(self, launcher):
+def assert_nothing_left(cli):
+    assert wait_until(lambda: not cli.processes(), 20), cli.processes()
+
+
+def check(cli, launcher):
+    with ExitStack() as stack:
         if HAS_NAMESPACES:  # Launchers open ports of their own.
-            self.prefix = self.host()[1]
-        run = self.run_cases(*SAMPLE, "--launcher", launcher)
-        self.assertEqual(set(run.verdicts), {"pass"}, run.output)
-        self.assert_nothing_left()
-
-    def test_torchrun(self):
-        torchrun = Path(sys.executable).with_name("torchrun")
-        if not torchrun.exists():
-            self.skipTest("this interpreter has no PyTorch")
-        with socket.create_server(("127.0.0.1", 0)) as free:
-            port = free.getsockname()[1]
-        meeting = f"--master-addr 127.0.0.1 --master-port {port}"
-        self.check(f"{shlex.quote(str(torchrun))} {meeting} --no-python --nproc-per-node {{ranks}}")
-
-    @unittest.skipUnless(tool("mpirun"), "there is no mpirun")
-    def test_mpirun(self):
-        options = "--allow-run-as-root --oversubscribe --bind-to none"
-        self.check(f"{shlex.quote(tool('mpirun'))} {options} -n {{ranks}}")
+            cli.prefix = stack.enter_context(new_host())[1]
+        run = cli.run(*SAMPLE, "--launcher", launcher)
+        assert set(run.verdicts) == {"pass"}, run.output
+        assert_nothing_left(cli)
 
 
-class Admission(LauncherTest):
-    def failure(self, launcher, *arguments):
-        done = self.command("run", self.write(GATHER), "--launcher", launcher, *arguments)
-        self.assert_nothing_left()
-        return done.returncode, done.stderr
+def test_torchrun(cli):
+    torchrun = Path(sys.executable).with_name("torchrun")
+    if not torchrun.exists():
+        pytest.skip("this interpreter has no PyTorch")
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = free.getsockname()[1]
+    meeting = f"--master-addr 127.0.0.1 --master-port {port}"
+    check(cli, f"{shlex.quote(str(torchrun))} {meeting} --no-python --nproc-per-node {{ranks}}")
 
-    def test_a_warden_with_another_token_is_refused(self):
-        other = shlex.quote(str(self.write("0" * 64, "token")))
-        wrapper = self.script(f'#!/bin/sh\nRANK=0 exec "$1" "$2" "$3" {other}\n', "wrapper")
-        status, message = self.failure(wrapper)
-        self.assertEqual(status, 3)
-        self.assertIn("refused the connection: it lacks this run's token", message)
 
-    def test_strangers_are_turned_away_and_hold_nobody_up(self):
-        seen = self.folder / "seen.json"
-        stranger = f"""#!{sys.executable}
+@pytest.mark.skipif(not tool("mpirun"), reason="there is no mpirun")
+def test_mpirun(cli):
+    options = "--allow-run-as-root --oversubscribe --bind-to none"
+    check(cli, f"{shlex.quote(tool('mpirun'))} {options} -n {{ranks}}")
+
+
+def failure(cli, launcher, *arguments):
+    done = cli.command("run", cli.write(GATHER), "--launcher", launcher, *arguments)
+    assert_nothing_left(cli)
+    return done.returncode, done.stderr
+
+
+def test_a_warden_with_another_token_is_refused(cli):
+    other = shlex.quote(str(cli.write("0" * 64, "token")))
+    wrapper = script(cli, f'#!/bin/sh\nRANK=0 exec "$1" "$2" "$3" {other}\n', "wrapper")
+    status, message = failure(cli, wrapper)
+    assert status == 3
+    assert "refused the connection: it lacks this run's token" in message
+
+
+def test_strangers_are_turned_away_and_hold_nobody_up(cli, srun):
+    seen = cli.folder / "seen.json"
+    stranger = f"""#!{sys.executable}
 import json, os, socket, subprocess, sys
 host, port = sys.argv[-2].split(":")
 silent = socket.create_connection((host, port))
@@ -114,121 +121,131 @@ token, mode = open(sys.argv[-1]).read(), os.stat(sys.argv[-1]).st_mode & 0o777
 json.dump([host, answer, token in " ".join(sys.argv), mode], open({str(seen)!r}, "w"))
 subprocess.run(sys.argv[1:])
 """
-        launcher = f"{self.script(stranger, 'stranger')} {self.srun} {{ranks}}"
-        run = self.run_cases(self.write(GATHER), "--launcher", launcher)
-        self.assertEqual(run.verdicts, ["pass"], run.output)
-        refusal = "refused the connection: it lacks this run's token\n"
-        self.assertEqual(json.loads(seen.read_text()), ["127.0.0.1", refusal, False, 0o600])
-
-    def test_a_launcher_that_cannot_work_is_explained(self):
-        for launcher, cause in {
-            "no-such-launcher -n {ranks}": "(?s)status 127 before ranks 0-1 .*not found",
-            f"{self.srun} 3": r"started 3 tasks, and the case has 2 ranks; write \{ranks\}",
-            "env": "the launcher has set none of RANK, ",
-            "env RANK=0": "had not started rank 1 after 1 s",
-        }.items():
-            with self.subTest(launcher):
-                status, message = self.failure(launcher, "--launch-timeout", 1)
-                self.assertEqual(status, 3)
-                self.assertRegex(message, cause)
-
-    def test_the_supervisors_own_rank_variables_do_not_reach_the_wardens(self):
-        os.environ["RANK"] = "5"
-        self.addCleanup(os.environ.pop, "RANK")
-        run = self.run_cases(self.write(GATHER), "--launcher", f"{self.srun} {{ranks}}")
-        self.assertEqual(run.verdicts, ["pass"], run.output)
+    launcher = f"{script(cli, stranger, 'stranger')} {srun} {{ranks}}"
+    run = cli.run(cli.write(GATHER), "--launcher", launcher)
+    assert run.verdicts == ["pass"], run.output
+    refusal = "refused the connection: it lacks this run's token\n"
+    assert json.loads(seen.read_text()) == ["127.0.0.1", refusal, False, 0o600]
 
 
-@unittest.skipUnless(HAS_NAMESPACES, "needs iproute2, and the privilege to make namespaces")
-class TwoHosts(LauncherTest):
-    def setUp(self):
-        super().setUp()
-        (_, self.near), (far_pid, self.far) = self.host(), self.host()
-        self.ip(self.near, f"link add wire type veth peer name wire netns {far_pid}")
+@pytest.mark.parametrize(
+    "launcher, cause",
+    {
+        "no-such-launcher -n {ranks}": "(?s)status 127 before ranks 0-1 .*not found",
+        "SRUN 3": r"started 3 tasks, and the case has 2 ranks; write \{ranks\}",
+        "env": "the launcher has set none of RANK, ",
+        "env RANK=0": "had not started rank 1 after 1 s",
+    }.items(),
+)
+def test_a_launcher_that_cannot_work_is_explained(cli, srun, launcher, cause):
+    status, message = failure(cli, launcher.replace("SRUN", srun), "--launch-timeout", 1)
+    assert status == 3
+    assert re.search(cause, message), message
+
+
+def test_the_supervisors_own_rank_variables_do_not_reach_the_wardens(cli, srun):
+    run = cli.run(cli.write(GATHER), "--launcher", f"{srun} {{ranks}}", RANK="5")
+    assert run.verdicts == ["pass"], run.output
+
+
+class TwoHosts:
+    """Two network namespaces joined by a link. The supervisor is on `near`, and rank 1 on `far`."""
+
+    def __init__(self, cli, srun, stack):
+        self._cli, self._srun, self._stack = cli, srun, stack
+        self._results = cli.folder / "results.json"
+        _, self.near = stack.enter_context(new_host())
+        far_pid, self.far = stack.enter_context(new_host())
+        ip(self.near, f"link add wire type veth peer name wire netns {far_pid}")
         for number, host in enumerate((self.near, self.far), 1):
-            self.ip(host, f"address add 192.0.2.{number}/24 dev wire")
-            self.ip(host, "link set wire up")
+            ip(host, f"address add 192.0.2.{number}/24 dev wire")
+            ip(host, "link set wire up")
 
     def start(self, *arguments, bug="", listen="192.0.2.1"):
-        self.results = self.folder / "results.json"
-        launcher = ["--launcher", f"{self.srun} {{ranks}}", "--listen", listen]
+        options = ["--launcher", f"{self._srun} {{ranks}}", "--listen", listen]
+        options += ["--json", self._results]
         run = subprocess.Popen(
-            [
-                *self.near,
-                *self.prefix,
-                BINARY,
-                "run",
-                *arguments,
-                *launcher,
-                "--json",
-                self.results,
-            ],
-            env={**self.environment(bug), "HOST_1": " ".join(self.far)},
+            [*self.near, *self._cli.prefix, BINARY, "run", *arguments, *options],
+            env=self._cli.environment(bug, HOST_1=" ".join(self.far)),
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
             encoding="utf-8",
         )
-        self.addCleanup(run.wait)
-        self.addCleanup(run.kill)
+        self._stack.callback(run.wait)
+        self._stack.callback(run.kill)
         return run
 
     def cases(self):
-        return json.loads(self.results.read_text())["cases"]
-
-    def test_the_core_scenarios(self):
-        run = self.start(SCENARIOS / "core", "--scratch", self.scratch)
-        output = run.communicate(timeout=240)[0]
-        self.assertEqual({case["verdict"] for case in self.cases()}, {"pass"}, output)
-        self.assert_nothing_left()
-
-    def test_a_python_subject(self):
-        subject = ["--subject", "pytorch", "--python", sys.executable]
-        run = self.start(self.write(GATHER), *subject, "--scratch", self.scratch)
-        output = run.communicate(timeout=240)[0]
-        self.assertEqual([case["verdict"] for case in self.cases()], ["pass"], output)
+        return json.loads(self._results.read_text())["cases"]
 
     def name_the_host_as_debian_does(self):
-        hosts = self.write("127.0.0.1 localhost\n127.0.1.1 node0\n", "hosts")
+        hosts = self._cli.write("127.0.0.1 localhost\n127.0.1.1 node0\n", "hosts")
         setup = 'hostname node0 && mount --bind "$0" /etc/hosts && exec "$@"'
-        self.prefix = ["unshare", "--uts", "--mount", "sh", "-c", setup, hosts]
+        self._cli.prefix = ["unshare", "--uts", "--mount", "sh", "-c", setup, hosts]
 
-    def test_a_host_whose_name_stands_for_loopback(self):
-        self.name_the_host_as_debian_does()
-        for listen in ("node0", "0.0.0.0"):
-            run = self.start(self.write(GATHER), "--scratch", self.scratch, listen=listen)
-            output = run.communicate(timeout=240)[0]
-            self.assertEqual([case["verdict"] for case in self.cases()], ["pass"], output)
 
-    def test_among_several_networks_it_takes_the_default_route_or_asks(self):
-        self.name_the_host_as_debian_does()
-        self.ip(self.near, "link add other type veth peer name end")
-        self.ip(self.near, "address add 198.51.100.1/24 dev other")
-        self.ip(self.near, "link set other up")
-        arguments = (self.write(GATHER), "--scratch", self.scratch)
-        run = self.start(*arguments, listen="node0")
-        self.assertRegex(run.communicate(timeout=60)[0], "which of its addresses.*198.51.100.1")
-        self.assertEqual(run.returncode, 2)
-        self.ip(self.near, "route add default dev wire")
-        run = self.start(*arguments, listen="node0")
+@pytest.fixture
+def hosts(cli, srun):
+    if not HAS_NAMESPACES:
+        pytest.skip("needs iproute2, and the privilege to make namespaces")
+    with ExitStack() as stack:
+        yield TwoHosts(cli, srun, stack)
+
+
+def test_the_core_scenarios(cli, hosts):
+    run = hosts.start(SCENARIOS / "core", "--scratch", cli.scratch)
+    output = run.communicate(timeout=240)[0]
+    assert {case["verdict"] for case in hosts.cases()} == {"pass"}, output
+    assert_nothing_left(cli)
+
+
+def test_a_python_subject(cli, hosts):
+    subject = ["--subject", "pytorch", "--python", sys.executable]
+    run = hosts.start(cli.write(GATHER), *subject, "--scratch", cli.scratch)
+    output = run.communicate(timeout=240)[0]
+    assert [case["verdict"] for case in hosts.cases()] == ["pass"], output
+
+
+def test_a_host_whose_name_stands_for_loopback(cli, hosts):
+    hosts.name_the_host_as_debian_does()
+    for listen in ("node0", "0.0.0.0"):
+        run = hosts.start(cli.write(GATHER), "--scratch", cli.scratch, listen=listen)
         output = run.communicate(timeout=240)[0]
-        self.assertEqual(run.returncode, 0, output)
+        assert [case["verdict"] for case in hosts.cases()] == ["pass"], output
 
-    def test_a_shared_folder_must_be_named(self):
-        run = self.start(self.write(GATHER))
-        self.assertIn("need --scratch DIR", run.communicate(timeout=60)[0])
-        self.assertEqual(run.returncode, 2)
 
-    def test_the_link_is_cut(self):
-        scenario = self.write("timeout = 8" + GATHER)
-        run = self.start(scenario, "--subject", PLANTED, "--scratch", self.scratch, bug="hangs")
+def test_among_several_networks_it_takes_the_default_route_or_asks(cli, hosts):
+    hosts.name_the_host_as_debian_does()
+    ip(hosts.near, "link add other type veth peer name end")
+    ip(hosts.near, "address add 198.51.100.1/24 dev other")
+    ip(hosts.near, "link set other up")
+    arguments = (cli.write(GATHER), "--scratch", cli.scratch)
+    run = hosts.start(*arguments, listen="node0")
+    assert re.search("which of its addresses.*198.51.100.1", run.communicate(timeout=60)[0])
+    assert run.returncode == 2
+    ip(hosts.near, "route add default dev wire")
+    run = hosts.start(*arguments, listen="node0")
+    output = run.communicate(timeout=240)[0]
+    assert run.returncode == 0, output
 
-        def is_in_the_step():
-            return any(b"last words" in log.read_bytes() for log in self.scratch.rglob("*.log"))
 
-        self.assertTrue(wait_until(is_in_the_step))
-        self.ip(self.far, "link set wire down")
-        # Without a verdict of its own, the harness would give up only after minutes.
-        output = run.communicate(timeout=60)[0]
-        self.assertEqual((run.returncode, self.cases()[0]["verdict"]), (1, "hang"), output)
-        self.assertIn("rank 1  its host, 192.0.2.2, has stopped answering", output)
-        self.assert_nothing_left()
+def test_a_shared_folder_must_be_named(cli, hosts):
+    run = hosts.start(cli.write(GATHER))
+    assert "need --scratch DIR" in run.communicate(timeout=60)[0]
+    assert run.returncode == 2
+
+
+def test_the_link_is_cut(cli, hosts):
+    scenario = cli.write("timeout = 8" + GATHER)
+    run = hosts.start(scenario, "--subject", PLANTED, "--scratch", cli.scratch, bug="hangs")
+
+    def is_in_the_step():
+        return any(b"last words" in log.read_bytes() for log in cli.scratch.rglob("*.log"))
+
+    assert wait_until(is_in_the_step)
+    ip(hosts.far, "link set wire down")
+    # Without a verdict of its own, the harness would give up only after minutes.
+    output = run.communicate(timeout=60)[0]
+    assert (run.returncode, hosts.cases()[0]["verdict"]) == (1, "hang"), output
+    assert "rank 1  its host, 192.0.2.2, has stopped answering" in output
+    assert_nothing_left(cli)

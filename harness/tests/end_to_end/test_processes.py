@@ -6,58 +6,64 @@ import os
 import signal
 import subprocess
 
-from driver import BINARY, GATHER, PLANTED, CommandTest, wait_until
+import pytest
+
+from driver import BINARY, GATHER, PLANTED, wait_until
 
 
-class Processes(CommandTest):
-    def start_hanging_run(self):
-        path = self.write("timeout = 200" + GATHER)
-        run = subprocess.Popen(
-            [BINARY, "run", path, "--subject", PLANTED, "--json", self.folder / "results.json"],
-            env=self.environment("hangs"),
-            stdout=subprocess.DEVNULL,
-            stderr=subprocess.DEVNULL,
-            start_new_session=True,
-        )
-        self.addCleanup(run.wait)
-        self.addCleanup(run.kill)
+@pytest.fixture
+def hanging_run(cli):
+    path = cli.write("timeout = 200" + GATHER)
+    run = subprocess.Popen(
+        [BINARY, "run", path, "--subject", PLANTED, "--json", cli.folder / "results.json"],
+        env=cli.environment("hangs"),
+        stdout=subprocess.DEVNULL,
+        stderr=subprocess.DEVNULL,
+        start_new_session=True,
+    )
+    try:
         # The supervisor, two wardens, two ranks and a child of one of them.
-        self.assertTrue(wait_until(lambda: len(self.processes()) == 6), self.processes())
-        return run
+        assert wait_until(lambda: len(cli.processes()) == 6), cli.processes()
+        yield run
+    finally:
+        run.kill()
+        run.wait()
 
-    def test_ctrl_c(self):
-        run = self.start_hanging_run()
-        os.killpg(run.pid, signal.SIGINT)
-        self.assertEqual(run.wait(30), 130)
-        self.assertTrue(wait_until(lambda: not self.processes(), 10), self.processes())
-        self.assertEqual(list(self.scratch.iterdir()), [])
-        results = json.loads((self.folder / "results.json").read_text())
-        self.assertEqual(results["aborted"], "interrupted")
 
-    def test_sigkill(self):
-        run = self.start_hanging_run()
-        ours = self.processes()
-        os.killpg(run.pid, signal.SIGKILL)
-        self.assertTrue(wait_until(lambda: not self.processes(), 10), self.processes())
-        self.assertTrue(wait_until(lambda: not any(self.scratch.iterdir()), 10))
-        shared = {name.split("_")[-2] for name in glob.glob("/dev/shm/__KMP_REGISTERED_LIB_*_*")}
-        self.assertEqual(shared & set(map(str, ours)), set())
+def test_ctrl_c(cli, hanging_run):
+    os.killpg(hanging_run.pid, signal.SIGINT)
+    assert hanging_run.wait(30) == 130
+    assert wait_until(lambda: not cli.processes(), 10), cli.processes()
+    assert list(cli.scratch.iterdir()) == []
+    results = json.loads((cli.folder / "results.json").read_text())
+    assert results["aborted"] == "interrupted"
 
-    def test_a_hang_leaves_nothing_running(self):
-        run = self.run_cases(self.write("timeout = 1" + GATHER), bug="hangs")
-        self.assertEqual(run.verdicts, ["hang"])
-        self.assertTrue(wait_until(lambda: not self.processes(), 10), self.processes())
 
-    def test_ranks_are_reused_between_cases_and_replaced_by_a_restart(self):
-        starts = self.folder / "starts"
-        subject = self.write(f"#!/bin/sh\necho >>'{starts}'\nexec '{PLANTED}'\n", "counted")
-        subject.chmod(0o755)
-        self.run_cases(
-            self.write(GATHER.replace("small", "${i}") + "[matrix]\ni = [1, 2, 3]\n"),
-            "--subject",
-            subject,
-        )
-        self.assertEqual(len(starts.read_text()), 2)
-        again = '[[step]]\nop = "restart"\n' + GATHER[GATHER.index("[[step]]") :]
-        self.run_cases(self.write(GATHER + again), "--subject", subject)
-        self.assertEqual(len(starts.read_text()), 2 + 4)
+def test_sigkill(cli, hanging_run):
+    ours = cli.processes()
+    os.killpg(hanging_run.pid, signal.SIGKILL)
+    assert wait_until(lambda: not cli.processes(), 10), cli.processes()
+    assert wait_until(lambda: not any(cli.scratch.iterdir()), 10)
+    shared = {name.split("_")[-2] for name in glob.glob("/dev/shm/__KMP_REGISTERED_LIB_*_*")}
+    assert shared & set(map(str, ours)) == set()
+
+
+def test_a_hang_leaves_nothing_running(cli):
+    run = cli.run(cli.write("timeout = 1" + GATHER), bug="hangs")
+    assert run.verdicts == ["hang"]
+    assert wait_until(lambda: not cli.processes(), 10), cli.processes()
+
+
+def test_ranks_are_reused_between_cases_and_replaced_by_a_restart(cli):
+    starts = cli.folder / "starts"
+    subject = cli.write(f"#!/bin/sh\necho >>'{starts}'\nexec '{PLANTED}'\n", "counted")
+    subject.chmod(0o755)
+    cli.run(
+        cli.write(GATHER.replace("small", "${i}") + "[matrix]\ni = [1, 2, 3]\n"),
+        "--subject",
+        subject,
+    )
+    assert len(starts.read_text()) == 2
+    again = '[[step]]\nop = "restart"\n' + GATHER[GATHER.index("[[step]]") :]
+    cli.run(cli.write(GATHER + again), "--subject", subject)
+    assert len(starts.read_text()) == 2 + 4

@@ -28,14 +28,14 @@ class FakeWarden:
         self.folder = self._temporary.name
         self._socket, theirs = socket.socketpair()
         self._socket.settimeout(120)
-        self._answers = self._socket.makefile("rb")
+        self._replies = self._socket.makefile("rb")
         with theirs:
             environment = {**os.environ, "SHARDPROOF_SOCKET": str(theirs.fileno())}
             self._rank = subprocess.Popen(command, env=environment, pass_fds=[theirs.fileno()])
 
     def close(self):
         """Hangs up, and returns the rank's exit status."""
-        self._answers.close()
+        self._replies.close()
         self._socket.close()
         try:
             return self._rank.wait(30)
@@ -48,8 +48,8 @@ class FakeWarden:
         self._socket.sendall(struct.pack("<QQ", len(header), len(payload)) + header + payload)
 
     def receive(self):
-        header_length, payload_length = struct.unpack("<QQ", self._answers.read(16))
-        return json.loads(self._answers.read(header_length)), self._answers.read(payload_length)
+        header_length, payload_length = struct.unpack("<QQ", self._replies.read(16))
+        return json.loads(self._replies.read(header_length)), self._replies.read(payload_length)
 
     def ask(self, verb, payload=b"", **fields):
         self.send(verb, payload, **fields)
@@ -59,7 +59,8 @@ class FakeWarden:
         place = {"rank": 0, "ranks": 1, "meeting_folder": self.folder}
         place |= {"local_rank": 0, "local_ranks": 1, "interface": "lo"}
         place |= {"stack_signal": 41, "stack_file": f"{self.folder}/stacks"}
-        return self.ask("hello", protocol=1, backend="gloo", device=device, **place)
+        self.hello_reply = self.ask("hello", protocol=1, backend="gloo", device=device, **place)
+        return self.hello_reply
 
     def build(self, name, tree, tensors=(), contents=(), watched=False):
         buffers = [{"bytes": len(each), "device": "cpu", "watched": watched} for each in contents]
@@ -70,18 +71,18 @@ class FakeWarden:
         defaults = {"cpu_offload": False, "strict": True, "cast": False, "map_location": {}}
         fields = {**defaults, **fields, **({"from": source} if source else {})}
         options = dict_node(**(options or {}))
-        answer = self.ask("call", function=function, options=options, timeout=20, **fields)
-        self.seconds = answer.pop("seconds", None)
-        return answer
+        reply = self.ask("call", function=function, options=options, timeout=20, **fields)
+        self.seconds = reply.pop("seconds", None)
+        return reply
 
     def report(self, *names):
         """The states, and what the payload holds for each blob. The first name is the result."""
         self.send("report", states=names, result=names[0])
-        answer, payload = self.receive()
+        reply, payload = self.receive()
         blobs = []
-        for size in answer["blobs"]:
+        for size in reply["blobs"]:
             length = size if size <= 65536 else 4 * math.ceil(size / 65536)
             blobs.append(payload[:length])
             payload = payload[length:]
         assert not payload
-        return answer["states"], blobs
+        return reply["states"], blobs

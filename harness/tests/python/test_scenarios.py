@@ -1,16 +1,18 @@
-"""Runs the folder of bundled scenarios that SHARDPROOF_TOPIC names on PyTorch."""
+"""Runs each folder of bundled scenarios on PyTorch."""
 
-import os
+import pytest
 
-from runs import ROOT, SCENARIOS, RunTest
+from driver import ROOT, SCENARIOS
+
+FOLDERS = sorted(path.name for path in SCENARIOS.iterdir() if path.is_dir())
 
 
-class BundledScenarios(RunTest):
-    def test_every_failure_is_known_and_every_skip_explained(self):
-        run = self.run_subject("pytorch", SCENARIOS / os.environ["SHARDPROOF_TOPIC"])
-        self.assertEqual(run.status, 0, run.output)
-        manual = (ROOT / "docs/pytorch.md").read_text(encoding="utf-8")
-        for case in run.cases:
-            if case["verdict"] == "skip":
-                reason = case["message"].split(": ")[0]
-                self.assertTrue(f"`{reason}`" in manual, f"docs/pytorch.md lacks `{reason}`")
+@pytest.mark.parametrize("topic", [name for name in FOLDERS if name not in ("bench", "gpu")])
+def test_every_failure_is_known_and_every_skip_explained(cli, topic):
+    run = cli.run_python("pytorch", SCENARIOS / topic)
+    assert run.status == 0, run.output
+    manual = (ROOT / "docs/pytorch.md").read_text(encoding="utf-8")
+    for case in run.cases:
+        if case["verdict"] == "skip":
+            reason = case["message"].split(": ")[0]
+            assert f"`{reason}`" in manual, f"docs/pytorch.md lacks `{reason}`"

@@ -6,8 +6,8 @@ import math
 import os
 import re
 import subprocess
-import unittest
 
+import pytest
 import torch
 import torch.distributed as dist
 from torch.distributed.device_mesh import DeviceMesh
@@ -16,7 +16,7 @@ from torch.distributed.tensor import Replicate, Shard, distribute_tensor
 from torch.distributed.tensor.placement_types import _StridedShard
 from torch.testing._internal.distributed.fake_pg import FakeStore
 
-from runs import ROOT
+from driver import ROOT
 
 
 def placements_of(layout):
@@ -81,30 +81,32 @@ def fsdp2_over_tp(tp):
     return [((rows,), f"strided(0, {tp}), shard(0)") for rows in range(1, 25)]
 
 
-class ShardArithmetic(unittest.TestCase):
-    def test_shard_and_replicate(self):
-        shapes = [(rows, columns) for rows in (0, 1, 2, 3, 5, 7, 10, 12) for columns in (1, 4, 5)]
-        for mesh in ([1], [2], [3], [4], [5], [2, 2], [3, 2], [2, 4], [2, 2, 2]):
-            choices = itertools.product(["replicate", "shard(0)", "shard(-1)"], repeat=len(mesh))
-            cases = list(itertools.product(shapes, map(", ".join, choices)))
-            self.assertEqual(differing(mesh, cases, distributed), [], mesh)
+@pytest.mark.parametrize("mesh", [[1], [2], [3], [4], [5], [2, 2], [3, 2], [2, 4], [2, 2, 2]])
+def test_shard_and_replicate(mesh):
+    shapes = [(rows, columns) for rows in (0, 1, 2, 3, 5, 7, 10, 12) for columns in (1, 4, 5)]
+    choices = itertools.product(["replicate", "shard(0)", "shard(-1)"], repeat=len(mesh))
+    cases = list(itertools.product(shapes, map(", ".join, choices)))
+    assert differing(mesh, cases, distributed) == [], mesh
 
-    def test_strided_alone(self):
-        layouts = [f"strided({dim}, {factor})" for dim in (0, 1) for factor in (1, 2, 3, 4)]
-        cases = list(itertools.product([(rows, 5) for rows in range(1, 25)], layouts))
-        for ranks in (2, 3, 4):
-            self.assertEqual(differing([ranks], cases, distributed), [], ranks)
 
-    def test_the_model_cuts_as_fsdp2_over_tp_does(self):
-        for dp, tp in itertools.product((2, 3, 4), repeat=2):
-            self.assertEqual(differing([dp, tp], fsdp2_over_tp(tp), fully_sharded), [], (dp, tp))
+@pytest.mark.parametrize("ranks", [2, 3, 4])
+def test_strided_alone(ranks):
+    layouts = [f"strided({dim}, {factor})" for dim in (0, 1) for factor in (1, 2, 3, 4)]
+    cases = list(itertools.product([(rows, 5) for rows in range(1, 25)], layouts))
+    assert differing([ranks], cases, distributed) == [], ranks
 
-    def test_the_manual_lists_where_dtensor_cuts_otherwise(self):
-        manual = (ROOT / "docs/pytorch.md").read_text(encoding="utf-8")
-        rows = re.findall(r"^\| (\d)x(\d) \| ([\d, ]+) \|$", manual, re.MULTILINE)
-        listed = {(int(dp), int(tp)): json.loads(f"[{lengths}]") for dp, tp, lengths in rows}
-        found = {}
-        for dp, tp in itertools.product((2, 3, 4), repeat=2):
-            if cases := differing([dp, tp], fsdp2_over_tp(tp), distributed):
-                found[dp, tp] = [shape[0] for shape, _ in cases]
-        self.assertEqual(found, listed)
+
+@pytest.mark.parametrize("dp, tp", list(itertools.product((2, 3, 4), repeat=2)))
+def test_the_model_cuts_as_fsdp2_over_tp_does(dp, tp):
+    assert differing([dp, tp], fsdp2_over_tp(tp), fully_sharded) == [], (dp, tp)
+
+
+def test_the_manual_lists_where_dtensor_cuts_otherwise():
+    manual = (ROOT / "docs/pytorch.md").read_text(encoding="utf-8")
+    rows = re.findall(r"^\| (\d)x(\d) \| ([\d, ]+) \|$", manual, re.MULTILINE)
+    listed = {(int(dp), int(tp)): json.loads(f"[{lengths}]") for dp, tp, lengths in rows}
+    found = {}
+    for dp, tp in itertools.product((2, 3, 4), repeat=2):
+        if cases := differing([dp, tp], fsdp2_over_tp(tp), distributed):
+            found[dp, tp] = [shape[0] for shape, _ in cases]
+    assert found == listed
