@@ -50,8 +50,8 @@ add_library(shardproof_core STATIC ${layout_sources} ${plan_sources} ${checkpoin
 target_include_directories(shardproof_core
   PUBLIC $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include> PRIVATE .)
 target_compile_features(shardproof_core PUBLIC cxx_std_20)
-# Only this library uses fmt. PyTorch's wheels ship the headers of another release of it, which would
-# hide the linked one's from any source that includes LibTorch.
+# Only this library uses fmt. PyTorch's wheels ship the headers of another release of it, which
+# would hide those of the linked release from any source that includes LibTorch.
 target_link_libraries(shardproof_core
   PUBLIC absl::inlined_vector
   PRIVATE Deflate::deflate fmt::fmt Zstd::zstd $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>)

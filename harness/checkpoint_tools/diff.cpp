@@ -1,8 +1,15 @@
+// Implements `shardproof diff`.
 #include <fmt/format.h>
 
 #include <algorithm>
 #include <cstring>
 #include <map>
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
 
 #include "checkpoint_tools/opened_checkpoint.h"
 #include "checkpoint_tools/progress.h"
@@ -15,47 +22,47 @@
 namespace harness {
 namespace {
 
+using impl::TensorRef;
+using impl::TreeSpec;
 using shardproof::Shape;
-using stored::Outline;
-using stored::TensorRef;
 
-// A checkpoint's leaves by their flat keys, so that it does not matter which containers were stored
-// whole.
-class Side {
+// One of the two checkpoints. Its leaves are listed by flat key, so that it does not matter which
+// containers were stored whole.
+class ComparedCheckpoint {
  public:
-  explicit Side(const std::filesystem::path& path)
+  explicit ComparedCheckpoint(const std::filesystem::path& path)
       : name(one_line(path.string())), checkpoint_(open_checkpoint(path)) {
-    saved = stored::saved_state(checkpoint_->index, [&](const stored::Item& item) {
+    saved = impl::saved_state(checkpoint_->index, [&](const impl::Item& item) {
       return checkpoint_->reader.read_object(item);
     });
-    stored::for_each_flat_leaf(saved.manifest.tree,
-                               [&](std::string key, const Outline& leaf, const stored::Trail&) {
-                                 // Inside a stored dict, the keys 1 and "1" are flattened alike.
-                                 while (!leaves.emplace(key, &leaf).second) key += " (again)";
-                                 order.push_back(std::move(key));
-                               });
+    impl::for_each_flat_leaf(saved.manifest.tree,
+                             [&](std::string key, const TreeSpec& leaf, const impl::LinkedPath&) {
+                               // Inside a stored dict, the keys 1 and "1" are flattened alike.
+                               while (!leaves.emplace(key, &leaf).second) key += " (again)";
+                               order.push_back(std::move(key));
+                             });
   }
 
-  // Null for a leaf that is no tensor.
-  const stored::TensorSpec* tensor_at(const Outline& leaf) const {
+  // Returns null for a leaf that is not a tensor.
+  const impl::TensorSpec* tensor_at(const TreeSpec& leaf) const {
     const auto* ref = leaf.get_if<TensorRef>();
     return ref ? &saved.manifest.tensors[ref->id] : nullptr;
   }
 
-  bool is_unreadable(const Outline& leaf) const { return error_at(leaf, saved.unreadable); }
+  bool is_unreadable(const TreeSpec& leaf) const { return error_at(leaf, saved.unreadable); }
 
-  std::string describe(const Outline& leaf) const {
-    const stored::TensorSpec* tensor = tensor_at(leaf);
-    if (!tensor) return one_line(stored::summary(leaf));
-    return fmt::format("{} {}", tensor->dtype->name, stored::to_text(tensor->shape));
+  std::string describe(const TreeSpec& leaf) const {
+    const impl::TensorSpec* tensor = tensor_at(leaf);
+    if (!tensor) return one_line(impl::summary(leaf));
+    return fmt::format("{} {}", tensor->dtype->name, impl::to_text(tensor->shape));
   }
 
-  RowMajorReader read(const Outline& leaf) {
+  RowMajorReader read(const TreeSpec& leaf) {
     const int id = leaf.as<TensorRef>().id;
-    const stored::TensorSpec& tensor = saved.manifest.tensors[id];
-    Opened::check_indexed(*saved.items[id]);
+    const impl::TensorSpec& tensor = saved.manifest.tensors[id];
+    OpenedCheckpoint::check_indexed(*saved.items[id]);
     std::vector<const shardproof::Box*> boxes;
-    for (const stored::ShardSpec& shard : tensor.shards) {
+    for (const impl::ShardSpec& shard : tensor.shards) {
       if (!shard.pieces.empty()) boxes.push_back(&shard.pieces[0].box);
     }
     return {tensor.dtype, tensor.shape, boxes,
@@ -64,19 +71,19 @@ class Side {
   }
 
   const std::string name;
-  stored::SavedState saved;
-  std::map<std::string, const Outline*> leaves;
+  impl::SavedState saved;
+  std::map<std::string, const TreeSpec*> leaves;
   std::vector<std::string> order;
 
  private:
-  std::unique_ptr<Opened> checkpoint_;
+  std::unique_ptr<OpenedCheckpoint> checkpoint_;
   std::string window_;
 };
 
 // Counts the elements of two tensors whose bits differ.
 class Differences {
  public:
-  explicit Differences(const stored::TensorSpec& tensor)
+  explicit Differences(const impl::TensorSpec& tensor)
       : shape_(tensor.shape), dtype_(*find_dtype(tensor.dtype->name)) {}
 
   void add(std::string_view first, std::string_view second) {
@@ -92,7 +99,7 @@ class Differences {
     seen_ += first.size() / size;
   }
 
-  // Empty if there are none.
+  // Describes the differences; empty if there are none.
   std::string text() const {
     if (count_ == 0) return {};
     return fmt::format("{} of {}, first at {}", count_, plural(seen_, "element"), first_);
@@ -110,7 +117,7 @@ class Differences {
       a += " (bytes " + to_hex({first, static_cast<size_t>(dtype_.size)}) + ")";
       b += " (bytes " + to_hex({second, static_cast<size_t>(dtype_.size)}) + ")";
     }
-    first_ = fmt::format("{}: {} against {}", stored::to_text(index), a, b);
+    first_ = fmt::format("{}: {} against {}", impl::to_text(index), a, b);
   }
 
   const Shape& shape_;
@@ -121,23 +128,24 @@ class Differences {
 };
 
 // Follows two unequal lists or tuples of one length down to the first items that differ.
-std::string contrast_values(const Outline& a, const Outline& b, const std::string& where = {}) {
-  const auto* first = stored::sequence_of(a);
-  const auto* second = stored::sequence_of(b);
+std::string contrast_values(const TreeSpec& a, const TreeSpec& b, const std::string& where = {}) {
+  const auto* first = impl::sequence_of(a);
+  const auto* second = impl::sequence_of(b);
   if (first && a.value().index() == b.value().index() && first->size() == second->size()) {
     for (size_t i = 0; i < first->size(); ++i) {
-      if (stored::same_value((*first)[i], (*second)[i])) continue;
+      if (impl::same_value((*first)[i], (*second)[i])) continue;
       return contrast_values((*first)[i], (*second)[i], fmt::format("{}[{}]", where, i));
     }
   }
-  const std::string shown[] = {one_line(stored::summary(a)), one_line(stored::summary(b))};
+  const std::string shown[] = {one_line(impl::summary(a)), one_line(impl::summary(b))};
   return fmt::format("{}{} against {}{}", where.empty() ? "" : "at " + where + ": ", shown[0],
                      shown[0] == shown[1] ? "a different " : "", shown[1]);
 }
 
 class Comparison {
  public:
-  Comparison(Side& first, Side& second, Problems& problems, std::ostream& out)
+  Comparison(ComparedCheckpoint& first, ComparedCheckpoint& second, Problems& problems,
+             std::ostream& out)
       : first_(first), second_(second), problems_(problems), out_(out) {}
 
   // Returns how many keys differ.
@@ -146,7 +154,7 @@ class Comparison {
     for (const std::string& key : first_.order) {
       const auto other = second_.leaves.find(key);
       if (other == second_.leaves.end()) {
-        report_lone(first_, key);
+        report_only_in(first_, key);
         continue;
       }
       problems_.check([&] {
@@ -155,17 +163,17 @@ class Comparison {
       });
     }
     for (const std::string& key : second_.order) {
-      if (!first_.leaves.contains(key)) report_lone(second_, key);
+      if (!first_.leaves.contains(key)) report_only_in(second_, key);
     }
     return differing_;
   }
 
  private:
   // Whether they are tensors whose elements can be compared.
-  bool are_alike(const Outline& a, const Outline& b) const {
+  bool are_alike(const TreeSpec& a, const TreeSpec& b) const {
     if (first_.is_unreadable(a) || second_.is_unreadable(b)) return false;
-    const stored::TensorSpec* x = first_.tensor_at(a);
-    const stored::TensorSpec* y = second_.tensor_at(b);
+    const impl::TensorSpec* x = first_.tensor_at(a);
+    const impl::TensorSpec* y = second_.tensor_at(b);
     return x && y && x->dtype == y->dtype && x->shape == y->shape;
   }
 
@@ -174,16 +182,17 @@ class Comparison {
     for (const auto& [key, leaf] : first_.leaves) {
       const auto other = second_.leaves.find(key);
       if (other == second_.leaves.end() || !are_alike(*leaf, *other->second)) continue;
-      const stored::TensorSpec& tensor = *first_.tensor_at(*leaf);
+      const impl::TensorSpec& tensor = *first_.tensor_at(*leaf);
       bytes += static_cast<double>(bytes_of(tensor.dtype, tensor.shape));
     }
     return bytes;
   }
 
-  std::string compare(const Outline& a, const Outline& b, Progress& progress) {
-    if (first_.is_unreadable(a) || second_.is_unreadable(b)) return {};  // Among the problems.
+  std::string compare(const TreeSpec& a, const TreeSpec& b, Progress& progress) {
+    // It has been reported as a problem already.
+    if (first_.is_unreadable(a) || second_.is_unreadable(b)) return {};
     if (!a.get_if<TensorRef>() && !b.get_if<TensorRef>()) {
-      return stored::same_value(a, b) ? "" : contrast_values(a, b);
+      return impl::same_value(a, b) ? "" : contrast_values(a, b);
     }
     if (!are_alike(a, b)) return first_.describe(a) + " against " + second_.describe(b);
     RowMajorReader x = first_.read(a);
@@ -196,7 +205,7 @@ class Comparison {
     return differences.text();
   }
 
-  void report_lone(const Side& side, const std::string& key) {
+  void report_only_in(const ComparedCheckpoint& side, const std::string& key) {
     if (!side.is_unreadable(*side.leaves.at(key))) report(key, "only in " + side.name);
   }
 
@@ -205,8 +214,8 @@ class Comparison {
     out_ << "DIFFERS  '" << one_line(key) << "'  " << text << '\n';
   }
 
-  Side& first_;
-  Side& second_;
+  ComparedCheckpoint& first_;
+  ComparedCheckpoint& second_;
   Problems& problems_;
   std::ostream& out_;
   size_t differing_ = 0;
@@ -217,13 +226,13 @@ class Comparison {
 bool diff_checkpoints(const std::filesystem::path& first, const std::filesystem::path& second,
                       std::ostream& out) {
   Problems problems(out);
-  std::optional<Side> sides[2];
+  std::optional<ComparedCheckpoint> sides[2];
   problems.check([&] { sides[0].emplace(first); });
   problems.check([&] { sides[1].emplace(second); });
   if (problems.count() > 0) return false;
   size_t keys = sides[0]->leaves.size();
   for (const std::string& key : sides[1]->order) keys += !sides[0]->leaves.contains(key);
-  for (const std::optional<Side>& side : sides) {
+  for (const std::optional<ComparedCheckpoint>& side : sides) {
     for (const shardproof::Error& error : side->saved.unreadable) {
       problems.check([&] { throw shardproof::Error(error); });
     }

@@ -1,12 +1,18 @@
+// Implements `shardproof inspect`.
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 #include <openssl/evp.h>
 
 #include <algorithm>
 #include <array>
+#include <memory>
+#include <optional>
 #include <sstream>
 #include <stdexcept>
+#include <string>
+#include <string_view>
 #include <tuple>
+#include <vector>
 
 #include "checkpoint_tools/opened_checkpoint.h"
 #include "checkpoint_tools/progress.h"
@@ -18,14 +24,14 @@
 namespace harness {
 namespace {
 
+using impl::Item;
 using shardproof::Box;
-using stored::Item;
 
 constexpr int kJsonFormat = 1;
 
-const char* name_of(stored::Layout layout) {
+const char* name_of(impl::CheckpointFormat format) {
   constexpr const char* kNames[] = {"dcp", "dcp-per-rank", "safetensors"};
-  return kNames[static_cast<int>(layout)];
+  return kNames[static_cast<int>(format)];
 }
 
 std::string sha256_of(RowMajorReader& reader, Progress& progress) {
@@ -44,27 +50,28 @@ std::string sha256_of(RowMajorReader& reader, Progress& progress) {
   return to_hex(digest);
 }
 
-// With the empty ones, as PyTorch lists them.
+// Returns the item's distinct chunks in order of offset. Empty ones are included, as PyTorch lists
+// them.
 std::vector<const Box*> listed_chunks(const Item& item) {
   std::vector<const Box*> boxes;
-  stored::for_each_record(item, [&](const Box& box, const auto&) { boxes.push_back(&box); });
+  impl::for_each_record(item, [&](const Box& box, const auto&) { boxes.push_back(&box); });
   std::ranges::sort(boxes, {}, [](const Box* box) { return std::tie(box->offset, box->size); });
   const auto repeats = std::ranges::unique(boxes, [](auto* a, auto* b) { return *a == *b; });
   boxes.erase(repeats.begin(), repeats.end());
   return boxes;
 }
 
-double tensor_bytes(const stored::Index& index) {
+double tensor_bytes(const impl::Index& index) {
   double bytes = 0;
   for (const Item& item : index.items) {
-    if (item.dtype && !item.defect) bytes += static_cast<double>(bytes_of(item.dtype, item.shape));
+    if (item.dtype && !item.error) bytes += static_cast<double>(bytes_of(item.dtype, item.shape));
   }
   return bytes;
 }
 
 class Inspector {
  public:
-  Inspector(Opened& checkpoint, bool sha256, Problems& problems)
+  Inspector(OpenedCheckpoint& checkpoint, bool sha256, Problems& problems)
       : checkpoint_(checkpoint), sha256_(sha256), problems_(problems) {}
 
   void read() {
@@ -73,7 +80,7 @@ class Inspector {
       rows_.push_back({item.key.empty() ? "\"\"" : one_line(item.key)});
       fields_.clear();
       const std::optional<std::string> problem = problems_.check([&] {
-        if (item.defect) throw shardproof::Error(*item.defect);
+        if (item.error) throw shardproof::Error(*item.error);
         item.dtype ? read_tensor(item, progress) : read_object(item);
       });
       if (problem) {
@@ -97,19 +104,19 @@ class Inspector {
       for (size_t i = 0; i < row.size(); ++i) line += fmt::format("{:<{}}  ", row[i], widths[i]);
       out << line.erase(line.find_last_not_of(' ') + 1) << '\n';
     }
-    const stored::Index& index = checkpoint_.index;
+    const impl::Index& index = checkpoint_.index;
     const size_t tensors =
         std::ranges::count_if(index.items, [](const Item& item) { return item.dtype != nullptr; });
     out << fmt::format("{} of {} and {}, in {} ({})\n", plural(tensors, "tensor"),
                        show_bytes(tensor_bytes(index)),
                        plural(index.items.size() - tensors, "other value"),
-                       plural(index.files.size(), "file"), name_of(index.layout));
+                       plural(index.files.size(), "file"), name_of(index.format));
   }
 
   std::string json() const {
     return fmt::format(
         "{{\n  \"format\": {},\n  \"layout\": \"{}\",\n  \"items\": {{\n{}\n  }}\n}}\n",
-        kJsonFormat, name_of(checkpoint_.index.layout), join(items_, ",\n"));
+        kJsonFormat, name_of(checkpoint_.index.format), join(items_, ",\n"));
   }
 
  private:
@@ -127,7 +134,7 @@ class Inspector {
     }
     Row& row = rows_.back();
     row[kType] = item.dtype->name;
-    row[kShape] = stored::to_text(item.shape);
+    row[kShape] = impl::to_text(item.shape);
     row[kChunks] = plural(chunks.size(), "chunk");
     row[kDetail] = show_bytes(static_cast<double>(bytes_of(item.dtype, item.shape)));
     field("kind", "\"tensor\"");
@@ -135,9 +142,9 @@ class Inspector {
     field("shape", row[kShape]);
     field("chunks", "[" + join(chunks, ", ") + "]");
 
-    stored::check_chunks(item);
+    impl::check_chunks(item);
     std::vector<const Box*> boxes;
-    for (const stored::Chunk& chunk : item.chunks) {
+    for (const impl::Chunk& chunk : item.chunks) {
       checkpoint_.reader.check_presence(item, chunk.location);
       boxes.push_back(&chunk.box);
     }
@@ -153,8 +160,8 @@ class Inspector {
   void read_object(const Item& item) {
     constexpr size_t kShownBytes = 60;
     field("kind", "\"object\"");
-    checkpoint_.reader.visit_object(item, [&](stored::Pickle& pickle) {
-      const std::string type = stored::python_type(pickle.root());
+    checkpoint_.reader.visit_object(item, [&](impl::Pickle& pickle) {
+      const std::string type = impl::python_type(pickle.root());
       field("type", json_string(type));
       rows_.back()[kType] = one_line(type.starts_with("builtins.") ? type.substr(9) : type);
       if (const std::optional<std::string> json = json_value(pickle)) {
@@ -164,12 +171,12 @@ class Inspector {
     });
   }
 
-  Opened& checkpoint_;
+  OpenedCheckpoint& checkpoint_;
   bool sha256_;
   Problems& problems_;
   std::vector<Row> rows_;
-  std::vector<std::string> items_;   // As JSON,
-  std::vector<std::string> fields_;  // and the last one's parts.
+  std::vector<std::string> items_;   // Each item as JSON.
+  std::vector<std::string> fields_;  // The JSON fields of the item being read.
   std::string window_;
 };
 
@@ -179,7 +186,7 @@ Inspection inspect_checkpoint(const std::filesystem::path& path, bool sha256, st
   std::ostringstream found;  // Problems go below the table, where they are seen.
   Problems problems(found);
   Inspection result;
-  std::unique_ptr<Opened> checkpoint;
+  std::unique_ptr<OpenedCheckpoint> checkpoint;
   if (!problems.check([&] { checkpoint = open_checkpoint(path); })) {
     Inspector inspector(*checkpoint, sha256, problems);
     inspector.read();

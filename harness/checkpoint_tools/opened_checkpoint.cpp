@@ -1,7 +1,9 @@
 #include "checkpoint_tools/opened_checkpoint.h"
 
 #include <algorithm>
+#include <vector>
 
+#include "base/errors.h"
 #include "checkpoint/raw_index.h"
 #include "checkpoint_tools/tools.h"
 #include "supervisor/errors.h"
@@ -28,28 +30,28 @@ std::optional<std::string> Problems::check(const std::function<void()>& action) 
   }
 }
 
-void Opened::check_indexed(const stored::Item& item) {
-  if (item.defect) throw Error(*item.defect);
-  if (item.dtype) stored::check_chunks(item);
+void OpenedCheckpoint::check_indexed(const impl::Item& item) {
+  if (item.error) throw Error(*item.error);
+  if (item.dtype) impl::check_chunks(item);
 }
 
-std::unique_ptr<Opened> open_checkpoint(const std::filesystem::path& path) {
-  const stored::Folder target(stored::native_file_system(), path);
+std::unique_ptr<OpenedCheckpoint> open_checkpoint(const std::filesystem::path& path) {
+  const impl::Folder target(impl::native_file_system(), path);
   std::error_code problem;
   if (!std::filesystem::exists(path, problem) && !problem) {
     throw UsageError("there is no file or folder " + quote(path.string()));
   }
   try {
-    const stored::RawIndex raw = stored::read_raw_index(target);
-    const stored::Folder folder = stored::folder_of(raw, target);
-    return std::make_unique<Opened>(folder, stored::decode_index(raw, folder));
+    const impl::RawIndex raw = impl::read_raw_index(target);
+    const impl::Folder folder = impl::folder_of(raw, target);
+    return std::make_unique<OpenedCheckpoint>(folder, impl::decode_index(raw, folder));
   } catch (const Error& error) {
     if (error.kind() == ErrorKind::corrupt || error.kind() == ErrorKind::io) throw;
     const auto is_data = [](const std::string& name) { return name.ends_with(".distcp"); };
     if (error.kind() == ErrorKind::not_found &&
         std::ranges::any_of(target.files().list(path), is_data)) {
-      stored::throw_corrupt(path.string() +
-                            " has data files but no .metadata: it is lost, or no save finished");
+      impl::throw_corrupt(path.string() +
+                          " has data files but no .metadata: it is lost, or no save finished");
     }
     throw UsageError(error.what());
   }
@@ -57,10 +59,10 @@ std::unique_ptr<Opened> open_checkpoint(const std::filesystem::path& path) {
 
 std::vector<TensorListing> list_tensors(const std::filesystem::path& path) {
   try {
-    const std::unique_ptr<Opened> checkpoint = open_checkpoint(path);
+    const std::unique_ptr<OpenedCheckpoint> checkpoint = open_checkpoint(path);
     std::vector<TensorListing> tensors;
-    for (const stored::Item& item : checkpoint->index.items) {
-      Opened::check_indexed(item);
+    for (const impl::Item& item : checkpoint->index.items) {
+      OpenedCheckpoint::check_indexed(item);
       if (!item.dtype) continue;
       tensors.push_back(
           {item.key, std::string(item.dtype->name), {item.shape.begin(), item.shape.end()}});
@@ -72,8 +74,8 @@ std::vector<TensorListing> list_tensors(const std::filesystem::path& path) {
   }
 }
 
-int64_t bytes_of(stored::Dtype dtype, const shardproof::Shape& shape) {
-  return stored::volume(shape) * dtype->size;
+int64_t bytes_of(impl::Dtype dtype, const shardproof::Shape& shape) {
+  return impl::volume(shape) * dtype->size;
 }
 
 }  // namespace harness

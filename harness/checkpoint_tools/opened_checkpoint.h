@@ -1,4 +1,4 @@
-// A checkpoint that a tool has opened, and what is found to be wrong with it.
+// What inspect, verify and diff share: opening a checkpoint, and reporting what is wrong with it.
 #pragma once
 
 #include <filesystem>
@@ -8,19 +8,22 @@
 #include <ostream>
 #include <string>
 #include <string_view>
+#include <utility>
 
 #include "checkpoint/record_reader.h"
 
 namespace harness {
 
-namespace stored = shardproof::detail;
+namespace impl = shardproof::detail;
 
-// Prints each problem as it is found.
+// Counts the damaged or unreadable parts of a checkpoint, and prints the first ones as they are
+// found.
 class Problems {
  public:
   explicit Problems(std::ostream& out) : out_(out) {}
 
-  // Runs the check, and returns what was wrong, if anything. A failure of the system is thrown on.
+  // Runs `action`. If it throws a shardproof::Error, reports that as a problem and returns its
+  // message. An `io` error says nothing about the checkpoint, so it is thrown on.
   std::optional<std::string> check(const std::function<void()>& action);
 
   size_t count() const { return count_; }
@@ -30,21 +33,22 @@ class Problems {
   size_t count_ = 0;
 };
 
-struct Opened {
-  Opened(const stored::Folder& folder, stored::Index read)
+// A decoded index, and a reader for the records that it lists.
+struct OpenedCheckpoint {
+  OpenedCheckpoint(const impl::Folder& folder, impl::Index read)
       : index(std::move(read)), reader(folder, index) {}
-  Opened(const Opened&) = delete;
+  OpenedCheckpoint(const OpenedCheckpoint&) = delete;
 
-  // Throws what the index alone shows to be wrong with the item.
-  static void check_indexed(const stored::Item& item);
+  // Throws shardproof::Error if the index alone shows that the item cannot be read.
+  static void check_indexed(const impl::Item& item);
 
-  const stored::Index index;
-  stored::RecordReader reader;
+  const impl::Index index;
+  impl::RecordReader reader;
 };
 
 // Throws UsageError, or shardproof::Error (corrupt, io).
-std::unique_ptr<Opened> open_checkpoint(const std::filesystem::path& path);
+std::unique_ptr<OpenedCheckpoint> open_checkpoint(const std::filesystem::path& path);
 
-int64_t bytes_of(stored::Dtype dtype, const shardproof::Shape& shape);
+int64_t bytes_of(impl::Dtype dtype, const shardproof::Shape& shape);
 
 }  // namespace harness

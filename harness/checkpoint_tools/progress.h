@@ -6,7 +6,8 @@
 
 namespace harness {
 
-// Silent below 256 MiB. On a terminal it rewrites one line; elsewhere it prints one for each tenth.
+// It prints nothing if the total is below 256 MiB. On a terminal it rewrites one line; elsewhere it
+// prints a line for each tenth.
 class Progress {
  public:
   Progress(std::string verb, double total_bytes);

@@ -8,6 +8,7 @@
 #include <cmath>
 #include <memory>
 #include <new>
+#include <utility>
 
 #include "plan/tree_spec.h"
 

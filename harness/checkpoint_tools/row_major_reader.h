@@ -1,5 +1,5 @@
-// Reads a whole tensor in row-major order through one bounded window, however it was cut and
-// stored.
+// Reads a whole saved tensor in row-major order through one bounded buffer, however it was sharded
+// and stored.
 #pragma once
 
 #include <functional>
@@ -15,25 +15,27 @@ namespace harness {
 
 class RowMajorReader {
  public:
-  using OpenChunk = std::function<stored::TensorReader(int position)>;
+  using OpenChunk = std::function<impl::TensorReader(int position)>;
 
-  // The chunks tile the tensor, and outlive the reader. `window` is memory to reuse.
-  RowMajorReader(stored::Dtype dtype, const shardproof::Shape& shape,
+  // The chunks' boxes must tile the tensor, and outlive the reader. `open` opens a chunk by its
+  // position among them. `window` is the buffer, which successive readers can reuse.
+  RowMajorReader(impl::Dtype dtype, const shardproof::Shape& shape,
                  const std::vector<const shardproof::Box*>& chunks, OpenChunk open,
                  std::string& window);
 
-  // The next elements, valid until the next call; none at the end. Tensors of one shape and dtype
-  // are cut alike. A chunk's checksum is compared when its last element is read.
+  // Returns the next elements, which are valid until the next call, or none at the end. Tensors of
+  // the same shape and dtype are returned in parts of the same sizes. A chunk's checksum is
+  // compared when its last element is read.
   std::string_view next();
 
  private:
-  stored::Dtype dtype_;
+  impl::Dtype dtype_;
   std::vector<shardproof::Box> windows_;
   size_t position_ = 0;
-  std::vector<int64_t> elements_left_;  // By chunk.
-  stored::BoxSet chunks_;
+  std::vector<int64_t> elements_left_;  // How much of each chunk is still unread.
+  impl::BoxSet chunks_;
   OpenChunk open_;
-  std::map<int, stored::TensorReader> kept_open_;
+  std::map<int, impl::TensorReader> kept_open_;
   std::vector<bool> is_checked_;
   std::string& window_;
 };

@@ -1,4 +1,5 @@
-// Looks into stored checkpoints. docs/checkpoint-tools.md describes what is printed.
+// The commands that look into stored checkpoints: inspect, verify and diff.
+// docs/checkpoint-tools.md describes what they print.
 //
 // A path names a checkpoint's folder, its index, or one .safetensors file. Each function throws
 // UsageError if there is no checkpoint there that can be read, and any other exception if the
@@ -15,11 +16,11 @@
 namespace harness {
 
 struct Inspection {
-  bool is_intact = false;           // As far as it was read.
+  bool is_intact = false;           // Whether no damage was found in the parts that were read.
   std::optional<std::string> json;  // Absent if the index is damaged.
 };
 
-// Lists the items. Only with `sha256` does it read the tensors.
+// Lists the items. It reads the tensors' data only if `sha256` is set.
 Inspection inspect_checkpoint(const std::filesystem::path& path, bool sha256, std::ostream& out);
 
 // Reads everything, and returns whether it is intact.
@@ -30,12 +31,12 @@ bool diff_checkpoints(const std::filesystem::path& first, const std::filesystem:
                       std::ostream& out);
 
 struct TensorListing {
-  std::string key;    // Flat.
+  std::string key;    // The flat, dotted key.
   std::string dtype;  // As PyTorch names it: "bfloat16".
   std::vector<int64_t> shape;
 };
 
-// The tensors, in the index's order, without reading them. Damage is a UsageError too.
+// Lists the tensors in the index's order, without reading their data. Damage is a UsageError too.
 std::vector<TensorListing> list_tensors(const std::filesystem::path& path);
 
 }  // namespace harness

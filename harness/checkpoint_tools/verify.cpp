@@ -1,7 +1,12 @@
+// Implements `shardproof verify`.
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <memory>
+#include <optional>
+#include <string>
 #include <tuple>
+#include <vector>
 
 #include "checkpoint_tools/opened_checkpoint.h"
 #include "checkpoint_tools/progress.h"
@@ -12,19 +17,19 @@ namespace harness {
 namespace {
 
 struct Record {
-  const stored::Item* item;
+  const impl::Item* item;
   shardproof::Box box;
-  stored::Location location;
+  impl::Location location;
 
   auto place() const { return std::tuple(location.file, location.offset, location.length); }
 };
 
-// Each once, in the order of their bytes.
-std::vector<Record> records_of(const stored::Index& index, Problems& problems) {
+// Returns each record once, in the order in which they are stored.
+std::vector<Record> records_of(const impl::Index& index, Problems& problems) {
   std::vector<Record> records;
-  for (const stored::Item& item : index.items) {
-    if (problems.check([&] { Opened::check_indexed(item); })) continue;
-    stored::for_each_record(item, [&](const shardproof::Box& box, const stored::Location& at) {
+  for (const impl::Item& item : index.items) {
+    if (problems.check([&] { OpenedCheckpoint::check_indexed(item); })) continue;
+    impl::for_each_record(item, [&](const shardproof::Box& box, const impl::Location& at) {
       records.push_back({&item, box, at});
     });
   }
@@ -35,9 +40,9 @@ std::vector<Record> records_of(const stored::Index& index, Problems& problems) {
   return records;
 }
 
-void check_tree(const stored::Index& index) {
-  const stored::SavedState saved =
-      stored::saved_state(index, [](const stored::Item&) { return std::nullopt; });
+void check_tree(const impl::Index& index) {
+  const impl::SavedState saved =
+      impl::saved_state(index, [](const impl::Item&) { return std::nullopt; });
   if (!saved.unreadable.empty()) throw shardproof::Error(saved.unreadable[0]);
 }
 
@@ -45,9 +50,9 @@ void check_tree(const stored::Index& index) {
 
 bool verify_checkpoint(const std::filesystem::path& path, std::ostream& out) {
   Problems problems(out);
-  std::unique_ptr<Opened> checkpoint;
+  std::unique_ptr<OpenedCheckpoint> checkpoint;
   if (problems.check([&] { checkpoint = open_checkpoint(path); })) return false;
-  const stored::Index& index = checkpoint->index;
+  const impl::Index& index = checkpoint->index;
   const std::vector<Record> records = records_of(index, problems);
   if (problems.count() == 0) problems.check([&] { check_tree(index); });
 
@@ -57,7 +62,8 @@ bool verify_checkpoint(const std::filesystem::path& path, std::ostream& out) {
   {
     Progress progress("verified", bytes);
     for (const Record& record : records) {
-      int64_t left = record.location.length;  // As stored, so perhaps less than is read.
+      // A compressed record yields more bytes than this, and progress counts only these.
+      int64_t left = record.location.length;
       const auto on_read = [&](int64_t count) {
         progress.advance(std::min(count, left));
         left -= std::min(count, left);

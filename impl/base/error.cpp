@@ -1,5 +1,7 @@
 #include "shardproof/error.h"
 
+#include <string_view>
+
 namespace shardproof {
 
 std::string_view name(ErrorKind kind) {

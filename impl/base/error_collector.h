@@ -1,4 +1,8 @@
-// Collects the reasons to refuse an operation, and keeps the one that takes precedence.
+// Collects the errors that validation finds, so that it can go on after the first one.
+//
+// An operation must report the error whose kind comes first in ErrorKind, whatever the order in
+// which its checks run. The collector keeps only that one; of several with the same kind, the
+// first.
 #pragma once
 
 #include <optional>
@@ -7,26 +11,28 @@
 
 namespace shardproof::detail {
 
-class Findings {
+class ErrorCollector {
  public:
-  // `message` returns the text. It is called only if this finding is the best so far.
+  // `message` is a function that returns the text. It is called only if this error takes precedence
+  // over those added so far.
   template <class Message>
   void add(ErrorKind kind, const Message& message) {
-    if (!has(kind)) best_.emplace(kind, message());
+    if (!has_at_or_before(kind)) kept_.emplace(kind, message());
   }
 
-  // Whether there is a finding of that kind or of one that precedes it.
-  bool has(ErrorKind kind) const { return best_ && best_->kind() <= kind; }
+  // Whether an error of that kind, or of one that takes precedence over it, has been added.
+  bool has_at_or_before(ErrorKind kind) const { return kept_ && kept_->kind() <= kind; }
 
-  // Throws the best finding if `has(kind)`. Lesser ones wait for the checks that are still to come.
-  void raise_through(ErrorKind kind) const {
-    if (has(kind)) throw Error(*best_);
+  // Throws the kept error if its kind is `kind` or takes precedence over it. Call this once no
+  // remaining check can find such a kind. A later kind is left, since those checks may outrank it.
+  void throw_if_at_or_before(ErrorKind kind) const {
+    if (has_at_or_before(kind)) throw Error(*kept_);
   }
 
-  void raise() const { raise_through(ErrorKind::timeout); }
+  void throw_if_any() const { throw_if_at_or_before(ErrorKind::timeout); }
 
  private:
-  std::optional<Error> best_;
+  std::optional<Error> kept_;
 };
 
 }  // namespace shardproof::detail

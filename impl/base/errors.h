@@ -1,4 +1,4 @@
-// How the readers of stored formats throw.
+// Helpers for throwing Error from code that reads stored data.
 #pragma once
 
 #include <string>
@@ -11,14 +11,16 @@ namespace shardproof::detail {
   throw Error(ErrorKind::corrupt, reason);
 }
 
-// Leaves the parsers' inner loops small enough to inline.
+// This overload builds no string at the call site, which keeps the parsers' inner loops small
+// enough to inline.
 [[noreturn, gnu::cold, gnu::noinline]] inline void throw_corrupt(const char* reason) {
   throw Error(ErrorKind::corrupt, reason);
 }
 
-// Runs the action, and puts `subject` before the message of any Error that it throws.
+// Returns what `action` returns. If it throws Error, throws that error again with "subject: "
+// before its message.
 template <class Action>
-auto naming(const std::string& subject, const Action& action) {
+auto with_context(const std::string& subject, const Action& action) {
   try {
     return action();
   } catch (const Error& error) {

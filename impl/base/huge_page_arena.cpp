@@ -18,8 +18,8 @@ constexpr size_t kBlockAlignment = 64;
 
 }  // namespace
 
-// Counts the blocks on each huge page.
-class HugePages::Mapping {
+// Counts the blocks on each huge page, and unmaps a page when its count drops to zero.
+class HugePageArena::Mapping {
  public:
   explicit Mapping(std::span<std::byte> all)
       : data_(all.data()), bytes_(all.size()), users_(pages_of(all).second) {}
@@ -53,23 +53,24 @@ class HugePages::Mapping {
   std::vector<std::atomic<int>> users_;
 };
 
-HugePages::Block::Block(std::shared_ptr<Mapping> mapping, std::span<std::byte> bytes)
+HugePageArena::Block::Block(std::shared_ptr<Mapping> mapping, std::span<std::byte> bytes)
     : mapping_(std::move(mapping)), bytes_(bytes) {
   mapping_->retain(bytes_);
 }
 
-HugePages::Block::~Block() {
+HugePageArena::Block::~Block() {
   mapping_->release(bytes_);
 }
 
-size_t HugePages::room_for(size_t bytes) {
+size_t HugePageArena::room_for(size_t bytes) {
   return (bytes + kBlockAlignment - 1) / kBlockAlignment * kBlockAlignment;
 }
 
-HugePages::HugePages(size_t room) {
+HugePageArena::HugePageArena(size_t room) {
   if (room < kHugePage || room > SIZE_MAX / 2) return;
   const auto page = static_cast<size_t>(::sysconf(_SC_PAGESIZE));
   const size_t kept = (room + page - 1) / page * page;
+  // Map one huge page too many, and then trim both ends so that the start is aligned.
   void* const mapping =
       ::mmap(nullptr, kept + kHugePage, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
   if (mapping == MAP_FAILED) return;
@@ -82,7 +83,7 @@ HugePages::HugePages(size_t room) {
   all_.emplace(std::make_shared<Mapping>(all), all);
 }
 
-std::unique_ptr<HugePages::Block> HugePages::take(size_t bytes) {
+std::unique_ptr<HugePageArena::Block> HugePageArena::take(size_t bytes) {
   if (!all_ || bytes == 0 || room_for(bytes) > all_->bytes().size() - taken_) return nullptr;
   const size_t start = std::exchange(taken_, taken_ + room_for(bytes));
   return std::make_unique<Block>(all_->mapping_, all_->bytes().subspan(start, bytes));

@@ -1,4 +1,5 @@
-// Fixed-width integers as pickles and zip files store them.
+// Writes and reads little-endian integers of fixed width, as pickles and zip files store them.
+// Every `width` is in bytes, and at most 8.
 #pragma once
 
 #include <algorithm>
@@ -20,7 +21,7 @@ inline void put_number(std::string& out, uint64_t value, int width) {
   out.append(reinterpret_cast<const char*>(&value), width);
 }
 
-// Collects many small fields, each at less cost than a string's `append`.
+// An output buffer that appends small fields faster than std::string::append does.
 class ByteSink {
  public:
   size_t size() const { return size_; }
@@ -50,11 +51,12 @@ class ByteSink {
     return bytes_.data() + size_;
   }
 
-  std::string bytes_;  // Longer than what it holds.
+  std::string bytes_;  // Only its first `size_` bytes are in use.
   size_t size_ = 0;
 };
 
-// Reads from the front of bytes that outlive it. Throws Error (corrupt) at their end.
+// Consumes bytes from the front of a buffer, which must outlive the cursor. Reading past the end
+// throws Error (corrupt).
 class ByteCursor {
  public:
   explicit ByteCursor(std::string_view bytes) : rest_(bytes) {}

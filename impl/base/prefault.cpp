@@ -14,9 +14,9 @@ namespace {
 
 using std::chrono::nanoseconds;
 
-constexpr int kPopulateWrite = 23;  // MADV_POPULATE_WRITE, which Linux before 5.14 declines.
-constexpr size_t kWorthAThread = 32 << 20;
-constexpr std::chrono::microseconds kSurelyCheap(300);
+constexpr int kPopulateWrite = 23;  // MADV_POPULATE_WRITE, which fails before Linux 5.14.
+constexpr size_t kMinBytesForThread = 32 << 20;
+constexpr std::chrono::microseconds kCheapHugePageCost(300);
 constexpr int kSlowPagesInARow = 2;
 
 size_t page_size() {
@@ -38,7 +38,7 @@ void write_zero(std::byte* address) {
   *static_cast<volatile std::byte*>(address) = {};
 }
 
-// What ordinary pages cost for as many bytes as a huge one has, judging by a sample.
+// Estimates, from a smaller sample, the time to fault in a huge page's worth of ordinary pages.
 nanoseconds cost_of_ordinary_pages() {
   constexpr int kSamplesInAHugePage = 8;
   constexpr size_t kBytes = kHugePage / kSamplesInAHugePage;
@@ -53,7 +53,7 @@ nanoseconds cost_of_ordinary_pages() {
   return cost;
 }
 
-// Judging by the page in its middle.
+// Guesses whether the run is resident already, from the page in its middle.
 bool is_present(std::span<std::byte> run) {
   unsigned char present = 1;
   ::mincore(page_of(&run[run.size() / 2]), 1, &present);
@@ -76,18 +76,19 @@ void choose_pages(std::span<std::byte> mapping,
   for (int slow = 0; slow < kSlowPagesInARow && mapping.size() >= kHugePage;) {
     const nanoseconds cost = touch(mapping.data());
     mapping = mapping.subspan(kHugePage);
-    if (cost > kSurelyCheap && !ordinary) ordinary = cost_of_ordinary_pages();
+    if (cost > kCheapHugePageCost && !ordinary) ordinary = cost_of_ordinary_pages();
     slow = ordinary && cost > *ordinary ? slow + 1 : 0;
   }
   ::madvise(mapping.data(), mapping.size(), MADV_NOHUGEPAGE);
-  ::madvise(mapping.data(), mapping.size(), kPopulateWrite);  // Cheaper than a fault for each.
+  // One call is cheaper than a page fault for each ordinary page.
+  ::madvise(mapping.data(), mapping.size(), kPopulateWrite);
 }
 
 std::jthread populate_backwards(std::vector<std::span<std::byte>> runs) {
   std::erase_if(runs, [](auto run) { return run.size() < kHugePage / 2 || is_present(run); });
   size_t bytes = 0;
   for (const auto run : runs) bytes += run.size();
-  if (bytes < kWorthAThread) return {};
+  if (bytes < kMinBytesForThread) return {};
   try {
     return std::jthread([runs = std::move(runs)](const std::stop_token& stop) {
       for (auto run = runs.rbegin(); run != runs.rend() && !stop.stop_requested(); ++run) {
@@ -96,7 +97,7 @@ std::jthread populate_backwards(std::vector<std::span<std::byte>> runs) {
       }
     });
   } catch (const std::system_error&) {
-    return {};  // The writer then takes every fault itself.
+    return {};  // The writer then takes every page fault itself.
   }
 }
 

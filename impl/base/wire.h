@@ -1,5 +1,6 @@
-// The compact encoding in which ranks tell each other about their states. It is never stored, so it
-// has no version: all ranks run the same build.
+// The compact encoding of the metadata that ranks send each other. Numbers are varints, and strings
+// and shapes start with their length. It is never stored, so it has no version: all ranks run the
+// same build.
 #pragma once
 
 #include <cstdint>
@@ -41,7 +42,8 @@ class WireWriter {
   std::string bytes_;
 };
 
-// Reads what a WireWriter wrote, in the same order. The bytes must outlive it.
+// Reads what a WireWriter wrote, in the same order. The bytes must outlive the reader. Malformed
+// input throws Error (unsupported).
 class WireReader {
  public:
   explicit WireReader(std::string_view bytes) : rest_(bytes) {}
@@ -62,7 +64,8 @@ class WireReader {
 
   int small_number() { return static_cast<int>(number()); }
 
-  // A number of things that follow, each of at least a byte.
+  // Reads the length of a list. Each element takes at least a byte, so a length beyond the
+  // remaining bytes is refused before anything is allocated for it.
   size_t count() {
     const auto value = static_cast<size_t>(number());
     if (value > rest_.size()) malformed();

@@ -5,7 +5,13 @@
 
 #include <chrono>
 #include <numeric>
+#include <optional>
+#include <stdexcept>
+#include <string>
+#include <utility>
+#include <vector>
 
+#include "base/error_collector.h"
 #include "checkpoint/save_plan.h"
 #include "checkpoint/saved_state.h"
 #include "plan/copy_plan.h"
@@ -17,17 +23,17 @@ constexpr int64_t kSide = 4096;
 constexpr int64_t kShapes = 16;  // The layers of a model repeat.
 constexpr int64_t kMostShardsAtOnce = 1 << 20;
 
-// The rank's rows of each tensor.
+// The manifest of a rank that holds an equal share of the rows of each tensor.
 Manifest manifest_of(int64_t rank, int64_t ranks, int64_t tensors) {
-  Manifest manifest{Outline::Dict()};
+  Manifest manifest{TreeSpec::Dict()};
   for (int id = 0; id < tensors; ++id) {
     const Shape size = {kSide / ranks, kSide - id % kShapes};
     manifest.tensors.push_back({.dtype = dtype_named("bfloat16"),
                                 .shape = {kSide, size[1]},
                                 .sharded = true,
                                 .shards = {{size, {{{{rank * size[0], 0}, size}, {0, 0}}}}}});
-    manifest.tree.as<Outline::Dict>().emplace_back("layers." + std::to_string(id) + ".weight",
-                                                   TensorRef{id});
+    manifest.tree.as<TreeSpec::Dict>().emplace_back("layers." + std::to_string(id) + ".weight",
+                                                    TensorRef{id});
   }
   return manifest;
 }
@@ -39,16 +45,16 @@ class Job {
     for (const int rank : ranks_) manifests_.push_back(encode(manifest_of(rank, ranks, tensors)));
   }
 
-  Union merged() {
-    Union result = merge(manifests_, ranks_, std::nullopt, findings_);
-    findings_.raise();
+  MergedState merged() {
+    MergedState result = merge(manifests_, ranks_, std::nullopt, errors_);
+    errors_.throw_if_any();
     return result;
   }
 
-  // With the encoded index, which only the leader makes.
-  std::pair<SavePlan, std::string> save_plan(const Union& merged) {
-    SavePlan plan = plan_save(merged, false, findings_);
-    findings_.raise();
+  // Returns the plan and the encoded index, which in a real save only the committing rank makes.
+  std::pair<SavePlan, std::string> save_plan(const MergedState& merged) {
+    SavePlan plan = plan_save(merged, false, errors_);
+    errors_.throw_if_any();
     plan.index.files.resize(ranks_.size(), "data");
     std::vector<Location> locations;
     locations.reserve(plan.records.size());
@@ -62,10 +68,11 @@ class Job {
  private:
   std::vector<int> ranks_;
   std::vector<std::string> manifests_;
-  Findings findings_;
+  ErrorCollector errors_;
 };
 
-// Counts from its making until `stop`, which is called while the plan still exists.
+// Measures the time from its construction until `stop`, and the heap in use at that point. Call
+// `stop` while the plan still exists.
 class Meter {
  public:
   struct Cost {
@@ -87,14 +94,14 @@ class Meter {
 Meter::Cost merging(int64_t ranks, int64_t tensors) {
   Job job(ranks, tensors);
   const Meter meter;
-  const Union merged = job.merged();
+  const MergedState merged = job.merged();
   return meter.stop();
 }
 
 Meter::Cost saving(int64_t ranks, int64_t tensors) {
   Job job(ranks, tensors);
   const Meter meter;
-  const Union merged = job.merged();
+  const MergedState merged = job.merged();
   const auto plan = job.save_plan(merged);
   return meter.stop();
 }
@@ -106,13 +113,13 @@ Meter::Cost loading(int64_t ranks, int64_t tensors) {
   }();
   Manifest target = manifest_of(0, ranks, tensors);
   const Meter meter;
-  Findings findings;
+  ErrorCollector errors;
   const Index index = decode_index(bytes);
   const SavedState saved = saved_state(index, nullptr);
-  const Match found = match(saved.manifest, target, {}, findings);
-  for (const Pairing& pairing : found.tensors) check_stored(saved, pairing.source->id, findings);
-  const FillPlan plan = plan_fill(saved.manifest, target, found.tensors, findings);
-  findings.raise();
+  const Match found = match(saved.manifest, target, {}, errors);
+  for (const Pairing& pairing : found.tensors) check_stored(saved, pairing.source->id, errors);
+  const CopyPlan plan = plan_copies(saved.manifest, target, found.tensors, errors);
+  errors.throw_if_any();
   if (std::ssize(plan.copies) != tensors) throw std::logic_error("the plan is wrong");
   return meter.stop();
 }

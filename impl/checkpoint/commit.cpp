@@ -4,10 +4,14 @@
 
 #include <algorithm>
 #include <map>
+#include <memory>
 #include <mutex>
+#include <optional>
 #include <random>
 #include <set>
+#include <string_view>
 #include <utility>
+#include <vector>
 
 #include "base/errors.h"
 #include "formats/dcp/file_names.h"
@@ -20,6 +24,7 @@ namespace {
 constexpr std::string_view kHexDigits = "0123456789abcdef";
 constexpr std::string_view kLockName = ".metadata.lock";
 
+// The names of the saves that this process is running.
 class LiveSaves {
  public:
   void add(const std::string& name) {
@@ -45,23 +50,24 @@ LiveSaves& live_saves() {
   return *saves;
 }
 
-// The save of ours that makes a file of this name, or the empty string.
+// Returns the name of the save that a file belongs to, or the empty string if it is not one of
+// ours.
 std::string save_of(std::string_view file) {
   const size_t end = file.rfind('.');
   if (end == std::string_view::npos || end < kSaveNameLength) return {};
   const std::string save(file.substr(end - kSaveNameLength, kSaveNameLength));
   if (save.find_first_not_of(kHexDigits) != std::string::npos) return {};
   const bool ours =
-      matches(file, "__#_" + save + ".distcp") || file == ".metadata." + save + ".tmp";
+      matches_pattern(file, "__#_" + save + ".distcp") || file == ".metadata." + save + ".tmp";
   return ours ? save : std::string();
 }
 
 bool is_made_by_pytorch(std::string_view file) {
   return is_pytorch_data_file(file) || is_rank_index(file) || file == ".metadata.tmp" ||
-         matches(file, "__#.metadata.tmp");
+         matches_pattern(file, "__#.metadata.tmp");
 }
 
-// For tidying up, which no save depends on.
+// Lists the folder for cleaning up. No save depends on that, so a failure gives an empty list.
 std::vector<std::string> names_in(const Folder& folder) {
   try {
     return folder.files().list(folder.path());
@@ -70,7 +76,7 @@ std::vector<std::string> names_in(const Folder& folder) {
   }
 }
 
-// Empty if there is no index, and nothing if it cannot be read.
+// Returns the empty string if there is no index, and nullopt if it cannot be read.
 std::optional<std::string> index_bytes(const Folder& folder) {
   try {
     std::shared_ptr<const InputFile> file = folder.files().open(folder / kIndexName);
@@ -82,9 +88,9 @@ std::optional<std::string> index_bytes(const Folder& folder) {
   }
 }
 
-// The files of the saves that this process is not running and that the index does not name, by
-// save. The index is read after the saves are known to be over, so it shows whether one of them
-// counts.
+// Returns, by save, the files of the saves that this process is not running and that the index does
+// not name. The index is read only after those saves are known to be over, so it shows whether one
+// of them has committed.
 std::map<std::string, std::vector<std::string>> unused_files(const Folder& folder) {
   std::map<std::string, std::vector<std::string>> files_by_save;
   for (std::string& file : names_in(folder)) {
@@ -123,11 +129,12 @@ void Transaction::begin() {
   folder_.files().create_folder(folder_.path());
   lock_ = folder_.files().lock(folder_ / kLockName);
   if (!lock_) return;
-  const auto debris = unused_files(folder_);
-  // Until the index's name is durable, a power cut could bring back one that needs these files.
-  if (!debris.empty()) folder_.files().sync_folder(folder_.path());
-  for (const auto& [save, files] : debris) {
-    for (const std::string& file : files) folder_.discard(file);
+  const auto leftovers = unused_files(folder_);
+  // Until the rename of the current index is durable, a power cut could bring back an older index
+  // that needs these files.
+  if (!leftovers.empty()) folder_.files().sync_folder(folder_.path());
+  for (const auto& [save, files] : leftovers) {
+    for (const std::string& file : files) folder_.try_remove(file);
   }
 }
 
@@ -135,27 +142,27 @@ void Transaction::commit(const Index& index) {
   const std::shared_ptr<void> lock = std::move(lock_);
   const std::string replaced = lock ? "" : index_bytes(folder_).value_or("");
   FileSystem& files = folder_.files();
-  const std::string draft = fmt::format("{}.{}.tmp", kIndexName, name_);
+  const std::string temporary = fmt::format("{}.{}.tmp", kIndexName, name_);
   bool renaming = false;
   try {
     check_data_files(index);
-    write_draft(index, draft);
+    write_temporary_index(index, temporary);
     renaming = true;
-    files.rename(folder_ / draft, folder_ / kIndexName);
+    files.rename(folder_ / temporary, folder_ / kIndexName);
   } catch (const Error&) {
     // A rename over a network can take effect and still report a failure.
-    if (renaming && !files.open(folder_ / draft)) throw;
-    folder_.discard(draft);
-    for (const std::string& file : index.files) folder_.discard(file);
+    if (renaming && !files.open(folder_ / temporary)) throw;
+    folder_.try_remove(temporary);
+    for (const std::string& file : index.files) folder_.try_remove(file);
     throw;
   }
   files.sync_folder(folder_.path());
   for (const std::string& file : names_in(folder_)) {
-    if (save_of(file).empty() && is_made_by_pytorch(file)) folder_.discard(file);
+    if (save_of(file).empty() && is_made_by_pytorch(file)) folder_.try_remove(file);
   }
   for (const auto& [save, unused] : unused_files(folder_)) {
     if (!lock && replaced.find(save) == std::string::npos) continue;
-    for (const std::string& file : unused) folder_.discard(file);
+    for (const std::string& file : unused) folder_.try_remove(file);
   }
 }
 
@@ -178,9 +185,9 @@ void Transaction::check_data_files(const Index& index) const {
   }
 }
 
-void Transaction::write_draft(const Index& index, const std::string& draft) const {
+void Transaction::write_temporary_index(const Index& index, const std::string& temporary) const {
   FileSystem& files = folder_.files();
-  const auto file = files.create(folder_ / draft);
+  const auto file = files.create(folder_ / temporary);
   file->append(encode(index));
   file->sync_and_close();
   files.sync_folder(folder_.path());

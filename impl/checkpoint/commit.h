@@ -1,6 +1,9 @@
-// The names of a save's files, and the order in which it makes them count and removes older ones.
+// Makes a save atomic. Its data files have names of their own, so they can be written beside the
+// old checkpoint, and one rename of the index then switches the folder over.
+// docs/checkpoint-format.md lists the steps.
 #pragma once
 
+#include <memory>
 #include <string>
 
 #include "formats/dcp/index.h"
@@ -8,11 +11,14 @@
 
 namespace shardproof::detail {
 
-// A name that no other save has.
+// Returns a random name, which keeps a save's files apart from those of every other save.
 std::string new_save_name();
 
-// A save in progress. While it lives, no other save of this process takes its files for debris.
-// Other processes are kept out by a lock on the folder, which only the committing rank takes.
+// A save in progress. Every rank has one, with the same name, but only the committing rank calls
+// `begin` and `commit`.
+//
+// While it lives, no other save of this process removes its files as leftovers. Other processes are
+// kept out by the lock that `begin` takes.
 class Transaction {
  public:
   Transaction(Folder folder, std::string name);
@@ -21,6 +27,7 @@ class Transaction {
   ~Transaction();
 
   const Folder& folder() const { return folder_; }
+  // The name of the file that this global rank writes.
   std::string data_file(int rank) const;
 
   // Creates and locks the folder, and makes room by removing what failed saves have left. Throws
@@ -33,10 +40,10 @@ class Transaction {
 
  private:
   void check_data_files(const Index& index) const;
-  void write_draft(const Index& index, const std::string& draft) const;
+  void write_temporary_index(const Index& index, const std::string& temporary) const;
 
-  // Null where the file system has no locks. Any save's files may then be those of a running job,
-  // so only the checkpoint that this one replaces is removed.
+  // Null where the file system has no locks. The files of any other save may then belong to a
+  // running job, so only the checkpoint that this one replaces is removed.
   std::shared_ptr<void> lock_;
   Folder folder_;
   std::string name_;

@@ -3,9 +3,11 @@
 #include <algorithm>
 #include <iterator>
 #include <map>
+#include <string>
 #include <tuple>
 #include <unordered_map>
 #include <utility>
+#include <vector>
 
 #include "base/errors.h"
 #include "formats/safetensors/safetensors.h"
@@ -14,21 +16,22 @@
 namespace shardproof::detail {
 namespace {
 
-std::string kind_of(const Item& item) {
+std::string dtype_and_shape(const Item& item) {
   return item.dtype ? std::string(item.dtype->name) + " " + to_text(item.shape) : "not a tensor";
 }
 
-// Gathers what several files say of each key.
-class Merger {
+// Combines what several files say about each key.
+class IndexMerger {
  public:
-  explicit Merger(Layout layout) { index_.layout = layout; }
+  explicit IndexMerger(CheckpointFormat format) { index_.format = format; }
 
   int add_file(std::string name) {
     index_.files.push_back(std::move(name));
     return static_cast<int>(index_.files.size()) - 1;
   }
 
-  // Returns the earlier item of that key, and leaves `item` alone; or else adds it.
+  // If the key is new, moves `item` into the index and returns null. Otherwise returns the earlier
+  // item, and leaves `item` alone. `source` names the file, and must outlive the merger.
   Item* add_or_find(Item& item, const std::string& source) {
     const auto [entry, added] = seen_.try_emplace(item.key, Seen{index_.items.size(), &source});
     if (!added) return &index_.items[entry->second.position];
@@ -38,7 +41,7 @@ class Merger {
 
   const std::string& first_source(const Item& item) const { return *seen_.at(item.key).source; }
 
-  // Of equal boxes the first is kept, and the others become spares.
+  // Where chunks have equal boxes, the first is kept and the others become unused chunks.
   Index finish() {
     for (Item& item : index_.items) {
       std::ranges::stable_sort(item.chunks, {}, [](const Chunk& chunk) {
@@ -46,7 +49,7 @@ class Merger {
       });
       for (Chunk& chunk : std::exchange(item.chunks, {})) {
         const bool is_repeat = !item.chunks.empty() && item.chunks.back().box == chunk.box;
-        (is_repeat ? item.spares : item.chunks).push_back(std::move(chunk));
+        (is_repeat ? item.unused_chunks : item.chunks).push_back(std::move(chunk));
       }
     }
     return std::move(index_);
@@ -62,24 +65,24 @@ class Merger {
   std::unordered_map<std::string, Seen> seen_;
 };
 
-// With `is_preferred`, the records of `other` go first.
-void absorb(Item& item, Item other, bool is_preferred) {
-  if (!item.defect) item.defect = other.defect;
+// Adds the records of `other` to `item`. With `is_preferred` they go first, so that loads use them.
+void add_records(Item& item, Item other, bool is_preferred) {
+  if (!item.error) item.error = other.error;
   if (!item.dtype) {
     if (is_preferred) std::swap(item.location, other.location);
-    item.spares.push_back({{}, other.location});
+    item.unused_chunks.push_back({{}, other.location});
   }
   item.chunks.insert(is_preferred ? item.chunks.begin() : item.chunks.end(), other.chunks.begin(),
                      other.chunks.end());
-  std::ranges::move(other.spares, std::back_inserter(item.spares));
+  std::ranges::move(other.unused_chunks, std::back_inserter(item.unused_chunks));
 }
 
-// A shard's item has the least shape that holds it.
+// Safetensors records no global shape, so a shard's item gets the smallest shape that holds it.
 Item item_of(const Safetensor& tensor, int file, bool as_shard) {
   Item item{.key = tensor.key, .dtype = tensor.dtype, .shape = tensor.shape};
   if (!tensor.dtype) {
-    item.defect = {ErrorKind::unsupported,
-                   "'" + item.key + "' has the unknown dtype " + tensor.dtype_name};
+    item.error = {ErrorKind::unsupported,
+                  "'" + item.key + "' has the unknown dtype " + tensor.dtype_name};
     return item;
   }
   Box box = whole(tensor.shape);
@@ -87,7 +90,7 @@ Item item_of(const Safetensor& tensor, int file, bool as_shard) {
   for (size_t d = 0; d < box.size.size(); ++d) {
     if (__builtin_add_overflow(box.offset[d], box.size[d], &item.shape[d])) item.shape[d] = -1;
   }
-  (tensor.length > 0 ? item.chunks : item.spares)
+  (tensor.length > 0 ? item.chunks : item.unused_chunks)
       .push_back({std::move(box), {file, tensor.start, tensor.length, Encoding::raw}});
   return item;
 }
@@ -95,11 +98,11 @@ Item item_of(const Safetensor& tensor, int file, bool as_shard) {
 }  // namespace
 
 Index merge_rank_indexes(const RawIndex& raw, const Folder& folder, int reader) {
-  Merger merger(Layout::dcp_per_rank);
+  IndexMerger merger(CheckpointFormat::dcp_per_rank);
   for (int rank = 0; rank < std::ssize(raw.files); ++rank) {
     const std::string& name = raw.files[rank].name;
     Index own =
-        naming((folder / name).string(), [&] { return decode_index(raw.files[rank].bytes); });
+        with_context((folder / name).string(), [&] { return decode_index(raw.files[rank].bytes); });
     std::vector<int> numbers;
     numbers.reserve(own.files.size());
     for (std::string& file : own.files) numbers.push_back(merger.add_file(std::move(file)));
@@ -108,13 +111,13 @@ Index merge_rank_indexes(const RawIndex& raw, const Folder& folder, int reader) 
         if (location.file >= 0) location.file = numbers[location.file];
       });
       Item* earlier = merger.add_or_find(item, name);
-      if (!earlier || earlier->defect) continue;
-      if (!item.defect && (item.dtype != earlier->dtype || item.shape != earlier->shape)) {
-        item.defect = {ErrorKind::unsupported, "'" + item.key + "' is " + kind_of(*earlier) +
-                                                   " in " + merger.first_source(item) + ", but " +
-                                                   kind_of(item) + " in " + name};
+      if (!earlier || earlier->error) continue;
+      if (!item.error && (item.dtype != earlier->dtype || item.shape != earlier->shape)) {
+        item.error = {ErrorKind::unsupported, "'" + item.key + "' is " + dtype_and_shape(*earlier) +
+                                                  " in " + merger.first_source(item) + ", but " +
+                                                  dtype_and_shape(item) + " in " + name};
       }
-      absorb(*earlier, std::move(item), rank == reader);
+      add_records(*earlier, std::move(item), rank == reader);
     }
   }
   return merger.finish();
@@ -127,10 +130,10 @@ Index merge_safetensors(const RawIndex& raw, const Folder& folder) {
   std::map<std::string, std::string> unseen = map;
   std::unordered_map<std::string, bool> is_sharded;
 
-  Merger merger(Layout::safetensors);
+  IndexMerger merger(CheckpointFormat::safetensors);
   for (const RawIndex::File& file : raw.files) {
     const int number = merger.add_file(file.name);
-    const std::vector<Safetensor> tensors = naming((folder / file.name).string(), [&] {
+    const std::vector<Safetensor> tensors = with_context((folder / file.name).string(), [&] {
       return parse_safetensors_header(file.bytes, file.size);
     });
     for (const Safetensor& tensor : tensors) {
@@ -138,7 +141,8 @@ Index merge_safetensors(const RawIndex& raw, const Folder& folder) {
         if (mapped->second != file.name) continue;
         unseen.erase(tensor.key);
       }
-      // A file that is named by itself is taken as it stands.
+      // When the path names a single file, its tensors are taken as they stand, even if they are
+      // shards.
       const bool as_shard = tensor.offsets && (is_mapped || !raw.is_one_file);
       const bool was_shard = is_sharded.try_emplace(tensor.key, as_shard).first->second;
       Item item = item_of(tensor, number, as_shard);
@@ -148,13 +152,14 @@ Index merge_safetensors(const RawIndex& raw, const Folder& folder) {
                                " and " + (folder / file.name).string();
       if (!as_shard || !was_shard) throw Error(ErrorKind::unsupported, both + "; name one of them");
       if (item.dtype != earlier->dtype || item.shape.size() != earlier->shape.size()) {
-        throw_corrupt(both + ", as " + kind_of(*earlier) + " and as " + kind_of(item));
+        throw_corrupt(both + ", as " + dtype_and_shape(*earlier) + " and as " +
+                      dtype_and_shape(item));
       }
       for (size_t d = 0; d < item.shape.size(); ++d) {
         int64_t& length = earlier->shape[d];
         length = std::min(length, item.shape[d]) < 0 ? -1 : std::max(length, item.shape[d]);
       }
-      absorb(*earlier, std::move(item), false);
+      add_records(*earlier, std::move(item), false);
     }
   }
   if (!unseen.empty()) {
@@ -164,8 +169,8 @@ Index merge_safetensors(const RawIndex& raw, const Folder& folder) {
   }
   Index index = merger.finish();
   for (Item& item : index.items) {
-    if (item.defect || checked_bytes(item.shape, item.dtype->size)) continue;
-    item.defect = {ErrorKind::corrupt, "'" + item.key + "' has a shard at impossible offsets"};
+    if (item.error || checked_bytes(item.shape, item.dtype->size)) continue;
+    item.error = {ErrorKind::corrupt, "'" + item.key + "' has a shard at impossible offsets"};
   }
   return index;
 }

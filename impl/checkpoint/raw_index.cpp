@@ -4,6 +4,8 @@
 
 #include <algorithm>
 #include <charconv>
+#include <memory>
+#include <optional>
 #include <set>
 #include <utility>
 
@@ -29,7 +31,7 @@ ByteRange open_file(const Folder& folder, const std::string& name) {
 }
 
 RawIndex::File read_whole(const Folder& folder, const std::string& name, int64_t limit) {
-  return naming((folder / name).string(), [&] {
+  return with_context((folder / name).string(), [&] {
     const ByteRange file = open_file(folder, name);
     if (file.size() > limit) {
       throw_corrupt("it has " + std::to_string(file.size()) + " bytes, over the limit of " +
@@ -40,7 +42,7 @@ RawIndex::File read_whole(const Folder& folder, const std::string& name, int64_t
 }
 
 RawIndex read_dcp(const Folder& folder, const std::vector<std::string>& names) {
-  RawIndex raw{is_rank_index(names[0]) ? Layout::dcp_per_rank : Layout::dcp};
+  RawIndex raw{is_rank_index(names[0]) ? CheckpointFormat::dcp_per_rank : CheckpointFormat::dcp};
   for (const std::string& name : names) {
     raw.files.push_back(read_whole(folder, name, kMaxPickleBytes + kTrailerBytes));
   }
@@ -48,9 +50,9 @@ RawIndex read_dcp(const Folder& folder, const std::vector<std::string>& names) {
 }
 
 RawIndex read_safetensors(const Folder& folder, const std::set<std::string>& names) {
-  RawIndex raw{Layout::safetensors};
+  RawIndex raw{CheckpointFormat::safetensors};
   for (const std::string& name : names) {
-    naming((folder / name).string(), [&] {
+    with_context((folder / name).string(), [&] {
       const ByteRange file = open_file(folder, name);
       raw.files.push_back({name, read_safetensors_header(file), file.size()});
     });
@@ -61,7 +63,7 @@ RawIndex read_safetensors(const Folder& folder, const std::set<std::string>& nam
 RawIndex read_mapped(const Folder& folder, const std::string& name) {
   RawIndex::File map = read_whole(folder, name, kMaxSafetensorsHeaderBytes);
   std::set<std::string> names;
-  naming((folder / name).string(), [&] {
+  with_context((folder / name).string(), [&] {
     for (const auto& [key, file] : parse_weight_map(map.bytes)) names.insert(file);
   });
   RawIndex raw = read_safetensors(folder, names);
@@ -75,17 +77,19 @@ std::optional<size_t> find_numbering(std::string_view name) {
   name.remove_suffix(kSafetensorsSuffix.size());
   if (name.size() < kNumbering.size()) return std::nullopt;
   const size_t start = name.size() - kNumbering.size();
-  if (name[start + 5] != '-' || !matches(name.substr(start), "#-of-#")) return std::nullopt;
+  if (name[start + 5] != '-' || !matches_pattern(name.substr(start), "#-of-#")) return std::nullopt;
   return start;
 }
 
-// With no weight map, only the files' names tell that one is lost. A rank's shard is named after
-// the file that it would go into, and has no part in those that it holds nothing of.
+// Without a weight map, only a gap in the files' numbers shows that one is lost. A rank's shard is
+// named shard-N-PART, and a rank writes none for a part that it holds nothing of. So a part counts
+// as present if any rank has a file for it.
 void check_numbering(const Folder& folder, const std::set<std::string>& names) {
   std::set<std::string> parts;
   for (const std::string& name : names) {
     const size_t dash = name.find('-', std::string_view("shard-").size());
-    const bool is_shard = dash != std::string::npos && matches(name.substr(0, dash), "shard-#");
+    const bool is_shard =
+        dash != std::string::npos && matches_pattern(name.substr(0, dash), "shard-#");
     parts.insert(is_shard ? name.substr(dash + 1) : name);
   }
   for (const std::string& part : parts) {
@@ -113,14 +117,17 @@ RawIndex read_one_file(const Folder& target) {
                   " is not a checkpoint: name its folder, its .metadata or a .safetensors file");
 }
 
-// Each rank writes one. Their number is recorded nowhere, so it is taken from the files' names.
+// Returns the names of the per-rank indexes that must exist. The number of ranks is recorded
+// nowhere, so it is taken from the highest rank in any file's name.
 std::vector<std::string> rank_indexes(const std::vector<std::string>& names) {
   size_t last = 0;
   for (const std::string& name : names) {
     if (!is_rank_index(name) && !is_pytorch_data_file(name)) continue;
     size_t rank = 0;
     std::from_chars(name.data() + 2, name.data() + name.size(), rank);
-    last = std::max(last, std::min(rank, names.size()));  // By then, one is missing.
+    // The cap keeps a huge number from making a huge list. A list of that length already has an
+    // index that is missing.
+    last = std::max(last, std::min(rank, names.size()));
   }
   std::vector<std::string> indexes;
   for (size_t rank = 0; rank <= last; ++rank) {
@@ -171,10 +178,10 @@ Folder folder_of(const RawIndex& raw, const Folder& target) {
 }
 
 Index decode_index(const RawIndex& raw, const Folder& folder, int reader) {
-  if (raw.layout == Layout::safetensors) return merge_safetensors(raw, folder);
-  if (raw.layout == Layout::dcp_per_rank) return merge_rank_indexes(raw, folder, reader);
+  if (raw.format == CheckpointFormat::safetensors) return merge_safetensors(raw, folder);
+  if (raw.format == CheckpointFormat::dcp_per_rank) return merge_rank_indexes(raw, folder, reader);
   const RawIndex::File& file = raw.files.at(0);
-  return naming((folder / file.name).string(), [&] { return decode_index(file.bytes); });
+  return with_context((folder / file.name).string(), [&] { return decode_index(file.bytes); });
 }
 
 std::string encode(const RawIndex& raw) {
@@ -184,7 +191,7 @@ std::string encode(const RawIndex& raw) {
     out.text(file.bytes);
     out.number(file.size);
   };
-  out.number(static_cast<int>(raw.layout));
+  out.number(static_cast<int>(raw.format));
   out.number(raw.is_one_file);
   write(raw.weight_map);
   std::ranges::for_each(raw.files, write);
@@ -196,7 +203,7 @@ RawIndex decode_raw_index(std::string_view bytes) {
   const auto read = [&] {
     return RawIndex::File{std::string(in.text()), std::string(in.text()), in.number()};
   };
-  RawIndex raw{static_cast<Layout>(in.number()), in.number() != 0, {}, read()};
+  RawIndex raw{static_cast<CheckpointFormat>(in.number()), in.number() != 0, {}, read()};
   while (!in.done()) raw.files.push_back(read());
   return raw;
 }

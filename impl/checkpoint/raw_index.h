@@ -1,4 +1,5 @@
-// Finds out what kind of checkpoint a path names, and reads the files that describe it.
+// Finds out which format of checkpoint a path names, and reads the files that describe it. Reading
+// is apart from decoding, so that one rank can read them and send the bytes to the others.
 #pragma once
 
 #include <filesystem>
@@ -11,31 +12,33 @@
 
 namespace shardproof::detail {
 
-// An index as it is stored, so that one rank can read it for all.
+// The undecoded files that describe a checkpoint.
 struct RawIndex {
   struct File {
     std::string name;
-    std::string bytes;  // Of a safetensors file, only its header.
-    int64_t size = 0;
+    std::string bytes;  // For a safetensors file, only its header.
+    int64_t size = 0;   // The size of the whole file.
   };
 
-  Layout layout = Layout::dcp;
+  CheckpointFormat format = CheckpointFormat::dcp;
   bool is_one_file = false;  // Whether the path named a file, and not its folder.
-  std::vector<File> files;   // Indexes by rank, or safetensors files.
-  File weight_map;           // Without a name if there is none.
+  std::vector<File> files;   // The indexes in order of rank, or the safetensors files.
+  File weight_map;           // Its name is empty if there is none.
 };
 
-// `target` is a folder, an index or a safetensors file. Throws Error: `not_found`, `corrupt`, `io`,
-// or `unsupported` if the folder holds several checkpoints.
+// The path of `target` may name a folder, an index or a safetensors file. Throws Error:
+// `not_found`, `corrupt`, `io`, or `unsupported` if the folder holds several checkpoints.
 RawIndex read_raw_index(const Folder& target);
 
 // The folder that the index's files are in.
 Folder folder_of(const RawIndex& raw, const Folder& target);
 
-// Where the ranks saved without collectives and several hold the same thing, the copy of `reader`
-// is taken, or else the first. Throws Error (corrupt, unsupported), naming the file.
+// Decodes the files into one Index. Where ranks saved without collectives and several hold the same
+// thing, the copy of rank `reader` is taken, or else the first. Throws Error (corrupt,
+// unsupported), naming the file.
 Index decode_index(const RawIndex& raw, const Folder& folder, int reader = 0);
 
+// For sending to other ranks, in the encoding of base/wire.h.
 std::string encode(const RawIndex& raw);
 RawIndex decode_raw_index(std::string_view bytes);
 

@@ -1,8 +1,10 @@
 #include "checkpoint/record_reader.h"
 
 #include <algorithm>
+#include <string_view>
 #include <tuple>
 
+#include "base/errors.h"
 #include "base/little_endian.h"
 #include "formats/pickle/opcodes.h"
 #include "formats/zip/compression.h"
@@ -13,7 +15,7 @@ namespace {
 
 // Records up to this size are read whole, together with wanted ones that follow them directly.
 constexpr int64_t kSmallRecordBytes = 64 << 10;
-constexpr int64_t kReadAheadBytes = 256 << 10;  // It stays in the cache.
+constexpr int64_t kReadAheadBytes = 256 << 10;  // Small enough to stay in the cache.
 
 constexpr int64_t kMaxTensorPickleBytes = 64 << 10;
 
@@ -36,10 +38,11 @@ EntryReader storage_of(const ZipReader& zip, const StoredTensor& tensor) {
   return storage;
 }
 
-// `bytes` are the record's pickle.
+// `bytes` is the record's pickle. The storages of Opaque leaves are read into memory, and may have
+// `limit` bytes in total.
 StoredValue value_of(const std::string& bytes, const ZipReader& zip, int64_t limit) {
   Pickle pickle(bytes);
-  int64_t left = limit;  // For the storages of opaque values, which are held in memory.
+  int64_t left = limit;
   return read_value(pickle, pickle.root(), [&](std::string_view name) {
     std::string storage = zip.read("data/" + std::string(name), left);
     left -= std::ssize(storage);
@@ -104,7 +107,7 @@ void RecordReader::read_window(const Location& first) {
   const int64_t end = std::clamp(read_ahead_to_, first.offset + first.length, file_->size());
   const int64_t bytes = std::min(end - first.offset, kReadAheadBytes + kSmallRecordBytes);
   window_.reset();
-  // Otherwise a reader of an earlier record still has it.
+  // The memory can be reused unless the reader of an earlier record still refers to it.
   if (window_memory_.use_count() != 1) window_memory_ = std::make_shared<std::string>();
   window_memory_->resize(bytes);
   file_->read(first.offset, window_memory_->data(), bytes);
@@ -124,27 +127,28 @@ ByteRange RecordReader::open(const Location& location) {
 }
 
 StoredValue RecordReader::read_object(const Item& item) {
-  return naming(name_of(item, item.location),
-                [&] { return checked_object_in(ZipReader(open(item.location))); });
+  return with_context(name_of(item, item.location),
+                      [&] { return checked_object_in(ZipReader(open(item.location))); });
 }
 
 void RecordReader::visit_object(const Item& item, const std::function<void(Pickle&)>& visit) {
-  naming(name_of(item, item.location), [&] {
+  with_context(name_of(item, item.location), [&] {
     const std::string bytes = pickle_in(ZipReader(open(item.location)), kMaxPickleBytes);
     Pickle pickle(bytes);
     visit(pickle);
   });
 }
 
-// Tensors of one shape and dtype have the same pickle, and a model has few kinds of tensor.
+// Tensors of one shape and dtype have the same pickle, and a model has few distinct shapes, so the
+// parsed results are cached.
 StoredTensor RecordReader::tensor_in(const ZipReader& zip) {
-  constexpr size_t kMostRemembered = 64;
+  constexpr size_t kMaxCachedPickles = 64;
   std::string pickle = pickle_in(zip, kMaxTensorPickleBytes);
   if (const auto known = tensors_by_pickle_.find(pickle); known != tensors_by_pickle_.end())
     return known->second;
   const StoredValue value = value_of(pickle, zip, kMaxTensorPickleBytes);
   if (!value.tree.get_if<TensorRef>()) throw_corrupt("the record holds no tensor");
-  if (tensors_by_pickle_.size() == kMostRemembered) tensors_by_pickle_.clear();
+  if (tensors_by_pickle_.size() == kMaxCachedPickles) tensors_by_pickle_.clear();
   return tensors_by_pickle_[std::move(pickle)] = value.tensors[0];
 }
 
@@ -153,8 +157,8 @@ RecordReader::Stored RecordReader::find_tensor(const Item& item, const Box& box,
   if (location.encoding == Encoding::raw) {
     return {plain_tensor(item.dtype, box.size), EntryReader(open(location), item.key, 0)};
   }
-  // Nothing announces safetensors, where a record's length is that of its payload and its offset
-  // is that of the header.
+  // The index does not say that a record is safetensors. Such a record's length is that of the
+  // tensor's bytes alone, and its offset is that of the header, which has no zip signature.
   if (location.encoding == Encoding::zip &&
       checked_bytes(box.size, item.dtype->size) == location.length &&
       ByteCursor(file_holding(location).read(location.offset, 4)).number(4) != zip::kLocalHeader) {
@@ -190,7 +194,7 @@ RecordReader::Stored RecordReader::find_safetensor(const Item& item, const Box& 
 
 TensorReader RecordReader::open_chunk(const Item& item, const Chunk& chunk) {
   std::string name = name_of(item, chunk.location);
-  Stored stored = naming(name, [&] { return find_tensor(item, chunk.box, chunk.location); });
+  Stored stored = with_context(name, [&] { return find_tensor(item, chunk.box, chunk.location); });
   return {std::move(name), std::move(stored.tensor), std::move(stored.storage), copier_};
 }
 
@@ -200,7 +204,7 @@ TensorReader RecordReader::open_shard(const SavedState& saved, int tensor, int s
   const TensorSpec& spec = saved.manifest.tensors[tensor];
   const StoredShard& place = saved.shards[tensor][shard];
   std::string name = name_of(item, item.location);
-  Stored stored = naming(name, [&] {
+  Stored stored = with_context(name, [&] {
     const ZipReader zip(open(*place.location));
     StoredValue value = value_in(zip);
     if (place.tensor >= std::ssize(value.tensors)) throw_corrupt("it changed while it was read");
@@ -212,28 +216,29 @@ TensorReader RecordReader::open_shard(const SavedState& saved, int tensor, int s
 }
 
 void RecordReader::read(const SavedState& saved, std::vector<Request> requests) {
-  // Sorting these spares moving the requests.
-  struct Turn {
+  // These are sorted in place of the requests, which cost more to move.
+  struct QueuedRequest {
     const Location* location;
-    std::tuple<int, int64_t, int, int> shard;  // Its file and offset, and the source's numbers.
+    // The record's file and offset, then the source's tensor and shard.
+    std::tuple<int, int64_t, int, int> shard;
     Request* request;
   };
-  std::vector<Turn> turns;
-  turns.reserve(requests.size());
+  std::vector<QueuedRequest> queue;
+  queue.reserve(requests.size());
   for (Request& request : requests) {
     const auto& [tensor, shard, box] = request.from;
     const Location* location = saved.shards[tensor][shard].location;
-    turns.push_back({location, {location->file, location->offset, tensor, shard}, &request});
+    queue.push_back({location, {location->file, location->offset, tensor, shard}, &request});
   }
-  std::ranges::stable_sort(turns, {}, &Turn::shard);
+  std::ranges::stable_sort(queue, {}, &QueuedRequest::shard);
 
-  auto ahead = turns.begin();  // The first that the last read-ahead does not reach.
+  auto ahead = queue.begin();  // The first request beyond the current read-ahead.
   std::vector<TensorReader::Part> parts;
-  for (auto turn = turns.begin(); turn != turns.end();) {
-    if (ahead <= turn) {
-      const Location& first = *turn->location;
+  for (auto queued = queue.begin(); queued != queue.end();) {
+    if (ahead <= queued) {
+      const Location& first = *queued->location;
       read_ahead_to_ = first.offset;
-      for (ahead = turn; ahead != turns.end(); ++ahead) {
+      for (ahead = queued; ahead != queue.end(); ++ahead) {
         const Location& next = *ahead->location;
         if (next.file != first.file || next.offset > read_ahead_to_ ||
             next.length > kSmallRecordBytes || next.offset - first.offset > kReadAheadBytes) {
@@ -242,10 +247,12 @@ void RecordReader::read(const SavedState& saved, std::vector<Request> requests) 
         read_ahead_to_ = std::max(read_ahead_to_, next.offset + next.length);
       }
     }
-    TensorReader reader = open_shard(saved, turn->request->from.tensor, turn->request->from.shard);
+    TensorReader reader =
+        open_shard(saved, queued->request->from.tensor, queued->request->from.shard);
     parts.clear();
-    for (const auto shard = turn->shard; turn != turns.end() && turn->shard == shard; ++turn) {
-      parts.push_back({std::move(turn->request->from.box), std::move(turn->request->to)});
+    for (const auto shard = queued->shard; queued != queue.end() && queued->shard == shard;
+         ++queued) {
+      parts.push_back({std::move(queued->request->from.box), std::move(queued->request->to)});
     }
     reader.read(parts);
     reader.finish();
@@ -254,7 +261,7 @@ void RecordReader::read(const SavedState& saved, std::vector<Request> requests) 
 }
 
 void RecordReader::check_presence(const Item& item, const Location& location) {
-  naming(name_of(item, location), [&] { file_holding(location); });
+  with_context(name_of(item, location), [&] { file_holding(location); });
 }
 
 bool RecordReader::verify(const Item& item, const Box& box, const Location& location,
@@ -268,7 +275,7 @@ bool RecordReader::verify(const Item& item, const Box& box, const Location& loca
     entry.finish();
     return entry.has_checksum() || entry.size() == 0;
   };
-  return naming(name_of(item, location), [&] {
+  return with_context(name_of(item, location), [&] {
     std::optional<ZipReader> zip;
     if (item.dtype) {
       Stored stored = find_tensor(item, box, location);
@@ -280,7 +287,7 @@ bool RecordReader::verify(const Item& item, const Box& box, const Location& loca
     if (!zip->contains("version")) throw_corrupt("the record has no entry version");
     bool is_checked = true;
     for (const std::string& name : zip->names()) is_checked &= read_through(zip->open(name));
-    zip->audit();
+    zip->check_consistency();
     return is_checked;
   });
 }

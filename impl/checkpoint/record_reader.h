@@ -1,5 +1,6 @@
-// Opens a checkpoint's records, and checks them against the index and their checksums. Its errors
-// name the file and the key.
+// Reads a checkpoint's records, the stretches of its data files that each hold a tensor's chunk or
+// a non-tensor item. It checks them against the index and their checksums. Its errors name the file
+// and the key.
 #pragma once
 
 #include <functional>
@@ -18,34 +19,36 @@
 
 namespace shardproof::detail {
 
-// The index must outlive it, and it must outlive the readers that it returns.
+// The index must outlive this object, which must outlive the TensorReaders that it returns. It is
+// not thread-safe.
 class RecordReader {
  public:
   struct Request {
-    Region from;  // In the saved state; its tensor has passed `check_stored`.
-    View to;      // Of that size, and any dtype that `copy` converts to.
+    Region from;  // A region of the saved state, whose tensor has passed `check_stored`.
+    View to;      // A view of the same size, in any dtype that the copy function converts to.
   };
 
   RecordReader(Folder folder, const Index& index, Copier::Copy copy = copy_resolved_on_host)
       : folder_(std::move(folder)), index_(index), copier_(std::move(copy)) {}
 
+  // Reads a non-tensor item. Any tensors inside it are described, but their data is not read.
   StoredValue read_object(const Item& item);
 
-  // Gives a non-tensor item to `visit` as it is pickled.
+  // Calls `visit` with the parsed pickle of a non-tensor item.
   void visit_object(const Item& item, const std::function<void(Pickle&)>& visit);
 
-  // A reader's boxes count from the first element of the chunk or shard.
+  // The boxes given to these readers count from the first element of the chunk or shard.
   TensorReader open_chunk(const Item& item, const Chunk& chunk);
   TensorReader open_shard(const SavedState& saved, int tensor, int shard);
 
-  // Reads each record once, in file order.
+  // Carries out the requests. It reads each record once, in the order in which they are stored.
   void read(const SavedState& saved, std::vector<Request> requests);
 
   // Checks that the record's file is there and is long enough, without reading it.
   void check_presence(const Item& item, const Location& location);
 
-  // Checks one of the item's records and every byte in it, and tells `on_read` how many it has got
-  // through. Returns whether there was a checksum to compare them with.
+  // Reads and checks every byte of one of the item's records, and calls `on_read` with the size of
+  // each part that it has read. Returns whether all the bytes had a checksum.
   bool verify(const Item& item, const Box& box, const Location& location,
               const std::function<void(int64_t)>& on_read);
 
@@ -53,7 +56,7 @@ class RecordReader {
   struct Stored {
     StoredTensor tensor;
     EntryReader storage;
-    std::optional<ZipReader> zip;  // Absent where the record is the storage.
+    std::optional<ZipReader> zip;  // Absent if the record is just the tensor's bytes.
   };
 
   std::string name_of(const Item& item, const Location& location);
@@ -69,14 +72,15 @@ class RecordReader {
   Copier copier_;
   std::unordered_map<std::string, StoredTensor> tensors_by_pickle_;
   std::unordered_map<int, std::string> file_paths_;  // For messages.
-  int file_number_ = -1;
+  int file_number_ = -1;                             // The one data file that is open.
   std::optional<ByteRange> file_;
-  // Small records of that file, read together. Those that are wanted go on up to `read_ahead_to_`.
+  // A window of that file in memory, so that neighbouring small records take a single read. The
+  // wanted ones end at `read_ahead_to_`.
   std::optional<ByteRange> window_;
   std::shared_ptr<std::string> window_memory_;
   int64_t window_start_ = 0;
   int64_t read_ahead_to_ = 0;
-  // What the safetensors header at a file and an offset says, by key.
+  // Parsed safetensors headers, by file and offset, and then by key.
   std::map<std::pair<int, int64_t>, std::map<std::string, Safetensor>> headers_;
 };
 

@@ -4,7 +4,9 @@
 #include <map>
 #include <numeric>
 #include <span>
+#include <string>
 #include <utility>
+#include <variant>
 
 #include "base/errors.h"
 #include "formats/zip/compression.h"
@@ -14,20 +16,21 @@ namespace shardproof::detail {
 namespace {
 
 // Rebuilds the containers of a checkpoint that PyTorch wrote, from its items' paths.
-class PathNester {
+class Unflattener {
  public:
-  explicit PathNester(const std::vector<Item>& items)
+  explicit Unflattener(const std::vector<Item>& items)
       : items_(items), gaps_left_(std::ssize(items) + (1 << 16)) {}
 
-  // Where the paths are missing or do not form a tree, a dict of the flat keys.
-  Outline run() {
+  // Returns a tree with item numbers as leaves. If the paths are missing or do not form a tree, it
+  // is a single dict of the flat keys.
+  TreeSpec run() {
     std::vector<int64_t> all(items_.size());
     std::iota(all.begin(), all.end(), 0);
     if (!all.empty() && std::ranges::all_of(items_, path_spells_key)) {
-      Outline nested = nest(all, 0);
+      TreeSpec nested = nest(all, 0);
       if (consistent_) return nested;
     }
-    Outline::Dict flat;
+    TreeSpec::Dict flat;
     for (int64_t item : all) flat.emplace_back(items_[item].key, item);
     return flat;
   }
@@ -40,9 +43,9 @@ class PathNester {
     return name == item.key;
   }
 
-  // The items' paths agree in their first `depth` parts.
-  Outline nest(const std::vector<int64_t>& items, size_t depth) {
-    Outline::Dict dict;
+  // Builds the subtree for items whose paths agree in their first `depth` parts.
+  TreeSpec nest(const std::vector<int64_t>& items, size_t depth) {
+    TreeSpec::Dict dict;
     std::vector<std::vector<int64_t>> groups;
     KeyFinder finder(dict);
     for (int64_t item : items) {
@@ -61,19 +64,19 @@ class PathNester {
     for (size_t i = 0; i < dict.size(); ++i) dict[i].second = nest(groups[i], depth + 1);
     const bool all_positions = std::ranges::all_of(
         dict, [](const auto& entry) { return std::holds_alternative<int64_t>(entry.first); });
-    return all_positions ? as_list(std::move(dict)) : Outline(std::move(dict));
+    return all_positions ? as_list(std::move(dict)) : TreeSpec(std::move(dict));
   }
 
-  // An empty dict leaves no key, so that is what a gap in the positions was.
-  Outline as_list(Outline::Dict by_position) {
-    Outline::List list;
+  // Flattening leaves no key for an empty dict, so a gap in a list's positions becomes one.
+  TreeSpec as_list(TreeSpec::Dict by_position) {
+    TreeSpec::List list;
     for (auto& [key, child] : by_position) {
       const int64_t position = std::get<int64_t>(key);
       if (position < 0 || position - std::ssize(list) > gaps_left_) {
         consistent_ = false;
         break;
       }
-      if (position >= std::ssize(list)) list.resize(position + 1, Outline(Outline::Dict()));
+      if (position >= std::ssize(list)) list.resize(position + 1, TreeSpec(TreeSpec::Dict()));
       list[position] = std::move(child);
     }
     gaps_left_ -= std::max<int64_t>(std::ssize(list) - std::ssize(by_position), 0);
@@ -81,15 +84,15 @@ class PathNester {
   }
 
   const std::vector<Item>& items_;
-  int64_t gaps_left_;
+  int64_t gaps_left_;  // Bounds the memory that a huge list position can make it allocate.
   bool consistent_ = true;
 };
 
-class Builder {
+class SavedStateBuilder {
  public:
   using ReadObject = std::function<std::optional<StoredValue>(const Item&)>;
 
-  Builder(const Index& index, const ReadObject& read_object)
+  SavedStateBuilder(const Index& index, const ReadObject& read_object)
       : index_(index), read_object_(read_object), used_(index.items.size()) {}
 
   SavedState run() {
@@ -101,18 +104,20 @@ class Builder {
         tensor_of_tie_.push_back(-1);
       }
     } else {
-      saved_.manifest.tree = PathNester(index_.items).run();
+      saved_.manifest.tree = Unflattener(index_.items).run();
     }
-    if (!saved_.manifest.tree.get_if<Outline::Dict>()) throw_corrupt("the index's tree is no dict");
+    if (!saved_.manifest.tree.get_if<TreeSpec::Dict>())
+      throw_corrupt("the index's tree is no dict");
     replace_item_numbers(saved_.manifest.tree);
     if (std::ranges::count(used_, false) > 0) throw_corrupt("the index's tree leaves out an item");
     return std::move(saved_);
   }
 
  private:
-  void replace_item_numbers(Outline& node) {
-    if (node.get_if<Outline::Dict>() || sequence_of(node)) {
-      return for_each_child(node, [&](const Key&, Outline& child) { replace_item_numbers(child); });
+  void replace_item_numbers(TreeSpec& node) {
+    if (node.get_if<TreeSpec::Dict>() || sequence_of(node)) {
+      return for_each_child(node,
+                            [&](const Key&, TreeSpec& child) { replace_item_numbers(child); });
     }
     const auto* number = node.get_if<int64_t>();
     if (!number || *number < 0 || *number >= std::ssize(used_) || used_[*number]) {
@@ -121,7 +126,7 @@ class Builder {
     used_[*number] = true;
     const int item = static_cast<int>(*number);
     try {
-      if (const std::optional<Error>& defect = index_.items[item].defect) throw Error(*defect);
+      if (const std::optional<Error>& error = index_.items[item].error) throw Error(*error);
       node = index_.items[item].dtype ? tensor_item(item) : object_item(item);
     } catch (const Error& error) {
       node = TensorRef{~static_cast<int>(saved_.unreadable.size())};
@@ -129,7 +134,7 @@ class Builder {
     }
   }
 
-  Outline tensor_item(int number) {
+  TreeSpec tensor_item(int number) {
     const Item& item = index_.items[number];
     TensorSpec spec{item.dtype, item.shape, {}, true};
     std::vector<StoredShard> shards;
@@ -141,7 +146,7 @@ class Builder {
     return TensorRef{add({number, 0}, std::move(spec), std::move(shards))};
   }
 
-  Outline object_item(int number) {
+  TreeSpec object_item(int number) {
     const Item& item = index_.items[number];
     std::optional<StoredValue> value = read_object_(item);
     if (!value) return None{};
@@ -185,7 +190,7 @@ class Builder {
 
 SavedState saved_state(const Index& index,
                        const std::function<std::optional<StoredValue>(const Item&)>& read_object) {
-  return Builder(index, read_object).run();
+  return SavedStateBuilder(index, read_object).run();
 }
 
 void check_chunks(const Item& item) {
@@ -208,13 +213,13 @@ void check_chunks(const Item& item) {
                 "' do not tile its shape " + to_text(item.shape));
 }
 
-bool check_stored(const SavedState& saved, int tensor, Findings& findings) {
+bool check_stored(const SavedState& saved, int tensor, ErrorCollector& errors) {
   const Item& item = *saved.items[tensor];
   try {
-    if (item.dtype) check_chunks(item);  // Otherwise its record has been read.
+    if (item.dtype) check_chunks(item);  // Any other item's record has been read already.
     return true;
   } catch (const Error& error) {
-    findings.add(error.kind(), [&] { return error.what(); });
+    errors.add(error.kind(), [&] { return error.what(); });
     return false;
   }
 }

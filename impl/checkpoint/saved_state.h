@@ -1,4 +1,5 @@
-// A checkpoint seen as a source like any other: a manifest whose shards are records.
+// Presents a checkpoint as a manifest whose shards are its records, so that a load is matched and
+// planned by the same code as a transfer from another rank.
 #pragma once
 
 #include <functional>
@@ -16,27 +17,31 @@ namespace shardproof::detail {
 // Where one shard's values are.
 struct StoredShard {
   const Location* location;
-  int tensor;  // Among the distinct tensors of that record.
+  int tensor;  // Which of that record's distinct tensors it is.
 };
 
-// Points into the index.
+// It points into the index, which must outlive it.
 struct SavedState {
   Manifest manifest;
-  std::vector<const Item*> items;                // By tensor: the one that is it or holds it.
-  std::vector<std::vector<StoredShard>> shards;  // As the manifest's.
+  std::vector<const Item*> items;  // For each tensor, the item that is that tensor or holds it.
+  std::vector<std::vector<StoredShard>> shards;  // Indexed by tensor and shard, like the manifest.
   Unreadable unreadable;
 };
 
-// `read_object` returns a non-tensor item's value. Where it returns nothing, because the value is
-// of no interest, the tree has None; where it throws, or the item has a defect, the node is
-// unreadable. Throws Error (corrupt) if the index contradicts itself.
+// Builds the state that the index describes. Throws Error (corrupt) if the index contradicts
+// itself.
+//
+// `read_object` is called for each non-tensor item. It may return nothing for a value that is not
+// needed, and the tree then has None there. If it throws Error, or an item has an `error`, the node
+// is marked as unreadable.
 SavedState saved_state(const Index& index,
                        const std::function<std::optional<StoredValue>(const Item&)>& read_object);
 
-// Whether the index gives the tensor a full set of records that can be read. If not, adds why.
-bool check_stored(const SavedState& saved, int tensor, Findings& findings);
+// Returns whether the tensor's chunks pass `check_chunks`. If not, adds the error.
+bool check_stored(const SavedState& saved, int tensor, ErrorCollector& errors);
 
-// Throws what `check_stored` would find of a tensor item.
+// Throws Error (corrupt) unless a tensor item's chunks tile it, and each has a record that is long
+// enough. It reads no file.
 void check_chunks(const Item& item);
 
 }  // namespace shardproof::detail

@@ -4,6 +4,7 @@
 
 #include <utility>
 
+#include "base/errors.h"
 #include "layout/cover.h"
 
 namespace shardproof::detail {
@@ -20,7 +21,7 @@ std::byte* Copier::scratch() {
   return scratch_.get();
 }
 
-// One `read`: a slab of the storage at a time.
+// Carries out one call of `read`, in slabs of the storage that fit the scratch buffer.
 class TensorReader::Walk {
  public:
   Walk(TensorReader& reader, std::span<const Part> parts)
@@ -30,7 +31,8 @@ class TensorReader::Walk {
         parts_(parts),
         wanted_(boxes_of(parts)) {}
 
-  // Halving along the largest stride visits a dense storage in order, however it is permuted.
+  // Halves the box until it fits the buffer. Halving along the largest stride visits a dense
+  // storage in order, however its dimensions are permuted.
   void read(Box box) {
     const absl::InlinedVector<int, 1> parts = wanted_.overlapping(box);
     if (parts.empty()) return;
@@ -68,7 +70,8 @@ class TensorReader::Walk {
     return boxes;
   }
 
-  // `stored` is the slab as it would lie in the scratch buffer, and `first` where it is stored.
+  // `stored` is the slab as it would lie in the scratch buffer, and `first` is the offset of its
+  // first byte in the storage.
   void read_slab(const Box& slab, int64_t first, const View& stored,
                  const absl::InlinedVector<int, 1>& parts) {
     bool staged = false;
@@ -76,7 +79,7 @@ class TensorReader::Walk {
       const Box shared = intersection(parts_[i].box, slab);
       const View to = parts_[i].to.part(relative_to(shared, parts_[i].box.offset));
       if (parts.size() == 1 && to.dtype == stored.dtype && to.device.is_host() &&
-          to.is_plain_run() && stored.is_plain_run()) {
+          to.is_contiguous_bytes() && stored.is_contiguous_bytes()) {
         return storage_.read(first, to.data, stored.extent());
       }
       if (!std::exchange(staged, true)) storage_.read(first, stored.data, stored.extent());
@@ -105,11 +108,11 @@ TensorReader::TensorReader(std::string name, StoredTensor tensor, EntryReader st
 
 void TensorReader::read(std::span<const Part> parts) {
   if (volume(tensor_.size) == 0) return;
-  naming(name_, [&] { Walk(*this, parts).read(whole(tensor_.size)); });
+  with_context(name_, [&] { Walk(*this, parts).read(whole(tensor_.size)); });
 }
 
 void TensorReader::finish() {
-  naming(name_, [&] { storage_.finish(); });
+  with_context(name_, [&] { storage_.finish(); });
 }
 
 void check_inside_storage(const StoredTensor& tensor, int64_t storage_bytes) {

@@ -1,10 +1,12 @@
-// Copies boxes out of one stored tensor, in any strides, through a bounded buffer.
+// Copies boxes out of one stored tensor through a bounded buffer, whatever strides it was saved
+// with.
 #pragma once
 
 #include <functional>
 #include <memory>
 #include <span>
 #include <string>
+#include <utility>
 
 #include "formats/pickle/torch_pickle.h"
 #include "formats/zip/zip_reader.h"
@@ -12,7 +14,8 @@
 
 namespace shardproof::detail {
 
-// How values get from a buffer on the host to where they are wanted.
+// The scratch buffer that stored bytes are read into, and the function that copies them on to their
+// destination. Many readers can share one, on a single thread.
 class Copier {
  public:
   using Copy = std::function<void(const View& to, const View& from)>;
@@ -20,8 +23,8 @@ class Copier {
   // Small enough to stay in the cache between the read, the checksum and the copy.
   static constexpr int64_t kScratchBytes = 1 << 20;
 
-  // `copy` must resolve the source's `conj` and `neg`. The default neither converts nor leaves the
-  // host.
+  // `copy` must resolve the source's `conj` and `neg`. The default can neither convert dtypes nor
+  // write to a device.
   explicit Copier(Copy copy = copy_resolved_on_host) : copy(std::move(copy)) {}
 
   std::byte* scratch();
@@ -32,24 +35,25 @@ class Copier {
   std::unique_ptr<std::byte[]> scratch_;
 };
 
-// Its errors begin with `name`.
+// The messages of its errors begin with `name`.
 class TensorReader {
  public:
+  // A box of the stored tensor, and a view of the same size to copy it to.
   struct Part {
     Box box;
-    View to;  // Of that size.
+    View to;
   };
 
   // The tensor must lie inside the storage. The copier must outlive the reader.
   TensorReader(std::string name, StoredTensor tensor, EntryReader storage, Copier& copier);
 
-  // What it copies is unchecked until `finish` has returned.
+  // The values are not verified until `finish` has returned.
   void read(std::span<const Part> parts);
 
   // Reads the rest of the storage, if that is needed to compare its checksum.
   void finish();
 
-  // For a storage that an earlier reader has finished.
+  // Call this if an earlier reader has verified the same storage.
   void skip_checksum() { storage_.skip_checksum(); }
 
  private:
@@ -61,7 +65,7 @@ class TensorReader {
   Copier* copier_;
 };
 
-// Throws Error (corrupt) if it does not.
+// Throws Error (corrupt) if the tensor reaches outside a storage of that size.
 void check_inside_storage(const StoredTensor& tensor, int64_t storage_bytes);
 
 }  // namespace shardproof::detail

@@ -1,5 +1,6 @@
 #include "shardproof/accelerator.h"
 
+#include <memory>
 #include <utility>
 
 #include "device/built_in.h"

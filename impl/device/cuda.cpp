@@ -19,8 +19,9 @@
 namespace shardproof::detail {
 namespace {
 
-// ProcessGroupNCCL's watchdog thread ends the process when a peer is lost. The only way to go
-// without that thread is this variable, which the constructor reads.
+// ProcessGroupNCCL's watchdog thread ends the process when a peer is lost. The only way to do
+// without that thread is an environment variable that its constructor reads. This class sets that
+// variable for its own lifetime.
 class WithoutWatchdog {
  public:
   WithoutWatchdog() {
@@ -38,7 +39,7 @@ class WithoutWatchdog {
   std::optional<std::string> previous_;
 };
 
-// Sets up the allocators, without a context.
+// Sets up LibTorch's allocators, without making a CUDA context.
 void initialise() {
   at::globalContext().lazyInitDevice(at::kCUDA);
 }
@@ -114,7 +115,8 @@ class Cuda final : public Accelerator {
       const WithoutWatchdog setting;
       backend = c10::make_intrusive<c10d::ProcessGroupNCCL>(store, rank, size, options);
     }
-    // Left to the first batch, the communicator would wait for ranks that have no part in it.
+    // Connect now. If the first batch made the communicator, it would wait for ranks that have no
+    // part in that batch.
     backend->setBoundDeviceId(device);
     backend->eagerConnectSingleDevice(device);
     return backend;

@@ -7,7 +7,7 @@
 
 namespace shardproof::detail {
 
-struct Fence::Point {
+struct Fence::StreamEvent {
   c10::Stream stream;
   c10::Event event;
 };
@@ -19,30 +19,32 @@ Fence::~Fence() {
   try {
     wait();
   } catch (const std::exception&) {
-    points_.clear();  // The device has failed, so it runs nothing more.
+    events_.clear();  // The device has failed, so it runs nothing more.
   }
 }
 
-// The guards below matter on a thread whose current device is another. After recording or
-// destroying an event, LibTorch returns to that device in a way that makes a context on it.
+// The device guards below matter on a thread whose current device is a different one. After
+// recording or destroying an event, LibTorch switches back to that device in a way that makes a
+// context on it.
 
-void Fence::mark(DeviceId device) {
+void Fence::record(DeviceId device) {
   if (device.is_host()) return;
   const auto type = static_cast<c10::DeviceType>(device.type);
   const c10::DeviceGuard guard({type, device.index});
   const c10::Stream stream = c10::impl::VirtualGuardImpl(type).getStream(guard.current_device());
-  auto point = std::ranges::find(points_, stream, [](const auto& each) { return each->stream; });
-  if (point == points_.end()) {
-    point = points_.insert(point, std::make_unique<Point>(Point{stream, c10::Event(type)}));
+  auto entry = std::ranges::find(events_, stream, [](const auto& each) { return each->stream; });
+  if (entry == events_.end()) {
+    entry =
+        events_.insert(entry, std::make_unique<StreamEvent>(StreamEvent{stream, c10::Event(type)}));
   }
-  (*point)->event.record(stream);
+  (*entry)->event.record(stream);
 }
 
 void Fence::wait() {
-  while (!points_.empty()) {
-    const c10::DeviceGuard guard(points_.back()->stream.device());
-    points_.back()->event.synchronize();
-    points_.pop_back();
+  while (!events_.empty()) {
+    const c10::DeviceGuard guard(events_.back()->stream.device());
+    events_.back()->event.synchronize();
+    events_.pop_back();
   }
 }
 

@@ -1,4 +1,4 @@
-// Pinned memory, and waiting for the copies that use it. The library queues all its device work on
+// Lets the host wait for work that is queued on a device. The library queues all its device work on
 // the calling thread's current streams, and never waits for a whole device.
 #pragma once
 
@@ -9,22 +9,24 @@
 
 namespace shardproof::detail {
 
-// Points in streams that the host can wait for. Its destructor waits too, so a fence that is
-// declared after a buffer keeps the buffer alive for as long as the marked work uses it.
+// A set of events, at most one in each stream. The destructor waits for them too, so a fence that
+// is declared after a buffer keeps the buffer alive for as long as the recorded work uses it.
 class Fence {
  public:
   Fence();
   Fence(Fence&&) noexcept;
   ~Fence();
 
-  // Adds all that has been queued on the device's current stream. Does nothing for the host.
-  void mark(DeviceId device);
+  // Makes the fence cover all the work queued so far on the device's current stream. Does nothing
+  // if `device` is the host.
+  void record(DeviceId device);
 
+  // Blocks until all the recorded work is done.
   void wait();
 
  private:
-  struct Point;
-  std::vector<std::unique_ptr<Point>> points_;  // One for each stream.
+  struct StreamEvent;
+  std::vector<std::unique_ptr<StreamEvent>> events_;  // One for each stream.
 };
 
 }  // namespace shardproof::detail

@@ -1,7 +1,10 @@
 #include "fuzz/targets.h"
 
 #include <algorithm>
+#include <functional>
+#include <optional>
 #include <stdexcept>
+#include <string>
 
 #include "base/crc32.h"
 #include "base/little_endian.h"
@@ -28,7 +31,7 @@ StoredValue unpickled(std::string_view bytes) {
   return read_value(pickle, pickle.root(), [](std::string_view) { return "storage"; });
 }
 
-Outline rewritten(const Outline& tree) {
+TreeSpec rewritten(const TreeSpec& tree) {
   PickleWriter out;
   write_value(out, tree, {});
   return unpickled(out.finish()).tree;
@@ -36,7 +39,8 @@ Outline rewritten(const Outline& tree) {
 
 void round_trip(std::string_view input) {
   StoredValue value = unpickled(input);
-  if (!value.tensors.empty()) return;  // Writing one drops its flags, which can make it another.
+  // Writing a tensor drops its conj and neg flags, so two distinct tensors could come back as one.
+  if (!value.tensors.empty()) return;
   // Protocol 2 spells a set as a call, whose parts are then values of their own.
   const char sets[] = {static_cast<char>(Opcode::empty_set), static_cast<char>(Opcode::frozenset)};
   if (input.find_first_of(sets, 0, 2) != std::string_view::npos) value.tree = rewritten(value.tree);
@@ -85,12 +89,12 @@ void read_everything(const Folder& folder, const Index& index) {
 }  // namespace
 
 bool pickle(std::string_view input) {
-  // A checksum that the fuzzer cannot guess would keep it out of the exact tree.
+  // The fuzzer cannot guess a CRC32, and without the right one it would never reach the exact tree.
   std::string trailed = std::string(input) + std::string(kTrailerMagic);
   put_number(trailed, crc32(input), 4);
-  const bool is_value = succeeds([&] { round_trip(input); });
+  const bool is_non_tensor_leaf = succeeds([&] { round_trip(input); });
   const bool is_index = succeeds([&] { read_as_index(trailed); });
-  return is_value || is_index;
+  return is_non_tensor_leaf || is_index;
 }
 
 bool zip(std::string_view input) {

@@ -28,13 +28,13 @@ size_t most_cut_dimension(std::span<const Box* const> boxes) {
 }
 
 // Appends the parts of `box` outside `hole`, which lies inside it.
-void append_remainder(Box box, const Box& hole, std::vector<Box>& parts) {
+void append_remainder(Box box, const Box& hole, std::vector<Box>& rest) {
   for (size_t d = 0; d < box.size.size(); ++d) {
     const auto append = [&](int64_t begin, int64_t end) {
       if (begin == end) return;
-      parts.push_back(box);
-      parts.back().offset[d] = begin;
-      parts.back().size[d] = end - begin;
+      rest.push_back(box);
+      rest.back().offset[d] = begin;
+      rest.back().size[d] = end - begin;
     };
     append(box.offset[d], hole.offset[d]);
     append(hole.offset[d] + hole.size[d], box.offset[d] + box.size[d]);
@@ -43,22 +43,24 @@ void append_remainder(Box box, const Box& hole, std::vector<Box>& parts) {
   }
 }
 
-std::optional<std::vector<Supply>> cover_by_subtraction(const std::vector<Supply>& candidates,
-                                                        const Box& wanted) {
-  std::vector<Supply> supplies;
+// The slow path of `cover`, for candidates that overlap or leave a gap. Each candidate in turn is
+// cut out of what is still uncovered.
+std::optional<std::vector<SourcePart>> cover_by_subtraction(
+    const std::vector<SourcePart>& candidates, const Box& wanted) {
+  std::vector<SourcePart> parts;
   std::vector<Box> gaps = {wanted};
-  for (const Supply& candidate : candidates) {
+  for (const SourcePart& candidate : candidates) {
     for (Box& gap : std::exchange(gaps, {})) {
       if (overlap(gap, candidate.box)) {
-        supplies.push_back({candidate.source, intersection(gap, candidate.box)});
-        append_remainder(std::move(gap), supplies.back().box, gaps);
+        parts.push_back({candidate.source, intersection(gap, candidate.box)});
+        append_remainder(std::move(gap), parts.back().box, gaps);
       } else {
         gaps.push_back(std::move(gap));
       }
     }
   }
   if (!gaps.empty()) return std::nullopt;
-  return supplies;
+  return parts;
 }
 
 }  // namespace
@@ -107,16 +109,16 @@ bool tiles(const std::vector<const Box*>& boxes, const Box& region) {
                               [&](const Box* box) { return set.overlapping(*box).size() > 1; });
 }
 
-std::optional<std::vector<Supply>> cover(const BoxSet& sources, const Box& wanted) {
-  std::vector<Supply> supplies;
+std::optional<std::vector<SourcePart>> cover(const BoxSet& sources, const Box& wanted) {
+  std::vector<SourcePart> parts;
   for (int source : sources.overlapping(wanted)) {
-    supplies.push_back({source, intersection(sources[source], wanted)});
+    parts.push_back({source, intersection(sources[source], wanted)});
   }
   std::vector<const Box*> boxes;
-  boxes.reserve(supplies.size());
-  for (const Supply& supply : supplies) boxes.push_back(&supply.box);
-  if (tiles(boxes, wanted)) return supplies;
-  return cover_by_subtraction(supplies, wanted);
+  boxes.reserve(parts.size());
+  for (const SourcePart& part : parts) boxes.push_back(&part.box);
+  if (tiles(boxes, wanted)) return parts;
+  return cover_by_subtraction(parts, wanted);
 }
 
 }  // namespace shardproof::detail

@@ -1,4 +1,4 @@
-// Questions about sets of boxes: which overlap, whether they tile, and which supply a wanted box.
+// Queries on sets of boxes: which overlap a box, whether they tile it, and which parts cover it.
 #pragma once
 
 #include <absl/container/inlined_vector.h>
@@ -11,7 +11,8 @@
 
 namespace shardproof::detail {
 
-// Finds overlaps without looking at every box. The boxes must outlive the set.
+// An index over boxes that finds overlaps without testing every box. It copies the pointers, so the
+// boxes themselves must outlive it.
 class BoxSet {
  public:
   explicit BoxSet(std::span<const Box* const> boxes);
@@ -23,26 +24,28 @@ class BoxSet {
 
  private:
   struct Entry {
-    int64_t begin;  // Along `dim_`.
-    int64_t reach;  // The furthest end of this box and those before it.
+    int64_t begin;  // Where the box starts along `dim_`.
+    int64_t reach;  // The largest end, along `dim_`, of this box and those before it.
     int position;
   };
 
   absl::InlinedVector<const Box*, 1> boxes_;
-  size_t dim_ = 0;
-  std::vector<Entry> sorted_;  // Empty where a plain scan is as fast.
+  size_t dim_ = 0;  // The dimension in which the boxes have the most distinct offsets.
+  // Sorted by `begin`. Empty if there are so few boxes that a scan is as fast.
+  std::vector<Entry> sorted_;
 };
 
 // Whether the boxes, which lie inside `region`, hold each of its elements exactly once.
 bool tiles(const std::vector<const Box*>& boxes, const Box& region);
 
-struct Supply {
-  int source;  // A position in the set.
-  Box box;     // Inside that box.
+// A part of one of the boxes in a BoxSet.
+struct SourcePart {
+  int source;  // That box's position in the set.
+  Box box;     // The part, in the same coordinates as that box.
 };
 
-// Parts of the sources that tile `wanted`, or nothing if they leave a gap. Where sources overlap,
-// the first supplies the elements.
-std::optional<std::vector<Supply>> cover(const BoxSet& sources, const Box& wanted);
+// Returns parts of the sources that tile `wanted`, or nothing if the sources leave a gap. Where
+// sources overlap, the earliest one is used.
+std::optional<std::vector<SourcePart>> cover(const BoxSet& sources, const Box& wanted);
 
 }  // namespace shardproof::detail

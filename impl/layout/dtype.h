@@ -12,17 +12,18 @@ struct DtypeInfo {
   int size;                    // In bytes.
   // The class torch.<storage> in which torch.save keeps it; empty for an untyped storage.
   std::string_view storage;
-  // The dtype whose addition gives this one's: of the same bytes, read as one or two elements, or
-  // float32 for the 8-bit floats. Empty if there is none.
+  // The name of the dtype in which partial sums of this one are added. It either reads the same
+  // bytes as one or two elements, or is float32, to which the 8-bit floats are converted. Empty if
+  // this dtype cannot be added.
   std::string_view summed_as;
 };
 
-// Points into all_dtypes(), so pointers compare as types do.
+// A dtype is a pointer into all_dtypes(), so equal dtypes are equal pointers.
 using Dtype = const DtypeInfo*;
 
 std::span<const DtypeInfo> all_dtypes();
 
-// Null if there is none.
+// These look a dtype up by its `name` or by its `storage`, and return null if there is none.
 Dtype dtype_named(std::string_view name);
 Dtype dtype_stored_in(std::string_view storage);
 

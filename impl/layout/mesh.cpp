@@ -1,5 +1,8 @@
+// Computes which elements a rank holds of a tensor with DTensor's placements.
 #include <algorithm>
 #include <string>
+#include <variant>
+#include <vector>
 
 #include "layout/box.h"
 #include "shardproof/error.h"
@@ -8,12 +11,14 @@
 namespace shardproof {
 namespace {
 
+// A range of consecutive indices along one tensor dimension.
 struct Run {
   int64_t begin;
   int64_t size;
 };
 
-// What one mesh dimension does to one tensor dimension. A factor of 1 is an ordinary shard.
+// How one mesh dimension shards one tensor dimension. A factor of 1 is Shard, and a larger one is
+// the split factor of a strided shard.
 struct Cut {
   int64_t ranks;
   int64_t index;
@@ -24,7 +29,7 @@ struct Cut {
   throw Error(ErrorKind::shape_mismatch, "mesh_layout: " + reason);
 }
 
-// Part `index` of `run`, cut into `parts` of the rounded-up size.
+// Chunk `index` of `run`, split as torch.chunk does: the last chunks may be short or empty.
 Run part_of(Run run, int64_t parts, int64_t index) {
   const int64_t size = run.size / parts + (run.size % parts != 0);
   const int64_t begin = std::min(run.size, index * size);
@@ -37,12 +42,13 @@ int64_t total_size(const std::vector<Run>& runs) {
   return size;
 }
 
-// What a rank keeps of the index list that `runs` spell out. Adjacent runs are merged.
+// Treats `runs` as one list of indices, and returns those that the cut leaves to this rank.
+// Adjacent runs are merged.
 std::vector<Run> apply_cut(const std::vector<Run>& runs, const Cut& cut) {
   const Run all{0, total_size(runs)};
   std::vector<Run> kept;
   auto run = runs.begin();
-  int64_t run_start = 0;  // Its position in the index list.
+  int64_t run_start = 0;  // Where `run` starts in the list of indices.
   for (int64_t i = 0; i < cut.factor; ++i) {
     const Run piece = part_of(all, cut.factor, i);
     if (piece.size == 0) break;
@@ -61,8 +67,9 @@ std::vector<Run> apply_cut(const std::vector<Run>& runs, const Cut& cut) {
   return kept;
 }
 
-// Adds a cut to those of the later mesh dimensions. If its factor says that some of them come
-// first, it follows these as an ordinary shard.
+// Inserts a mesh dimension's cut into `order`, which holds those of the later mesh dimensions. If
+// its factor is the product of the first few of their sizes, it means "shard after those", and goes
+// behind them as an ordinary shard. Otherwise it goes first.
 void add_earlier_cut(std::vector<Cut>& order, const Cut& cut) {
   int64_t product = 1;
   auto position = order.begin();
@@ -116,7 +123,8 @@ Role role_at(const std::vector<Placement>& placements, const MeshPosition& posit
   return role;
 }
 
-// Each piece, once for each run of one more dimension.
+// Adds a dimension: returns one piece for each pair of a given piece and a run of the new
+// dimension.
 std::vector<Piece> extend(const std::vector<Piece>& pieces, const std::vector<Run>& runs) {
   std::vector<Piece> extended;
   extended.reserve(pieces.size() * runs.size());

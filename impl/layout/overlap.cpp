@@ -14,7 +14,7 @@ struct AddressRange {
   size_t view;
 };
 
-// Walks a view's unbroken runs of bytes, in order of address.
+// Walks a view's contiguous runs of bytes, in order of address.
 class RunCursor {
  public:
   explicit RunCursor(const View& view)
@@ -32,7 +32,7 @@ class RunCursor {
   uintptr_t begin() const { return begin_; }
   uintptr_t end() const { return begin_ + length_; }
 
-  // False after the last run.
+  // Moves to the next run. Returns false if there is none.
   bool advance() {
     for (Dimension& dimension : outer_) {
       begin_ += dimension.step;
@@ -54,7 +54,8 @@ class RunCursor {
   std::vector<Dimension> outer_;
 };
 
-// Merges the runs of views whose ranges meet, until one starts before the one before it has ended.
+// For views whose address ranges intersect: walks all their runs in order of address, and returns
+// two of the views as soon as a run starts before the previous one has ended.
 std::optional<std::pair<size_t, size_t>> merge_runs(std::span<const AddressRange> ranges,
                                                     const std::vector<const View*>& views) {
   std::vector<RunCursor> cursors;

@@ -1,4 +1,4 @@
-// Whether views share memory.
+// Detects views that share memory, so that an operation can refuse to write to them.
 #pragma once
 
 #include <optional>
@@ -9,8 +9,8 @@
 
 namespace shardproof::detail {
 
-// The positions of two views that have a byte in common, if any do. Views that only interleave, as
-// column slices of one matrix do, have none. No view may overlap itself.
+// Returns the positions of two views that have a byte in common, if any do. Views that only
+// interleave, as column slices of one matrix do, share no byte. No view may overlap itself.
 std::optional<std::pair<size_t, size_t>> find_overlap(const std::vector<const View*>& views);
 
 }  // namespace shardproof::detail

@@ -4,20 +4,22 @@
 #include <array>
 #include <cstring>
 #include <span>
+#include <string_view>
 #include <utility>
 #include <vector>
 
 namespace shardproof::detail {
 namespace {
 
-// One loop of a copy. Steps are in bytes.
+// One of the nested loops of a strided copy. Steps are in bytes.
 struct Loop {
   int64_t count;
   int64_t to_step;
   int64_t from_step;
 };
 
-// `kRun` is `run` where that is worth knowing at compile time, and otherwise 0.
+// Copies `run` contiguous bytes in each iteration of the loops, of which the last is outermost.
+// `kRun` is either 0 or equal to `run`, which lets the compiler inline a small memcpy.
 template <size_t kRun>
 void copy_runs(std::byte* to, const std::byte* from, std::span<const Loop> loops, size_t run) {
   const Loop loop = loops.back();
@@ -51,7 +53,7 @@ int64_t View::extent() const {
   return (last + 1) * dtype->size;
 }
 
-bool View::is_plain_run() const {
+bool View::is_contiguous_bytes() const {
   if (conj || neg) return false;
   int64_t expected = 1;
   for (size_t d = size.size(); d-- > 0;) {
@@ -62,7 +64,7 @@ bool View::is_plain_run() const {
 }
 
 bool View::may_overlap_itself() const {
-  if (volume(size) == 0 || is_plain_run()) return false;
+  if (volume(size) == 0 || is_contiguous_bytes()) return false;
   std::vector<std::pair<int64_t, int64_t>> dims;
   for (size_t d = 0; d < size.size(); ++d) {
     if (size[d] > 1) dims.emplace_back(stride[d], size[d]);
@@ -108,14 +110,15 @@ View row_major_view(void* data, Shape size, Dtype dtype, DeviceId device) {
 void copy_on_host(const View& to, const View& from) {
   const int64_t bytes = to.bytes();
   if (bytes == 0) return;
-  if (to.is_plain_run() && from.is_plain_run()) {
+  if (to.is_contiguous_bytes() && from.is_contiguous_bytes()) {
     std::memcpy(to.data, from.data, bytes);
     return;
   }
 
-  // Innermost first, in the destination's order. Loops that are dense on both sides become the run.
+  // Order the loops by the destination's strides, innermost first. Those that are contiguous on
+  // both sides are folded into `run`, the size of each memcpy.
   int64_t run = to.dtype->size;
-  std::array<Loop, 64> all;  // With more, the view would have 2^64 elements.
+  std::array<Loop, 64> all;  // A view with more loops than this would have over 2^64 elements.
   size_t count = 0;
   for (size_t d = 0; d < to.size.size(); ++d) {
     if (to.size[d] > 1) all[count++] = {to.size[d], to.stride[d] * run, from.stride[d] * run};

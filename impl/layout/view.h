@@ -1,4 +1,5 @@
-// Strided windows onto memory that something else owns.
+// A tensor's memory described as plain data, so that code without LibTorch can plan copies and make
+// them on the host.
 #pragma once
 
 #include <cstddef>
@@ -22,26 +23,30 @@ struct DeviceId {
   bool operator==(const DeviceId&) const = default;
 };
 
+// A strided tensor that does not own its memory.
 struct View {
   std::byte* data = nullptr;  // The first element. Only a host view's may be dereferenced.
   Shape size;
   Shape stride;  // In elements; never negative.
   Dtype dtype = byte_dtype();
   DeviceId device;
-  bool conj = false;  // The value is the conjugate,
-  bool neg = false;   // or the negative, of what is stored.
+  bool conj = false;  // As in PyTorch, the values are the conjugates of what is stored.
+  bool neg = false;   // Likewise, the values are the negatives of what is stored.
 
   int64_t bytes() const { return volume(size) * dtype->size; }
 
   // The distance in bytes from `data` to the end of the last element.
   int64_t extent() const;
 
-  // Whether the `bytes()` at `data` are the values in row-major order.
-  bool is_plain_run() const;
+  // Whether the `bytes()` bytes at `data` are exactly the values in row-major order: the view is
+  // contiguous, and neither `conj` nor `neg`.
+  bool is_contiguous_bytes() const;
 
-  // False only if no two indices share an address.
+  // Returns false only if no two indices share an address. It may be true for exotic strides that
+  // do not in fact overlap.
   bool may_overlap_itself() const;
 
+  // The view of a box that lies inside this one.
   View part(const Box& box) const;
 
   // Whether both mean the same values at the same addresses.
@@ -55,7 +60,7 @@ View row_major_view(void* data, Shape size, Dtype dtype, DeviceId device = {});
 // Copies the stored bytes between host views of one size and dtype that share no memory.
 void copy_on_host(const View& to, const View& from);
 
-// The same, but resolves `conj` and `neg` of the source.
+// Like copy_on_host, but applies the source's `conj` and `neg` to the copied values.
 void copy_resolved_on_host(const View& to, const View& from);
 
 }  // namespace shardproof::detail

@@ -8,22 +8,24 @@
 
 namespace shardproof::detail {
 
+// What the thread uses. It shares ownership, since it may outlive the BackgroundWrite.
 struct BackgroundWrite::Shared {
   std::shared_ptr<Transaction> transaction;
   std::string file;
   std::atomic<int64_t> progress = 0;
-  // Set by the thread when it ends, and by an owner that gives up. The second removes the file.
-  std::atomic<bool> is_left = false;
+  // Set by the thread when it has written everything, and by an owner that abandons the save.
+  // Whichever of the two comes second removes the file.
+  std::atomic<bool> is_released = false;
   std::promise<std::vector<Location>> promise;
   std::future<std::vector<Location>> result = promise.get_future();
 
   void step() {
     ++progress;
-    if (is_left) throw Error(ErrorKind::io, "the save was abandoned");
+    if (is_released) throw Error(ErrorKind::io, "the save was abandoned");
   }
 
-  void leave() {
-    if (is_left.exchange(true)) transaction->folder().discard(file);
+  void release() {
+    if (is_released.exchange(true)) transaction->folder().try_remove(file);
   }
 
   std::vector<Location> write(bool is_leader, Snapshot snapshot) {
@@ -44,10 +46,10 @@ struct BackgroundWrite::Shared {
   void run(bool is_leader, Snapshot snapshot) {
     try {
       std::vector<Location> locations = write(is_leader, std::move(snapshot));
-      leave();
+      release();
       promise.set_value(std::move(locations));
     } catch (...) {
-      transaction->folder().discard(file);
+      transaction->folder().try_remove(file);
       promise.set_exception(std::current_exception());
     }
   }
@@ -63,7 +65,7 @@ BackgroundWrite::BackgroundWrite(std::shared_ptr<Transaction> transaction, int r
 
 BackgroundWrite::~BackgroundWrite() {
   if (!thread_.joinable()) return;
-  shared_->leave();
+  shared_->release();
   if (shared_->result.wait_for(std::chrono::seconds(1)) == std::future_status::ready) {
     thread_.join();
   } else {
@@ -71,14 +73,14 @@ BackgroundWrite::~BackgroundWrite() {
   }
 }
 
-std::vector<Location> BackgroundWrite::finish(std::chrono::milliseconds patience) {
+std::vector<Location> BackgroundWrite::finish(std::chrono::milliseconds stall_timeout) {
   for (int64_t seen = shared_->progress;
-       shared_->result.wait_for(patience) != std::future_status::ready;) {
+       shared_->result.wait_for(stall_timeout) != std::future_status::ready;) {
     const int64_t progress = shared_->progress;
     if (std::exchange(seen, progress) != progress) continue;
     throw Error(ErrorKind::timeout,
                 "writing " + (shared_->transaction->folder() / shared_->file).string() +
-                    " has made no progress for " + std::to_string(patience.count()) + " ms");
+                    " has made no progress for " + std::to_string(stall_timeout.count()) + " ms");
   }
   thread_.join();
   return shared_->result.get();

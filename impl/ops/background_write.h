@@ -1,4 +1,4 @@
-// Writes a rank's data file on a thread of its own.
+// The writing half of save_async: writes a rank's data file on a thread of its own.
 #pragma once
 
 #include <chrono>
@@ -12,11 +12,12 @@
 
 namespace shardproof::detail {
 
-// Records, with their own copy of the data.
+// The records that a rank is to write, with a copy of their data, so that the state is free to
+// change.
 struct Snapshot {
   struct Record {
-    Outline value;
-    std::vector<View> tensors;  // Into `memory`.
+    TreeSpec value;
+    std::vector<View> tensors;  // They point into `memory`.
   };
 
   std::vector<Record> records;
@@ -25,17 +26,19 @@ struct Snapshot {
 
 class BackgroundWrite {
  public:
-  // The leader's thread begins the transaction before it writes.
+  // Starts the thread. On the leader, the rank that will commit, the thread first begins the
+  // transaction.
   BackgroundWrite(std::shared_ptr<Transaction> transaction, int rank, bool is_leader,
                   Snapshot snapshot);
 
-  // Unless `finish` has returned, has the thread stop and remove the file. A thread that is stuck
-  // in the operating system is left to do so when it can.
+  // Unless `finish` has joined the thread, tells it to stop and remove the file, and waits at most
+  // a second. A thread that is stuck in the operating system is detached, and cleans up when it
+  // can.
   ~BackgroundWrite();
 
-  // Returns the records' locations once they are durable. Throws what the thread failed with, or
-  // Error (timeout) once it has made no progress for that long.
-  std::vector<Location> finish(std::chrono::milliseconds patience);
+  // Waits until the records are durable, and returns their locations. Throws what the thread failed
+  // with, or Error (timeout) if it makes no progress for `stall_timeout`.
+  std::vector<Location> finish(std::chrono::milliseconds stall_timeout);
 
  private:
   struct Shared;

@@ -1,6 +1,8 @@
-// Saving and loading on a file system of the caller's choice. The public functions use the native
-// one.
+// The public save, save_async, load and load_into, on a file system of the caller's choice. The
+// public functions pass the real one, and tests a simulated one.
 #pragma once
+
+#include <memory>
 
 #include "shardproof/checkpoint.h"
 #include "storage/folder.h"

@@ -1,5 +1,10 @@
+// Implements consolidate: merges all ranks' states, and copies the result to one rank.
 #include <optional>
+#include <string>
+#include <utility>
+#include <vector>
 
+#include "base/error_collector.h"
 #include "ops/exchange_builder.h"
 #include "ops/replica_check.h"
 #include "shardproof/transfer.h"
@@ -10,41 +15,42 @@ namespace shardproof {
 using namespace detail;
 
 State consolidate(const State& state, int to, const Group& group) {
-  Party party(group.transport(), {"consolidate", "consolidate to " + std::to_string(to)});
-  const auto timeout = party.transport().timeout;
-  Inventory own;
+  Collective collective(group.transport(), {"consolidate", "consolidate to " + std::to_string(to)});
+  const auto timeout = collective.transport().timeout;
+  UnpackedState own;
   int receiver = 0;
-  const std::vector<std::string> manifests = party.share([&] {
-    receiver = party.member_of(to);
-    own = Inventory(state);
+  const std::vector<std::string> manifests = collective.all_gather([&] {
+    receiver = collective.member_of(to);
+    own = UnpackedState(state);
     own.prepare_all(timeout);
     return encode(own.manifest());
   });
-  Findings findings;
-  const Union merged = take_census(party, manifests, own.views(), std::nullopt, findings);
+  ErrorCollector errors;
+  const MergedState merged =
+      merge_and_compare_replicas(collective, manifests, own.views(), std::nullopt, errors);
 
-  const bool receiving = party.me() == receiver;
-  Inventory result;
+  const bool receiving = collective.me() == receiver;
+  UnpackedState result;
   std::optional<Exchange> exchange;
-  party.agree([&] {
-    findings.raise();
+  collective.agree([&] {
+    errors.throw_if_any();
     if (receiving) {
       Manifest manifest{merged.tree};
-      for (const Spread& spread : merged.spreads) {
-        manifest.tensors.push_back(TensorSpec::plain(spread.dtype(), spread.shape()));
+      for (const GlobalTensor& global : merged.global_tensors) {
+        manifest.tensors.push_back(TensorSpec::plain(global.dtype(), global.shape()));
       }
-      result = Inventory(std::move(manifest));
+      result = UnpackedState(std::move(manifest));
       result.prepare(merged.distinct, timeout);
     }
-    Assembly assembly(party, own.views(), merged);
+    ExchangeBuilder builder(collective, own.views(), merged);
     for (int id : merged.distinct) {
-      const Spread& spread = merged.spreads[id];
-      assembly.add(spread, whole(spread.shape()), {&receiver, 1},
-                   receiving ? result.views()[id].data() : nullptr);
+      const GlobalTensor& global = merged.global_tensors[id];
+      builder.add(global, whole(global.shape()), {&receiver, 1},
+                  receiving ? result.views()[id].data() : nullptr);
     }
-    exchange.emplace(assembly.finish());
+    exchange.emplace(builder.finish());
   });
-  party.agree([&] { exchange->run(); }, ErrorKind::io);
+  collective.agree([&] { exchange->run(); }, ErrorKind::io);
   return receiving ? result.build() : State(Dict());
 }
 

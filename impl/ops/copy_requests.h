@@ -1,4 +1,5 @@
-// What a receiver asks of the source in a send or a broadcast.
+// The request in which a receiver of a send or a broadcast tells the source which regions of its
+// tensors to send, and which ones to compare because the receiver's template ties them.
 #pragma once
 
 #include <span>
@@ -6,12 +7,14 @@
 #include <string_view>
 #include <vector>
 
+#include "base/error_collector.h"
+#include "base/wire.h"
 #include "plan/copy_plan.h"
 #include "tensor/host_reader.h"
 
 namespace shardproof::detail {
 
-// The regions that the copies read, in their order, and the comparisons.
+// Encodes the copies' source regions, in their order, and then the comparisons.
 inline std::string encode_request(std::span<const Copy> copies,
                                   std::span<const Comparison> comparisons) {
   WireWriter out;
@@ -24,19 +27,21 @@ inline std::string encode_request(std::span<const Copy> copies,
   return out.take();
 }
 
-// Returns the views that `rank` asks for. Adds `replica_mismatch` if one of its comparisons fails.
+// Runs on the source, whose manifest and memory are `source` and `views`. Returns the views that
+// global rank `rank` asks for. Adds `replica_mismatch` if one of its comparisons finds a
+// difference.
 inline std::vector<View> serve_request(std::string_view request, int rank, const Manifest& source,
-                                       const Views& views, Findings& findings) {
+                                       const Views& views, ErrorCollector& errors) {
   WireReader in(request);
   std::vector<View> wanted(in.count());
   for (View& view : wanted) view = view_of(views, read_region(in));
-  HostStaging staging;
+  HostReader reader;
   while (!in.done()) {
     const Comparison comparison{read_region(in), read_region(in), 0};
-    if (staging.checksum(view_of(views, comparison.first)) !=
-        staging.checksum(view_of(views, comparison.second))) {
-      findings.add(ErrorKind::replica_mismatch,
-                   [&] { return tie_conflict(source, comparison, rank); });
+    if (reader.checksum(view_of(views, comparison.first)) !=
+        reader.checksum(view_of(views, comparison.second))) {
+      errors.add(ErrorKind::replica_mismatch,
+                 [&] { return tie_conflict_message(source, comparison, rank); });
     }
   }
   return wanted;

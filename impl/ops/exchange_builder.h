@@ -1,4 +1,5 @@
-// Routes the boxes of spread-out tensors to the members that want them, and sums partial ones.
+// Builds the Exchange that brings boxes of global tensors from the ranks that hold them to the
+// ranks that want them, and that sums the terms of partial tensors on the way.
 #pragma once
 
 #include <functional>
@@ -12,32 +13,33 @@
 
 namespace shardproof::detail {
 
-// For a party that is the whole group. All members add the same things in the same order.
-class Assembly {
+// The collective must span the whole group, and all its members must add the same boxes in the same
+// order. The constructors' references must outlive the builder.
+class ExchangeBuilder {
  public:
-  // Whose copy of a box a member gets. It must answer alike on all members.
-  using Choice = std::function<const Holder&(const HeldBox& held, int receiver)>;
+  // Chooses the holder from which a member gets a box. It must answer alike on all members.
+  using ChooseHolder = std::function<const Holder&(const HeldBox& held, int receiver)>;
 
-  // `own` is the memory behind this member's manifest.
-  Assembly(const Party& party, const Views& own, Choice choice);
+  // `own` is the memory of this member's tensors.
+  ExchangeBuilder(const Collective& collective, const Views& own, ChooseHolder choose);
 
-  // Takes each box from where the union says.
-  Assembly(const Party& party, const Views& own, const Union& merged);
+  // Chooses holders with MergedState::source_for.
+  ExchangeBuilder(const Collective& collective, const Views& own, const MergedState& merged);
 
-  // Each of the `receivers` gets the box `wanted`. `target` is where this member wants it, and null
-  // if it is not one of them.
-  void add(const Spread& spread, const Box& wanted, std::span<const int> receivers,
+  // Each member in `receivers` gets the box `wanted`. `target` is the view that this member
+  // receives it into, or null if it is not a receiver.
+  void add(const GlobalTensor& global, const Box& wanted, std::span<const int> receivers,
            const View* target);
 
   void add_local_copy(View target, View source);
 
-  Exchange finish() { return {party_.transport(), std::move(phases_)}; }
+  Exchange finish() { return {collective_.transport(), std::move(phases_)}; }
 
  private:
-  const Party& party_;
+  const Collective& collective_;
   const Views& own_;
-  Choice choice_;
-  std::vector<Traffic> phases_;  // One for each term.
+  ChooseHolder choose_;
+  std::vector<Traffic> phases_;  // Phase n moves the n-th term of each tensor.
 };
 
 }  // namespace shardproof::detail

@@ -1,9 +1,14 @@
+// Implements gather: replaces each sharded tensor by the whole one.
 #include <algorithm>
+#include <map>
 #include <numeric>
 #include <optional>
 #include <set>
+#include <string>
 #include <utility>
+#include <vector>
 
+#include "base/error_collector.h"
 #include "ops/exchange_builder.h"
 #include "shardproof/transfer.h"
 #include "tensor/unpacked_state.h"
@@ -14,27 +19,28 @@ using namespace detail;
 
 namespace {
 
-// The tree without what is not sharded, and with dicts for lists, so that positions stay.
-std::optional<Outline> sharded_part(const Outline& node, const TensorSpecs& tensors) {
+// Returns the tree with only its sharded tensors, or nothing if it has none. Lists become dicts
+// keyed by position, so that the remaining items keep their paths.
+std::optional<TreeSpec> sharded_part(const TreeSpec& node, const TensorSpecs& tensors) {
   if (const auto* ref = node.get_if<TensorRef>(); ref && tensors[ref->id].sharded) {
-    return std::optional<Outline>(std::in_place, *ref);
+    return std::optional<TreeSpec>(std::in_place, *ref);
   }
-  Outline::Dict kept;
+  TreeSpec::Dict kept;
   kept.reserve(child_count(node));
-  for_each_child(node, [&](const Key& key, const Outline& child) {
+  for_each_child(node, [&](const Key& key, const TreeSpec& child) {
     if (auto part = sharded_part(child, tensors)) kept.emplace_back(key, std::move(*part));
   });
   if (kept.empty()) return std::nullopt;
-  return std::optional<Outline>(std::in_place, std::move(kept));
+  return std::optional<TreeSpec>(std::in_place, std::move(kept));
 }
 
-// Appends the id that `merged` has for each tensor of `own`, a part of it.
-void append_merged_ids(const Outline& own, const Outline& merged, std::vector<int>& ids) {
+// Appends, for each tensor leaf of `own` in order, the id at the same path in `merged`.
+void append_merged_ids(const TreeSpec& own, const TreeSpec& merged, std::vector<int>& ids) {
   if (own.get_if<TensorRef>()) return ids.push_back(merged.as<TensorRef>().id);
-  const auto& dict = merged.as<Outline::Dict>();
+  const auto& dict = merged.as<TreeSpec::Dict>();
   KeyFinder finder(dict);
   size_t guess = 0;
-  for (const auto& [key, child] : own.as<Outline::Dict>()) {
+  for (const auto& [key, child] : own.as<TreeSpec::Dict>()) {
     const size_t position = finder.find(key, guess).value();
     append_merged_ids(child, dict[position].second, ids);
     guess = position + 1;
@@ -51,20 +57,22 @@ std::string signature_of(const GatherOptions& options, const Group& group) {
 class Gather {
  public:
   Gather(const Group& group, const GatherOptions& options)
-      : party_(group.transport(), {"gather", signature_of(options, group)}), options_(options) {}
+      : collective_(group.transport(), {"gather", signature_of(options, group)}),
+        options_(options) {}
 
   State run(const State& state) {
-    const std::vector<std::string> manifests = party_.share([&] { return describe(state); });
+    const std::vector<std::string> manifests =
+        collective_.all_gather([&] { return describe(state); });
     std::optional<Exchange> exchange;
-    party_.agree([&] {
-      Findings findings;
-      merged_ = merge(manifests, party_.ranks(), std::nullopt, findings);
-      for (const Spread& spread : merged_.spreads) check_present(spread, findings);
-      findings.raise();
+    collective_.agree([&] {
+      ErrorCollector errors;
+      merged_ = merge(manifests, collective_.ranks(), std::nullopt, errors);
+      for (const GlobalTensor& global : merged_.global_tensors) check_present(global, errors);
+      errors.throw_if_any();
       if (receiving_) allocate();
       exchange.emplace(route());
     });
-    party_.agree([&] { exchange->run(); }, ErrorKind::io);
+    collective_.agree([&] { exchange->run(); }, ErrorKind::io);
     return receiving_ ? build() : State(Dict());
   }
 
@@ -72,102 +80,107 @@ class Gather {
   std::string describe(const State& state) {
     if (options_.to) {
       std::set<int> members;
-      for (int rank : *options_.to) members.insert(party_.member_of(rank));
+      for (int rank : *options_.to) members.insert(collective_.member_of(rank));
       receivers_.assign(members.begin(), members.end());
     } else {
-      receivers_.resize(party_.size());
+      receivers_.resize(collective_.size());
       std::iota(receivers_.begin(), receivers_.end(), 0);
     }
-    receiving_ = std::ranges::binary_search(receivers_, party_.me());
-    own_ = Inventory(state);
-    own_.prepare_all(party_.transport().timeout);
+    receiving_ = std::ranges::binary_search(receivers_, collective_.me());
+    own_ = UnpackedState(state);
+    own_.prepare_all(collective_.transport().timeout);
 
     const Manifest& manifest = own_.manifest();
-    offered_ = {sharded_part(manifest.tree, manifest.tensors).value_or(Outline::Dict()),
+    sharded_ = {sharded_part(manifest.tree, manifest.tensors).value_or(TreeSpec::Dict()),
                 manifest.tensors};
-    return encode(offered_);
+    return encode(sharded_);
   }
 
-  void check_present(const Spread& spread, Findings& findings) const {
-    if (std::ssize(spread.holdings) == party_.size()) return;
-    findings.add(ErrorKind::missing_key, [&] {
+  void check_present(const GlobalTensor& global, ErrorCollector& errors) const {
+    if (std::ssize(global.member_tensors) == collective_.size()) return;
+    errors.add(ErrorKind::missing_key, [&] {
       int absent = 0;
-      while (absent < std::ssize(spread.holdings) && spread.holdings[absent].member == absent) {
+      while (absent < std::ssize(global.member_tensors) &&
+             global.member_tensors[absent].member == absent) {
         ++absent;
       }
-      return spread.path + " is a sharded tensor on rank " +
-             std::to_string(party_.ranks()[spread.holdings[0].member]) + ", but not on rank " +
-             std::to_string(party_.ranks()[absent]);
+      return global.path + " is a sharded tensor on rank " +
+             std::to_string(collective_.ranks()[global.member_tensors[0].member]) +
+             ", but not on rank " + std::to_string(collective_.ranks()[absent]);
     });
   }
 
-  // The new tensors: one for each spread, then one for each plain tensor that is offloaded.
+  // Allocates the result: a tensor for each global tensor, and then one for each plain tensor that
+  // is offloaded to the CPU.
   void allocate() {
     Manifest wanted;
-    for (const Spread& spread : merged_.spreads) {
+    for (const GlobalTensor& global : merged_.global_tensors) {
       const DeviceId device =
-          options_.cpu_offload ? DeviceId() : spread.holdings[party_.me()].spec->device;
-      if (const auto member = spread.meta_member(); member && !device.is_meta()) {
-        refuse_meta(spread.path, *member);
+          options_.cpu_offload ? DeviceId() : global.member_tensors[collective_.me()].spec->device;
+      if (const auto member = global.meta_member(); member && !device.is_meta()) {
+        refuse_meta(global.path, *member);
       }
-      wanted.tensors.push_back(TensorSpec::plain(spread.dtype(), spread.shape(), device));
+      wanted.tensors.push_back(TensorSpec::plain(global.dtype(), global.shape(), device));
     }
     const Manifest& own = own_.manifest();
     for (int id = 0; options_.cpu_offload && id < std::ssize(own.tensors); ++id) {
       const TensorSpec& spec = own.tensors[id];
       if (spec.sharded || spec.device.is_host()) continue;
-      if (spec.device.is_meta()) refuse_meta(quoted_path_of(own.tree, id), party_.me());
+      if (spec.device.is_meta()) refuse_meta(quoted_path_of(own.tree, id), collective_.me());
       offloaded_.emplace(id, static_cast<int>(wanted.tensors.size()));
       wanted.tensors.push_back(TensorSpec::plain(spec.dtype, spec.shape));
     }
-    result_ = Inventory(std::move(wanted));
-    result_.prepare_all(party_.transport().timeout);
+    result_ = UnpackedState(std::move(wanted));
+    result_.prepare_all(collective_.transport().timeout);
   }
 
   [[noreturn]] void refuse_meta(const std::string& path, int member) const {
     throw Error(ErrorKind::unsupported, path + " is a meta tensor on rank " +
-                                            std::to_string(party_.ranks()[member]) +
+                                            std::to_string(collective_.ranks()[member]) +
                                             ", and has no data");
   }
 
+  // A rank takes each box from itself if it can, then from its own replica, then from the first
+  // holder.
   Exchange route() const {
-    const Spread* spread = nullptr;
-    Assembly assembly(party_, own_.views(), [&](const HeldBox& held, int to) -> const Holder& {
-      const Holder* holder = held.on_member(to);
-      if (!holder) holder = held.in_replica(spread->holdings[to].spec->role.replica);
-      return holder ? *holder : held.holders()[0];
-    });
-    for (size_t id = 0; id < merged_.spreads.size(); ++id) {
-      spread = &merged_.spreads[id];
-      if (spread->meta_member()) continue;
-      assembly.add(*spread, whole(spread->shape()), receivers_,
-                   receiving_ ? result_.views()[id].data() : nullptr);
+    const GlobalTensor* global = nullptr;
+    ExchangeBuilder builder(
+        collective_, own_.views(), [&](const HeldBox& held, int to) -> const Holder& {
+          const Holder* holder = held.on_member(to);
+          if (!holder) holder = held.in_replica(global->member_tensors[to].spec->role.replica);
+          return holder ? *holder : held.holders()[0];
+        });
+    for (size_t id = 0; id < merged_.global_tensors.size(); ++id) {
+      global = &merged_.global_tensors[id];
+      if (global->meta_member()) continue;
+      builder.add(*global, whole(global->shape()), receivers_,
+                  receiving_ ? result_.views()[id].data() : nullptr);
     }
     for (const auto& [from, to] : offloaded_) {
-      assembly.add_local_copy(result_.views()[to][0], own_.views()[from][0]);
+      builder.add_local_copy(result_.views()[to][0], own_.views()[from][0]);
     }
-    return assembly.finish();
+    return builder.finish();
   }
 
   State build() const {
     std::vector<int> ids;
-    append_merged_ids(offered_.tree, merged_.tree, ids);
+    append_merged_ids(sharded_.tree, merged_.tree, ids);
     auto next = ids.begin();
-    return convert<State>(own_.manifest().tree, [&](TensorRef ref) {
+    return map_tensors<State>(own_.manifest().tree, [&](TensorRef ref) {
       if (own_.manifest().tensors[ref.id].sharded) return result_.leaf(*next++);
       const auto copy = offloaded_.find(ref.id);
       return copy == offloaded_.end() ? own_.leaf(ref.id) : result_.leaf(copy->second);
     });
   }
 
-  Party party_;
+  Collective collective_;
   const GatherOptions& options_;
   std::vector<int> receivers_;  // Members, in rising order.
   bool receiving_ = false;
-  Inventory own_;
-  Manifest offered_;  // Its sharded tensors alone,
-  Union merged_;      // and the union of those.
-  Inventory result_;
+  UnpackedState own_;
+  Manifest sharded_;    // This rank's sharded tensors alone.
+  MergedState merged_;  // All ranks' sharded tensors.
+  UnpackedState result_;
   std::map<int, int> offloaded_;  // From ids in `own_` to those in `result_`.
 };
 

@@ -1,9 +1,14 @@
+// Implements load and load_into. One rank reads the index and shares it. Each rank then plans its
+// own copies, and reads only the records that it needs.
 #include <cstring>
 #include <optional>
 #include <set>
+#include <string>
 #include <unordered_set>
 #include <utility>
+#include <vector>
 
+#include "base/error_collector.h"
 #include "checkpoint/raw_index.h"
 #include "checkpoint/record_reader.h"
 #include "ops/checkpoint.h"
@@ -18,35 +23,37 @@ namespace shardproof {
 namespace detail {
 namespace {
 
-constexpr int kIndexReader = 0;  // Reads the index for all, so that all see the same checkpoint.
+// This member reads the index for all, so that all see the same checkpoint.
+constexpr int kIndexReader = 0;
 constexpr int64_t kComparedBytes = 4 << 20;
 
-// The keys of all the items that could hold the node or a part of it.
-void add_possible_keys(const Outline& node, const std::string& name, const Trail& trail,
+// Adds the flat key of every item that could hold the node or a part of it. Only those non-tensor
+// items need to be read.
+void add_possible_keys(const TreeSpec& node, const std::string& name, const LinkedPath& path,
                        std::unordered_set<std::string>& keys) {
-  // A name that is already there came with all its prefixes.
+  // If a key is in the set already, so are all its prefixes.
   size_t end = name.size();
   while (keys.insert(name.substr(0, end)).second && end > 0) {
     end = name.rfind('.', end - 1);
     if (end == std::string::npos) break;
   }
-  if (is_value(node)) return;
-  for_each_child(node, [&](const Key& key, const Outline& child) {
-    add_possible_keys(child, flat_key(name, trail, key), trail.then(key), keys);
+  if (is_non_tensor_leaf(node)) return;
+  for_each_child(node, [&](const Key& key, const TreeSpec& child) {
+    add_possible_keys(child, flat_key(name, path, key), path.child(key), keys);
   });
 }
 
 class Load {
  public:
   Load(State* destination, const Folder& folder, const Group& group, const LoadOptions& options)
-      : party_(group.transport(), {destination ? "load_into" : "load", "load"}),
+      : collective_(group.transport(), {destination ? "load_into" : "load", "load"}),
         destination_(destination),
         folder_(folder),
         options_(options) {}
 
   State run() {
-    const std::vector<std::string> indexes = party_.share(
-        [&] { return party_.me() == kIndexReader ? encode(read_raw_index(folder_)) : ""; });
+    const std::vector<std::string> indexes = collective_.all_gather(
+        [&] { return collective_.me() == kIndexReader ? encode(read_raw_index(folder_)) : ""; });
     try {
       return load(indexes[kIndexReader]);
     } catch (const Error& error) {
@@ -56,46 +63,47 @@ class Load {
   }
 
  private:
-  // A save removes the files of the checkpoint that it replaces, which then looks damaged.
+  // A concurrent save removes the files of the checkpoint that it replaces, which then looks
+  // damaged. If the index has changed, this throws `io` to say what really happened.
   void refuse_if_replaced(const std::string& index) {
-    party_.agree([&] {
-      if (party_.me() != kIndexReader || encode(read_raw_index(folder_)) == index) return;
+    collective_.agree([&] {
+      if (collective_.me() != kIndexReader || encode(read_raw_index(folder_)) == index) return;
       throw Error(ErrorKind::io, "a save replaced the checkpoint in " + folder_.path().string() +
                                      " while it was being loaded; load it again");
     });
   }
 
   State load(const std::string& index) {
-    const std::vector<std::string> unclaimed =
-        party_.collect(kIndexReader, [&] { return plan(decode_raw_index(index)); });
-    party_.agree([&] {
-      if (party_.me() == kIndexReader) find_unclaimed_by_all(unclaimed, findings_);
-      findings_.raise_through(ErrorKind::dtype_mismatch);
+    const std::vector<std::string> unmatched =
+        collective_.gather_to(kIndexReader, [&] { return plan(decode_raw_index(index)); });
+    collective_.agree([&] {
+      if (collective_.me() == kIndexReader) check_unexpected_keys(unmatched, errors_);
+      errors_.throw_if_at_or_before(ErrorKind::dtype_mismatch);
       for (const Comparison& comparison : plan_.comparisons) compare(comparison);
-      findings_.raise();
-      target_.prepare(plan_.filled, party_.transport().timeout);
+      errors_.throw_if_any();
+      target_.prepare(plan_.filled, collective_.transport().timeout);
     });
-    party_.agree([&] { read(); }, ErrorKind::io);
+    collective_.agree([&] { read(); }, ErrorKind::io);
     if (!destination_) return target_.build();
     target_.write_back(*destination_);
     return {};
   }
 
-  // Returns the saved keys that this rank has no use for.
+  // Plans this rank's copies. Returns the encoded paths of the saved keys that its template lacks.
   std::string plan(const RawIndex& raw) {
     const Folder folder = folder_of(raw, folder_);
-    index_ = decode_index(raw, folder, party_.me());
+    index_ = decode_index(raw, folder, collective_.me());
     reader_.emplace(folder, index_, copy_values);
     Match found = destination_ ? match_template() : match_everything();
     std::erase_if(found.tensors, [&](const Pairing& pairing) {
-      return !check_stored(saved_, pairing.source->id, findings_) || !check_cast(pairing);
+      return !check_stored(saved_, pairing.source->id, errors_) || !check_cast(pairing);
     });
-    plan_ = plan_fill(saved_.manifest, target_.manifest(), found.tensors, findings_);
-    return encode(found.unclaimed);
+    plan_ = plan_copies(saved_.manifest, target_.manifest(), found.tensors, errors_);
+    return encode(found.unmatched);
   }
 
   Match match_template() {
-    target_ = Inventory(*destination_);
+    target_ = UnpackedState(*destination_);
     std::unordered_set<std::string> wanted;
     saved_ = saved_state(index_, [&](const Item& item) -> std::optional<StoredValue> {
       if (wanted.empty()) add_possible_keys(target_.manifest().tree, {}, {}, wanted);
@@ -103,24 +111,24 @@ class Load {
       return reader_->read_object(item);
     });
     const MatchRules rules{options_.strict, options_.cast, !index_.exact, &saved_.unreadable};
-    Match found = match(saved_.manifest, target_.manifest(), rules, findings_);
-    target_.claim(found.tensors, to_id(options_.device), findings_);
+    Match found = match(saved_.manifest, target_.manifest(), rules, errors_);
+    target_.mark_for_writing(found.tensors, to_id(options_.device), errors_);
     return found;
   }
 
   Match match_everything() {
     saved_ = saved_state(index_, [&](const Item& item) { return reader_->read_object(item); });
     for (const Error& error : saved_.unreadable) {
-      findings_.add(error.kind(), [&] { return error.what(); });
+      errors_.add(error.kind(), [&] { return error.what(); });
     }
-    findings_.raise();
+    errors_.throw_if_any();
     Manifest whole_state{saved_.manifest.tree};
     for (size_t id = 0; id < saved_.manifest.tensors.size(); ++id) {
       const TensorSpec& spec = saved_.manifest.tensors[id];
       whole_state.tensors.push_back(
           TensorSpec::plain(spec.dtype, spec.shape, to_id(options_.device)));
     }
-    target_ = Inventory(std::move(whole_state));
+    target_ = UnpackedState(std::move(whole_state));
     Match all;
     for_each_tensor(std::as_const(saved_.manifest.tree),
                     [&](const TensorRef& ref) { all.tensors.push_back({&ref, ref.id}); });
@@ -132,14 +140,15 @@ class Load {
     const Dtype to = target_.manifest().tensors[pairing.target].dtype;
     if (from == to || !options_.cast || convertible_.contains({from, to})) return true;
     if (can_convert(from, to)) return convertible_.emplace(from, to).second;
-    findings_.add(ErrorKind::unsupported, [&] {
+    errors_.add(ErrorKind::unsupported, [&] {
       return quoted_path_of(target_.manifest().tree, pairing.target) + " cannot be cast from " +
              std::string(from->name) + " to " + std::string(to->name);
     });
     return false;
   }
 
-  // As they are stored or, if their dtypes differ, as they would be loaded.
+  // Throws Error (replica_mismatch) if the two regions differ. They are compared as they are stored
+  // or, if their dtypes differ, as they would be loaded.
   void compare(const Comparison& comparison) {
     Dtype dtype = saved_.manifest.tensors[comparison.first.tensor].dtype;
     if (dtype != saved_.manifest.tensors[comparison.second.tensor].dtype) {
@@ -163,8 +172,9 @@ class Load {
         continue;
       }
       for (TensorReader& reader : readers) reader.finish();  // Throws if damage is the cause.
-      throw Error(ErrorKind::replica_mismatch,
-                  tie_conflict(saved_.manifest, comparison, party_.ranks()[party_.me()]));
+      throw Error(
+          ErrorKind::replica_mismatch,
+          tie_conflict_message(saved_.manifest, comparison, collective_.ranks()[collective_.me()]));
     }
   }
 
@@ -178,16 +188,16 @@ class Load {
     for (const Region& region : plan_.zeros) zero_values(view_of(target_.views(), region));
   }
 
-  Party party_;
+  Collective collective_;
   State* destination_;
   const Folder& folder_;
   const LoadOptions& options_;
   Index index_;
   std::optional<RecordReader> reader_;
   SavedState saved_;
-  Inventory target_;
-  Findings findings_;
-  FillPlan plan_;
+  UnpackedState target_;
+  ErrorCollector errors_;
+  CopyPlan plan_;
   std::set<std::pair<Dtype, Dtype>> convertible_;
   Buffer compared_;
 };

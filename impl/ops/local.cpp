@@ -1,4 +1,8 @@
+// Implements local: replaces each sharded tensor by this rank's part of it.
+#include <chrono>
+#include <string>
 #include <utility>
+#include <vector>
 
 #include "shardproof/transfer.h"
 #include "tensor/tensor_allocator.h"
@@ -29,7 +33,7 @@ State local_part(State leaf, const TensorSpec& spec) {
 
 State local(const State& state, std::chrono::milliseconds timeout) {
   try {
-    Inventory own(state);
+    UnpackedState own(state);
     own.prepare_all(timeout);
     std::vector<State> parts;
     const TensorSpecs& specs = own.manifest().tensors;
@@ -37,7 +41,7 @@ State local(const State& state, std::chrono::milliseconds timeout) {
     for (int id = 0; id < std::ssize(specs); ++id) {
       parts.push_back(local_part(own.leaf(id), specs[id]));
     }
-    return convert<State>(own.manifest().tree, [&](TensorRef ref) { return parts[ref.id]; });
+    return map_tensors<State>(own.manifest().tree, [&](TensorRef ref) { return parts[ref.id]; });
   } catch (const Error& error) {
     throw Error(error.kind(), std::string("local: ") + error.what());
   }

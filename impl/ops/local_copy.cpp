@@ -12,7 +12,7 @@ Box span_of(const View& view) {
 
 }  // namespace
 
-LocalFill::LocalFill(const Views& source, const Views& target, const FillPlan& plan) {
+LocalCopy::LocalCopy(const Views& source, const Views& target, const CopyPlan& plan) {
   copies_.reserve(plan.copies.size());
   for (const Copy& copy : plan.copies) {
     Step step{view_of(target, copy.to), view_of(source, copy.from)};
@@ -22,7 +22,7 @@ LocalFill::LocalFill(const Views& source, const Views& target, const FillPlan& p
   protect_overwritten_sources();
 }
 
-void LocalFill::protect_overwritten_sources() {
+void LocalCopy::protect_overwritten_sources() {
   std::vector<Box> spans;
   spans.reserve(copies_.size());
   std::vector<const Box*> boxes;
@@ -37,7 +37,7 @@ void LocalFill::protect_overwritten_sources() {
   }
 }
 
-void LocalFill::run() const {
+void LocalCopy::run() const {
   for (const Step& step : backups_) copy_values(step.to, step.from);
   for (const Step& step : copies_) copy_values(step.to, step.from);
   for (const View& view : zeros_) zero_values(view);

@@ -1,4 +1,5 @@
-// The part of a fill plan that a rank carries out by itself, from a source in its own memory.
+// Carries out a copy plan whose source is in the rank's own memory, as when the source of a
+// broadcast fills its own template. It also writes the plan's zeros.
 #pragma once
 
 #include <utility>
@@ -11,10 +12,11 @@ namespace shardproof::detail {
 
 // The source and the target may share memory in any way: the target gets the values that the source
 // had before `run`.
-class LocalFill {
+class LocalCopy {
  public:
-  // Allocates room for those parts of the source that the fill would overwrite.
-  LocalFill(const Views& source, const Views& target, const FillPlan& plan);
+  // Allocates backups for those parts of the source that the copies would overwrite. The memory of
+  // both sets of views must outlive this object.
+  LocalCopy(const Views& source, const Views& target, const CopyPlan& plan);
 
   void run() const;
 

@@ -1,10 +1,12 @@
 #include "ops/record_writer.h"
 
+#include <string_view>
+
 #include "formats/pickle/torch_pickle.h"
 
 namespace shardproof::detail {
 
-Location RecordWriter::write(const Outline& value, const std::vector<View>& tensors) {
+Location RecordWriter::write(const TreeSpec& value, const std::vector<View>& tensors) {
   std::vector<StoredTensor> stored;
   stored.reserve(tensors.size());
   for (const View& view : tensors) {
@@ -22,7 +24,7 @@ Location RecordWriter::write(const Outline& value, const std::vector<View>& tens
   zip_->add_entry("data.pkl", pickle.finish());
   for (size_t i = 0; i < tensors.size(); ++i) {
     zip_->begin_entry("data/" + stored[i].storage, tensors[i].bytes());
-    staging_.stream(tensors[i], [&](std::string_view run) {
+    host_reader_.stream(tensors[i], [&](std::string_view run) {
       if (on_progress_) on_progress_();
       zip_->append(run);
     });
@@ -46,7 +48,7 @@ void RecordWriter::discard() {
   if (!file_) return;
   zip_.reset();
   file_.reset();
-  folder_.discard(name_);
+  folder_.try_remove(name_);
 }
 
 }  // namespace shardproof::detail

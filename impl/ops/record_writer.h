@@ -1,4 +1,5 @@
-// Writes one rank's data file: a run of records, each what torch.save would make of a value.
+// Writes one rank's data file: a series of records, each a zip archive as torch.save would write
+// it.
 #pragma once
 
 #include <functional>
@@ -17,18 +18,20 @@ namespace shardproof::detail {
 
 class RecordWriter {
  public:
-  // The file is created with the first record. `on_progress` is called before each run of a
-  // tensor's bytes, and may throw.
+  // The folder must outlive the writer. The file is created with the first record, so a rank with
+  // none makes no file. `on_progress` is called before each run of a tensor's bytes is written, and
+  // may throw to stop the write.
   RecordWriter(const Folder& folder, std::string name, std::function<void()> on_progress = {})
       : folder_(folder), name_(std::move(name)), on_progress_(std::move(on_progress)) {}
 
-  // `value` refers to `tensors`. Returns the record's offset and length.
-  Location write(const Outline& value, const std::vector<View>& tensors);
+  // Appends a record. The TensorRefs in `value` index `tensors`. Returns the record's offset and
+  // length.
+  Location write(const TreeSpec& value, const std::vector<View>& tensors);
 
   // Makes the records durable.
   void finish();
 
-  // Removes the file, which no index may refer to.
+  // Removes the file. No index may refer to it.
   void discard();
 
  private:
@@ -37,7 +40,7 @@ class RecordWriter {
   std::function<void()> on_progress_;
   std::unique_ptr<OutputFile> file_;
   std::optional<ZipWriter> zip_;
-  HostStaging staging_;
+  HostReader host_reader_;
 };
 
 }  // namespace shardproof::detail

@@ -1,21 +1,24 @@
-// The rounds that consolidate and save have in common: forming the union, and comparing replicas.
+// The step that consolidate and save have in common: merging the ranks' manifests, and checking by
+// checksum that replicated data is equal on all ranks.
 #pragma once
 
 #include <optional>
 #include <string>
 #include <vector>
 
+#include "base/error_collector.h"
 #include "plan/merge.h"
 #include "transport/collective.h"
 
 namespace shardproof::detail {
 
-// Takes one round. `manifests` are all members', encoded; `own` is the memory behind this one's.
-// With `preferred_rank`, values are not compared.
+// Makes one round of the collective. `manifests` are all members' encoded manifests, and `own` is
+// the memory of this member's tensors. With `preferred_rank`, values are not compared.
 //
-// The caller must raise `findings` in its next round, before it uses any data: only one member
-// knows whether replicas differ, and meta tensors are noted there too.
-Union take_census(Party& party, const std::vector<std::string>& manifests, const Views& own,
-                  std::optional<int> preferred_rank, Findings& findings);
+// The caller must throw `errors` in its next round, before it uses any data. Only the first member
+// learns whether replicas differ, and meta tensors are also reported only through `errors`.
+MergedState merge_and_compare_replicas(Collective& collective,
+                                       const std::vector<std::string>& manifests, const Views& own,
+                                       std::optional<int> preferred_rank, ErrorCollector& errors);
 
 }  // namespace shardproof::detail

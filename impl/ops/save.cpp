@@ -1,4 +1,6 @@
+// Implements save and save_async, by unpacking the state for a SaveJob.
 #include <exception>
+#include <memory>
 #include <system_error>
 #include <utility>
 
@@ -10,13 +12,13 @@ namespace shardproof {
 namespace detail {
 namespace {
 
-// `own` is where the job finds the state's memory.
-std::unique_ptr<SaveJob> plan_job(const char* call, const State& state, Inventory& own,
+// Unpacks the state into `own`, which the job refers to until `run` or `start` has returned.
+std::unique_ptr<SaveJob> plan_job(const char* call, const State& state, UnpackedState& own,
                                   const Folder& folder, const Group& group,
                                   const SaveOptions& options) {
   const SaveRequest request{call, options.replicas_from, options.key_rule == KeyRule::torch_2_3};
   return plan_save_job(group.transport(), folder, request, own.views(), [&] {
-    own = Inventory(state);
+    own = UnpackedState(state);
     own.prepare_all(group.transport().timeout);
     return encode(own.manifest());
   });
@@ -39,7 +41,7 @@ class StartedSave final : public AsyncSave {
   }
 
  private:
-  Group group_;  // Keeps the job's transport.
+  Group group_;  // Keeps the job's transport alive.
   std::unique_ptr<SaveJob> job_;
   std::exception_ptr failure_;
 };
@@ -48,13 +50,13 @@ class StartedSave final : public AsyncSave {
 
 void save_to(const State& state, const Folder& folder, const Group& group,
              const SaveOptions& options) {
-  Inventory own;
+  UnpackedState own;
   plan_job("save", state, own, folder, group, options)->run();
 }
 
 std::unique_ptr<AsyncSave> save_async_to(const State& state, const Folder& folder,
                                          const Group& group, const SaveOptions& options) {
-  Inventory own;
+  UnpackedState own;
   std::unique_ptr<SaveJob> job = plan_job("save_async", state, own, folder, group, options);
   job->start();
   return std::make_unique<StartedSave>(group, std::move(job));

@@ -1,14 +1,18 @@
 #include "ops/save_job.h"
 
 #include <utility>
+#include <vector>
 
+#include "base/error_collector.h"
 #include "base/round_up.h"
+#include "base/wire.h"
 #include "checkpoint/commit.h"
 #include "checkpoint/save_plan.h"
 #include "ops/background_write.h"
 #include "ops/exchange_builder.h"
 #include "ops/record_writer.h"
 #include "ops/replica_check.h"
+#include "tensor/memory.h"
 
 namespace shardproof::detail {
 namespace {
@@ -28,13 +32,14 @@ class Save final : public SaveJob {
  public:
   Save(Transport& transport, const Folder& folder, const SaveRequest& request, const Views& own,
        const std::function<std::string()>& describe)
-      : party_(transport, {request.call, signature_of(request)}), own_(own) {
-    const std::vector<std::string> manifests = party_.share(describe);
-    Findings findings;
-    merged_ = take_census(party_, manifests, own_, request.replicas_from, findings);
-    std::vector<std::string> names = party_.share([&] {
-      plan_ = plan_save(merged_, request.old_key_rule, findings);
-      findings.raise();
+      : collective_(transport, {request.call, signature_of(request)}), own_(own) {
+    const std::vector<std::string> manifests = collective_.all_gather(describe);
+    ErrorCollector errors;
+    merged_ =
+        merge_and_compare_replicas(collective_, manifests, own_, request.replicas_from, errors);
+    std::vector<std::string> names = collective_.all_gather([&] {
+      plan_ = plan_save(merged_, request.old_key_rule, errors);
+      errors.throw_if_any();
       return is_leader() ? new_save_name() : "";
     });
     transaction_ = std::make_shared<Transaction>(folder, std::move(names[kLeader]));
@@ -43,7 +48,7 @@ class Save final : public SaveJob {
 
   void run() override {
     const Folder& folder = transaction_->folder();
-    party_.agree(
+    collective_.agree(
         [&] {
           if (is_leader()) transaction_->begin();
         },
@@ -52,7 +57,7 @@ class Save final : public SaveJob {
     RecordWriter writer(folder, transaction_->data_file(rank()));
     std::vector<Location> locations;
     const auto write = [&](const std::vector<int>& records) {
-      for (int number : mine(records)) {
+      for (int number : own_records(records)) {
         locations.push_back(
             writer.write(plan_.records[number].value, std::exchange(tensors_[number], {})));
       }
@@ -60,15 +65,17 @@ class Save final : public SaveJob {
     try {
       for (const std::vector<int>& records : plan_.rounds) {
         Buffer memory;
-        assemble(records, [&] { memory = place(mine(records), false); }, [&] { write(records); });
+        assemble(
+            records, [&] { memory = make_views(own_records(records), false); },
+            [&] { write(records); });
       }
     } catch (const Error&) {
       writer.discard();
       throw;
     }
-    conclude(party_, [&] {
+    finish_and_commit(collective_, [&] {
       try {
-        place(mine(plan_.direct), false);
+        make_views(own_records(plan_.direct), false);
         write(plan_.direct);
         writer.finish();
       } catch (...) {
@@ -80,11 +87,11 @@ class Save final : public SaveJob {
   }
 
   void start() override {
-    const std::vector<int> records = mine(writing_order());
+    const std::vector<int> records = own_records(writing_order());
     Snapshot snapshot;
-    party_.agree([&] { snapshot.memory = place(records, true); }, ErrorKind::io);
+    collective_.agree([&] { snapshot.memory = make_views(records, true); }, ErrorKind::io);
     for (const std::vector<int>& round : plan_.rounds) assemble(round, [] {}, [] {});
-    party_.agree(
+    collective_.agree(
         [&] {
           for (int number : records) {
             snapshot.records.push_back(
@@ -96,16 +103,19 @@ class Save final : public SaveJob {
   }
 
   void finish() override {
-    Party party(party_.transport(), {"wait", "wait for the save of " + transaction_->data_file(0)});
-    conclude(party, [&] { return background_->finish(party.transport().timeout); });
+    Collective collective(collective_.transport(),
+                          {"wait", "wait for the save of " + transaction_->data_file(0)});
+    finish_and_commit(collective,
+                      [&] { return background_->finish(collective.transport().timeout); });
   }
 
  private:
-  bool is_leader() const { return party_.me() == kLeader; }
-  int rank() const { return party_.ranks()[party_.me()]; }
+  bool is_leader() const { return collective_.me() == kLeader; }
+  int rank() const { return collective_.ranks()[collective_.me()]; }
 
-  std::vector<int> mine(std::vector<int> records) const {
-    std::erase_if(records, [&](int number) { return plan_.records[number].writer != party_.me(); });
+  std::vector<int> own_records(std::vector<int> records) const {
+    std::erase_if(records,
+                  [&](int number) { return plan_.records[number].writer != collective_.me(); });
     return records;
   }
 
@@ -119,9 +129,10 @@ class Save final : public SaveJob {
     return order;
   }
 
-  // Sets `tensors_` for the records, and returns the memory of those that are not the state's own:
-  // the payloads that need assembly and, with `copy`, all the others too.
-  Buffer place(const std::vector<int>& records, bool copy) {
+  // Gives each payload of the records a view in `tensors_`. Payloads that need assembly get new
+  // memory, which is returned. The others are views of the state itself or, with `copy`, are copied
+  // into that memory too.
+  Buffer make_views(const std::vector<int>& records, bool copy) {
     const auto room_for = [&](const Payload& payload) {
       constexpr int64_t kAlignment = 16;
       if (payload.local && !copy) return int64_t{0};
@@ -138,8 +149,8 @@ class Save final : public SaveJob {
         View view = row_major_view(next, payload.box.size, dtype_of(payload));
         next += room_for(payload);
         if (payload.local) {
-          View source =
-              view_of(own_, merged_.spreads[payload.spread].region(*payload.local, payload.box));
+          View source = view_of(
+              own_, merged_.global_tensors[payload.tensor].region(*payload.local, payload.box));
           if (copy) {
             copy_values(view, source);
           } else {
@@ -152,19 +163,22 @@ class Save final : public SaveJob {
     return memory;
   }
 
-  Dtype dtype_of(const Payload& payload) const { return merged_.spreads[payload.spread].dtype(); }
+  Dtype dtype_of(const Payload& payload) const {
+    return merged_.global_tensors[payload.tensor].dtype();
+  }
 
-  // Brings together the payloads of one round, which are placed once `before` has run.
+  // Assembles the payloads of one round's records on their writers. Their views must exist once
+  // `before` has run, and `after` runs once they are filled.
   void assemble(const std::vector<int>& records, const std::function<void()>& before,
                 const std::function<void()>& after) {
     std::optional<Exchange> exchange;
-    party_.agree(
+    collective_.agree(
         [&] {
           before();
           exchange.emplace(route(records));
         },
         ErrorKind::io);
-    party_.agree(
+    collective_.agree(
         [&] {
           exchange->run();
           after();
@@ -173,21 +187,23 @@ class Save final : public SaveJob {
   }
 
   Exchange route(const std::vector<int>& records) const {
-    Assembly assembly(party_, own_, merged_);
+    ExchangeBuilder builder(collective_, own_, merged_);
     for (int number : records) {
       const Record& record = plan_.records[number];
       for (size_t i = 0; i < record.payloads.size(); ++i) {
         const Payload& payload = record.payloads[i];
         if (!payload.needs_assembly()) continue;
-        assembly.add(merged_.spreads[payload.spread], payload.box, {&record.writer, 1},
-                     record.writer == party_.me() ? &tensors_[number][i] : nullptr);
+        builder.add(merged_.global_tensors[payload.tensor], payload.box, {&record.writer, 1},
+                    record.writer == collective_.me() ? &tensors_[number][i] : nullptr);
       }
     }
-    return assembly.finish();
+    return builder.finish();
   }
 
-  // `complete` makes this member's file durable and returns its records' locations, or removes it.
-  void conclude(Party& party, const std::function<std::vector<Location>()>& complete) {
+  // Reports the records' locations to the leader, which then commits. `complete` must either make
+  // this member's file durable and return those locations, or remove the file and throw.
+  void finish_and_commit(Collective& collective,
+                         const std::function<std::vector<Location>()>& complete) {
     const auto report = [&] {
       WireWriter out;
       for (const Location& location : complete()) {
@@ -198,20 +214,21 @@ class Save final : public SaveJob {
     };
     std::vector<std::string> reports;
     try {
-      reports = party.collect(kLeader, report, ErrorKind::io);
+      reports = collective.gather_to(kLeader, report, ErrorKind::io);
     } catch (const Error& error) {
-      // Cut off from its peers, a rank cannot know that the leader has not gone on to commit.
+      // A rank that has lost its peers keeps its file, because the leader may have gone on to
+      // commit.
       if (is_leader() || error.kind() < ErrorKind::peer_lost) {
-        transaction_->folder().discard(transaction_->data_file(rank()));
+        transaction_->folder().try_remove(transaction_->data_file(rank()));
       }
       throw;
     }
-    party.agree([&] { commit(reports); }, ErrorKind::io);
+    collective.agree([&] { commit(reports); }, ErrorKind::io);
   }
 
   void commit(const std::vector<std::string>& reports) {
     if (!is_leader()) return;
-    for (int rank : party_.ranks()) plan_.index.files.push_back(transaction_->data_file(rank));
+    for (int rank : collective_.ranks()) plan_.index.files.push_back(transaction_->data_file(rank));
     std::vector<WireReader> readers(reports.begin(), reports.end());
     std::vector<Location> locations(plan_.records.size());
     for (int number : writing_order()) {
@@ -222,11 +239,12 @@ class Save final : public SaveJob {
     transaction_->commit(plan_.index);
   }
 
-  Party party_;
+  Collective collective_;
   const Views& own_;
-  Union merged_;
+  MergedState merged_;
   SavePlan plan_;
-  std::vector<std::vector<View>> tensors_;  // By record and payload, for this member's records.
+  // The views of this member's records, by record and payload.
+  std::vector<std::vector<View>> tensors_;
   std::shared_ptr<Transaction> transaction_;
   std::optional<BackgroundWrite> background_;
 };

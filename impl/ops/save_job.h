@@ -1,4 +1,5 @@
-// The rounds of a save, from the ranks' manifests to the commit. Free of LibTorch.
+// The collective steps of a save, from exchanging the ranks' manifests to the commit. It sees
+// tensors only as views, so this header is free of LibTorch.
 #pragma once
 
 #include <functional>
@@ -18,7 +19,7 @@ struct SaveRequest {
   bool old_key_rule = false;
 };
 
-// Every rank calls `run`; or every rank calls `start`, and later `finish`.
+// A planned save. Either every rank calls `run`, or every rank calls `start` and later `finish`.
 class SaveJob {
  public:
   virtual ~SaveJob() = default;
@@ -34,8 +35,9 @@ class SaveJob {
   virtual void finish() = 0;
 };
 
-// Agrees on what is to be written, and throws any refusal, without touching the folder. `describe`
-// returns this rank's encoded manifest; from then on `own` is the memory behind it.
+// Makes the ranks agree on what is to be written, and throws any refusal, without touching the
+// folder. `describe` must return this rank's encoded manifest, and fill `own` with the memory of
+// its tensors.
 std::unique_ptr<SaveJob> plan_save_job(Transport& transport, const Folder& folder,
                                        const SaveRequest& request, const Views& own,
                                        const std::function<std::string()>& describe);

@@ -1,8 +1,17 @@
-// Send, receive and broadcast are one operation: a source delivers its state to a party.
+// Implements send, recv, recv_into, broadcast and broadcast_into. They are one operation, in which
+// a source rank gives its state to one other rank or to all.
+//
+// The source shares its manifest. Each receiver plans its copies and requests the regions that it
+// needs. Once all ranks have agreed that nothing is wrong, the data moves.
+#include <chrono>
 #include <optional>
+#include <span>
+#include <string>
 #include <unordered_map>
 #include <utility>
+#include <vector>
 
+#include "base/error_collector.h"
 #include "ops/copy_requests.h"
 #include "ops/local_copy.h"
 #include "shardproof/transfer.h"
@@ -17,15 +26,15 @@ using namespace detail;
 
 namespace {
 
-// What one rank gives and wants.
-struct Part {
-  int src;                             // Global.
-  const State* given = nullptr;        // Read on `src` only.
-  bool unsharded_only = false;         // As in a broadcast.
-  State* destination = nullptr;        // To fill in place,
-  at::Device device = at::kCPU;        // materialising its meta tensors here.
-  const MapLocation* fresh = nullptr;  // Or: to receive into new memory, there,
-  const State* like = nullptr;         // with these shards.
+// The arguments of one rank's call. A receiver sets either `destination` or `map_location`.
+struct Arguments {
+  int src;                       // The source's global rank.
+  const State* state = nullptr;  // The state to send. Only the source reads it.
+  bool unsharded_only = false;   // Whether to refuse sharded tensors, as a broadcast does.
+  State* destination = nullptr;  // A template to fill in place.
+  at::Device device = at::kCPU;  // Where that template's meta tensors are materialised.
+  const MapLocation* map_location = nullptr;  // Receive into new memory, on these devices.
+  const State* like = nullptr;  // With `map_location`: a template whose shards the result takes.
 };
 
 DeviceId mapped(DeviceId sender, const MapLocation& map) {
@@ -37,57 +46,58 @@ DeviceId mapped(DeviceId sender, const MapLocation& map) {
   return map.otherwise ? to_id(*map.otherwise) : DeviceId{sender.type};
 }
 
-class Delivery {
+class SendOrBroadcast {
  public:
-  Delivery(Party party, const Part& part) : party_(std::move(party)), part_(part) {}
+  SendOrBroadcast(Collective collective, const Arguments& arguments)
+      : collective_(std::move(collective)), arguments_(arguments) {}
 
   // Returns the new state, if one was asked for; on the source, its own.
   State run() {
-    const std::vector<std::string> offers = party_.share([&] { return offer(); });
+    const std::vector<std::string> manifests = collective_.all_gather([&] { return describe(); });
     const std::vector<std::string> requests =
-        party_.collect(src_, [&] { return request(offers[src_]); });
-    party_.agree([&] { prepare(requests); });
-    party_.agree([&] { move_data(); }, ErrorKind::io);
-    if (part_.destination) target_.write_back(*part_.destination);
-    if (!part_.fresh) return {};
-    return is_source() ? given_.build() : target_.build();
+        collective_.gather_to(src_, [&] { return request(manifests[src_]); });
+    collective_.agree([&] { prepare(requests); });
+    collective_.agree([&] { move_data(); }, ErrorKind::io);
+    if (arguments_.destination) target_.write_back(*arguments_.destination);
+    if (!arguments_.map_location) return {};
+    return is_source() ? sent_.build() : target_.build();
   }
 
  private:
-  bool is_source() const { return party_.me() == src_; }
-  const Manifest& source() const { return is_source() ? given_.manifest() : offered_; }
-  std::chrono::milliseconds timeout() const { return party_.transport().timeout; }
+  bool is_source() const { return collective_.me() == src_; }
+  const Manifest& source() const { return is_source() ? sent_.manifest() : received_manifest_; }
+  std::chrono::milliseconds timeout() const { return collective_.transport().timeout; }
 
-  std::string offer() {
-    src_ = party_.member_of(part_.src);
-    if (part_.destination) target_ = Inventory(*part_.destination);
+  std::string describe() {
+    src_ = collective_.member_of(arguments_.src);
+    if (arguments_.destination) target_ = UnpackedState(*arguments_.destination);
     if (!is_source()) return {};
-    given_ = Inventory(*part_.given);
-    given_.prepare_all(timeout());
-    return encode(given_.manifest());
+    sent_ = UnpackedState(*arguments_.state);
+    sent_.prepare_all(timeout());
+    return encode(sent_.manifest());
   }
 
-  std::string request(const std::string& offer) {
-    if (!is_source()) offered_ = decode_manifest(offer);
-    for (int id = 0; part_.unsharded_only && id < std::ssize(source().tensors); ++id) {
+  std::string request(const std::string& manifest) {
+    if (!is_source()) received_manifest_ = decode_manifest(manifest);
+    for (int id = 0; arguments_.unsharded_only && id < std::ssize(source().tensors); ++id) {
       if (source().tensors[id].sharded) refuse_source(id, "is sharded; gather it first");
     }
-    if (part_.destination) {
+    if (arguments_.destination) {
       plan_in_place();
-    } else if (part_.like) {
+    } else if (arguments_.like) {
       plan_like();
     } else if (!is_source()) {
-      plan_fresh();
+      plan_new_memory();
     }
-    findings_.raise_through(ErrorKind::dtype_mismatch);
-    // The source makes its own copies itself.
+    errors_.throw_if_at_or_before(ErrorKind::dtype_mismatch);
+    // The source requests no regions, because it fills its own template locally.
     return encode_request(is_source() ? std::span<Copy>() : plan_.copies, plan_.comparisons);
   }
 
   void refuse_source(int id, const char* reason) {
-    findings_.add(ErrorKind::unsupported, [&] {
-      return quoted_path_of(source().tree, id) + " of rank " + std::to_string(part_.src) + " " +
-             reason;
+    errors_.add(ErrorKind::unsupported, [&] {
+      return quoted_path_of(source().tree, id) + " of rank " + std::to_string(arguments_.src) +
+             " " + reason;
     });
   }
 
@@ -97,10 +107,10 @@ class Delivery {
   }
 
   std::vector<Pairing> match_template(Manifest& wanted) {
-    Match found = match(source(), wanted, {}, findings_);
-    if (!found.unclaimed.empty()) {
-      findings_.add(ErrorKind::unexpected_key, [&] {
-        return "the source has " + quoted(found.unclaimed[0]) + ", but the template does not";
+    Match found = match(source(), wanted, {}, errors_);
+    if (!found.unmatched.empty()) {
+      errors_.add(ErrorKind::unexpected_key, [&] {
+        return "the source has " + quoted(found.unmatched[0]) + ", but the template does not";
       });
     }
     return std::move(found.tensors);
@@ -110,34 +120,34 @@ class Delivery {
     std::vector<Pairing> pairings = match_template(target_.manifest());
     // A source that is refused anyway need not cover the template.
     std::erase_if(pairings, [&](const Pairing& pairing) {
-      return part_.unsharded_only && source().tensors[pairing.source->id].sharded;
+      return arguments_.unsharded_only && source().tensors[pairing.source->id].sharded;
     });
     for (const Pairing& pairing : pairings) require_data(pairing.source->id);
-    target_.claim(pairings, to_id(part_.device), findings_);
-    plan_ = plan_fill(source(), target_.manifest(), pairings, findings_);
+    target_.mark_for_writing(pairings, to_id(arguments_.device), errors_);
+    plan_ = plan_copies(source(), target_.manifest(), pairings, errors_);
   }
 
   DeviceId device_for(int id) {
-    const DeviceId device = mapped(source().tensors[id].device, *part_.fresh);
+    const DeviceId device = mapped(source().tensors[id].device, *arguments_.map_location);
     if (!device.is_meta()) require_data(id);
-    const DeviceId of_group = party_.transport().device;
+    const DeviceId of_group = collective_.transport().device;
     return device == DeviceId{of_group.type} ? of_group : device;
   }
 
-  void plan_fresh() {
+  void plan_new_memory() {
     Manifest wanted = source();
     for (int id = 0; id < std::ssize(wanted.tensors); ++id) {
       wanted.tensors.set_device(id, device_for(id));
     }
-    plan_ = plan_replica(wanted);
-    target_ = Inventory(std::move(wanted));
+    plan_ = plan_identical_copy(wanted);
+    target_ = UnpackedState(std::move(wanted));
   }
 
-  // The source's tree and ties, with the template's shards.
+  // Plans a result that has the source's tree and ties, and the shards of the `like` template.
   void plan_like() {
-    Inventory like(*part_.like);
+    UnpackedState like(*arguments_.like);
     std::vector<Pairing> pairings = match_template(like.manifest());
-    findings_.raise_through(ErrorKind::unexpected_key);
+    errors_.throw_if_at_or_before(ErrorKind::unexpected_key);
 
     Manifest wanted;
     std::unordered_multimap<int, int> made_from;
@@ -153,89 +163,90 @@ class Delivery {
       }
       pairing.target = id_of_leaf[pairing.source] = made->second;
     }
-    wanted.tree = convert<Outline>(source().tree, [&](const TensorRef& ref) {
+    wanted.tree = map_tensors<TreeSpec>(source().tree, [&](const TensorRef& ref) {
       const auto found = id_of_leaf.find(&ref);  // Absent where a mismatch was found.
-      return found == id_of_leaf.end() ? Outline() : Outline(TensorRef{found->second});
+      return found == id_of_leaf.end() ? TreeSpec() : TreeSpec(TensorRef{found->second});
     });
-    plan_ = plan_fill(source(), wanted, pairings, findings_);
-    target_ = Inventory(std::move(wanted));
+    plan_ = plan_copies(source(), wanted, pairings, errors_);
+    target_ = UnpackedState(std::move(wanted));
   }
 
   void prepare(const std::vector<std::string>& requests) {
     std::vector<Traffic> traffic(1);
-    for (int member = 0; is_source() && member < party_.size(); ++member) {
-      std::vector<View> views = serve_request(requests[member], party_.ranks()[member], source(),
-                                              given_.views(), findings_);
-      if (member != src_) traffic[0].sends[party_.position_of(member)] = std::move(views);
+    for (int member = 0; is_source() && member < collective_.size(); ++member) {
+      std::vector<View> views = serve_request(requests[member], collective_.ranks()[member],
+                                              source(), sent_.views(), errors_);
+      if (member != src_) traffic[0].sends[collective_.position_of(member)] = std::move(views);
     }
-    findings_.raise();
+    errors_.throw_if_any();
 
     target_.prepare(plan_.filled, timeout());
     if (!is_source()) {
-      std::vector<View>& views = traffic[0].receives[party_.position_of(src_)];
+      std::vector<View>& views = traffic[0].receives[collective_.position_of(src_)];
       views.reserve(plan_.copies.size());
       for (const Copy& copy : std::exchange(plan_.copies, {})) {
         views.push_back(view_of(target_.views(), copy.to));
       }
     }
-    exchange_.emplace(party_.transport(), std::move(traffic));
-    rest_.emplace(given_.views(), target_.views(), plan_);
+    exchange_.emplace(collective_.transport(), std::move(traffic));
+    local_copy_.emplace(sent_.views(), target_.views(), plan_);
   }
 
   // The source fills its own template last, since that may overwrite what it sends.
   void move_data() {
     exchange_->run();
-    rest_->run();
+    local_copy_->run();
   }
 
-  Party party_;
-  Part part_;
-  int src_ = 0;       // A member.
-  Inventory given_;   // On the source,
-  Manifest offered_;  // and what the others know of it.
-  Inventory target_;
-  Findings findings_;
-  FillPlan plan_;
+  Collective collective_;
+  Arguments arguments_;
+  int src_ = 0;                 // The source's member number.
+  UnpackedState sent_;          // Only the source has this.
+  Manifest received_manifest_;  // The source's manifest, on the other ranks.
+  UnpackedState target_;
+  ErrorCollector errors_;
+  CopyPlan plan_;
   std::optional<Exchange> exchange_;
-  std::optional<LocalFill> rest_;
+  std::optional<LocalCopy> local_copy_;
 };
 
-State deliver_to_one(const char* name, const Group& group, int peer, const Part& part) {
-  Party pair(group.transport(), {name, "send from " + std::to_string(part.src)}, peer);
-  return Delivery(std::move(pair), part).run();
+State run_send(const char* name, const Group& group, int peer, const Arguments& arguments) {
+  Collective pair(group.transport(), {name, "send from " + std::to_string(arguments.src)}, peer);
+  return SendOrBroadcast(std::move(pair), arguments).run();
 }
 
-State deliver_to_all(const char* name, const Group& group, Part part) {
-  part.unsharded_only = true;
-  Party all(group.transport(), {name, "broadcast from " + std::to_string(part.src)});
-  return Delivery(std::move(all), part).run();
+State run_broadcast(const char* name, const Group& group, Arguments arguments) {
+  arguments.unsharded_only = true;
+  Collective all(group.transport(), {name, "broadcast from " + std::to_string(arguments.src)});
+  return SendOrBroadcast(std::move(all), arguments).run();
 }
 
 }  // namespace
 
 void send(const State& state, int dst, const Group& group) {
-  deliver_to_one("send", group, dst, {.src = group.rank(), .given = &state});
+  run_send("send", group, dst, {.src = group.rank(), .state = &state});
 }
 
 State recv(int src, const Group& group, const RecvOptions& options) {
-  return deliver_to_one("recv", group, src,
-                        {.src = src, .fresh = &options.map_location, .like = options.like});
+  return run_send("recv", group, src,
+                  {.src = src, .map_location = &options.map_location, .like = options.like});
 }
 
 void recv_into(State& destination, int src, const Group& group, const FillOptions& options) {
-  deliver_to_one("recv_into", group, src,
-                 {.src = src, .destination = &destination, .device = options.device});
+  run_send("recv_into", group, src,
+           {.src = src, .destination = &destination, .device = options.device});
 }
 
 State broadcast(const State& state, int src, const Group& group, const MapLocation& map_location) {
-  return deliver_to_all("broadcast", group, {.src = src, .given = &state, .fresh = &map_location});
+  return run_broadcast("broadcast", group,
+                       {.src = src, .state = &state, .map_location = &map_location});
 }
 
 void broadcast_into(const State& state, State& destination, int src, const Group& group,
                     const FillOptions& options) {
-  deliver_to_all(
+  run_broadcast(
       "broadcast_into", group,
-      {.src = src, .given = &state, .destination = &destination, .device = options.device});
+      {.src = src, .state = &state, .destination = &destination, .device = options.device});
 }
 
 }  // namespace shardproof

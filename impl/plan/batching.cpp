@@ -23,14 +23,15 @@ std::vector<Batch> cut_into_batches(std::vector<View> views, const MessageLimits
   for (View& view : views) {
     const int64_t bytes = view.bytes();
     const int element = view.dtype->size;
-    if (bytes >= limits.alone_from) {
-      for (const Box& slab : slabs(whole(view.size), limits.piece / element)) {
+    if (bytes >= limits.min_unbucketed_bytes) {
+      for (const Box& slab : slabs(whole(view.size), limits.max_message_bytes / element)) {
         emit({{{view.part(slab), 0}}, volume(slab.size) * element});
       }
     } else if (bytes > 0) {
-      if (round_up(bucket.bytes, element) + bytes > limits.bucket) emit(std::exchange(bucket, {}));
+      if (round_up(bucket.bytes, element) + bytes > limits.bucket_bytes)
+        emit(std::exchange(bucket, {}));
       const int64_t offset = round_up(bucket.bytes, element);
-      bucket.parcels.push_back({std::move(view), offset});
+      bucket.parts.push_back({std::move(view), offset});
       bucket.bytes = offset + bytes;
     }
   }

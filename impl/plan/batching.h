@@ -1,7 +1,10 @@
-// Cuts what one rank sends to another into bounded messages and batches.
+// Groups the views that one rank sends to another into messages, and the messages into batches.
+// Small views are packed into one message, a bucket, and large ones are split, so that messages and
+// batches have bounded sizes.
 //
-// The cuts depend only on the views' sizes and dtypes. So a sender and a receiver that list the
-// same boxes in the same order agree on every message, however each of them stores its own side.
+// The grouping depends only on the views' sizes and dtypes. So a sender and a receiver that list
+// the same boxes in the same order agree on every message, whatever strides and devices each of
+// them has.
 #pragma once
 
 #include <cstdint>
@@ -12,26 +15,31 @@
 namespace shardproof::detail {
 
 struct MessageLimits {
-  int64_t alone_from = 64 << 10;  // Smaller views share a bucket.
-  int64_t bucket = 1 << 20;       // At least `alone_from`.
-  int64_t piece = 4 << 20;        // Larger views are cut. At least 16.
+  int64_t min_unbucketed_bytes = 64 << 10;  // Smaller views share a bucket.
+  // A bucket's largest size. It must be at least `min_unbucketed_bytes`.
+  int64_t bucket_bytes = 1 << 20;
+  // Larger views are split. It must be at least 16, the size of the largest element.
+  int64_t max_message_bytes = 4 << 20;
   // A batch is closed once it has this many bytes or messages.
   int64_t batch_bytes = 2 << 20;
   int batch_messages = 16;
 };
 
-struct Parcel {
+// A view whose values travel, in row-major order, as a part of a message.
+struct MessagePart {
   View view;
-  int64_t offset;  // Of its row-major bytes in the message; a multiple of the element size.
+  int64_t offset;  // Where its bytes start in the message; a multiple of the element size.
 };
 
 struct Message {
-  std::vector<Parcel> parcels;
+  std::vector<MessagePart> parts;
   int64_t bytes = 0;  // Never 0.
 };
 
+// Messages that are handed to the backend together.
 using Batch = std::vector<Message>;
 
+// Empty views are left out.
 std::vector<Batch> cut_into_batches(std::vector<View> views, const MessageLimits& limits = {});
 
 }  // namespace shardproof::detail

@@ -3,6 +3,7 @@
 #include <absl/container/inlined_vector.h>
 
 #include <map>
+#include <optional>
 #include <set>
 #include <utility>
 
@@ -11,19 +12,19 @@
 namespace shardproof::detail {
 namespace {
 
-// The boxes that one source tensor offers.
-class Offer {
+// The boxes that the source holds of one tensor.
+class SourceBoxes {
  public:
-  Offer(const Manifest& source, int tensor)
+  SourceBoxes(const Manifest& source, int tensor)
       : tensor_(tensor), boxes_(list(source.tensors[tensor])) {}
 
-  std::optional<std::vector<Supply>> supply(const Box& wanted) const {
+  std::optional<std::vector<SourcePart>> covering(const Box& wanted) const {
     return cover(boxes_, wanted);
   }
 
-  // Where `box`, a part of what that supply names, is in the source.
-  Region region(const Supply& supply, Box box) const {
-    const auto& [shard, piece] = pieces_[supply.source];
+  // Where `box`, which lies inside `part`, is in the source's local tensors.
+  Region region(const SourcePart& part, Box box) const {
+    const auto& [shard, piece] = pieces_[part.source];
     return {tensor_, shard, local_box(std::move(box), *piece)};
   }
 
@@ -46,10 +47,10 @@ class Offer {
 
 class Planner {
  public:
-  Planner(const Manifest& source, const Manifest& target, Findings& findings)
+  Planner(const Manifest& source, const Manifest& target, ErrorCollector& errors)
       : source_(source),
         target_(target),
-        findings_(findings),
+        errors_(errors),
         first_source_(target.tensors.size(), kNone) {
     plan_.copies.reserve(target.tensors.size());
   }
@@ -61,32 +62,34 @@ class Planner {
       plan_.filled.push_back(to);
       fill(from, to);
     } else if (first != from && compared_.emplace(from, to).second) {
-      work_out(from, to, first);
+      plan_pair(from, to, first);
     }
   }
 
-  FillPlan take() { return std::move(plan_); }
+  CopyPlan take() { return std::move(plan_); }
 
  private:
   static constexpr int kNone = -1;
 
-  // Positions in the plan.
-  struct Mark {
+  // How many copies and zeros the plan had at some moment.
+  struct PlanSize {
     size_t copies;
     size_t zeros;
   };
 
-  Mark mark() const { return {plan_.copies.size(), plan_.zeros.size()}; }
+  PlanSize plan_size() const { return {plan_.copies.size(), plan_.zeros.size()}; }
 
-  // Repeats what was planned for the first pair of these kinds, whose findings stand for all.
+  // Tensors with the same specs need the same copies. So only the first pair with these two specs
+  // is planned, and later pairs repeat its copies under their own ids. Any error was reported for
+  // the first pair.
   void fill(int from, int to) {
     const auto [entry, is_new] =
-        planned_.try_emplace({source_.tensors.kind_of(from), target_.tensors.kind_of(to)});
+        planned_.try_emplace({source_.tensors.spec_id(from), target_.tensors.spec_id(to)});
     auto& [begin, end] = entry->second;
     if (is_new) {
-      begin = mark();
-      work_out(from, to, kNone);
-      end = mark();
+      begin = plan_size();
+      plan_pair(from, to, kNone);
+      end = plan_size();
       return;
     }
     for (size_t i = begin.copies; i < end.copies; ++i) {
@@ -99,30 +102,31 @@ class Planner {
     }
   }
 
-  // Where the target has a `first` source already, `from` is only compared with that.
-  void work_out(int from, int to, int first) {
+  // Plans the copies from source tensor `from` to target tensor `to`. If source tensor `first`
+  // fills that target already, plans comparisons between the two sources instead.
+  void plan_pair(int from, int to, int first) {
     if (!terms_agree(from, to)) return;
 
-    const Offer offer(source_, from);
-    std::optional<Offer> first_offer;
-    if (first != kNone && has_data(source_, first)) first_offer.emplace(source_, first);
+    const SourceBoxes available(source_, from);
+    std::optional<SourceBoxes> first_available;
+    if (first != kNone && has_data(source_, first)) first_available.emplace(source_, first);
     const TensorSpec& wanted = target_.tensors[to];
     for (int shard = 0; shard < std::ssize(wanted.shards); ++shard) {
       for (const Piece& piece : wanted.shards[shard].pieces) {
-        auto supplies = offer.supply(piece.box);
-        if (!supplies) return report_gap(piece.box, from, to);
+        auto parts = available.covering(piece.box);
+        if (!parts) return report_gap(piece.box, from, to);
         if (!has_data(source_, from) || !has_data(target_, to)) continue;
         const bool zero = wanted.role.term > 0 && source_.tensors[from].role.terms == 1;
-        for (Supply& supply : *supplies) {
+        for (SourcePart& part : *parts) {
           if (first == kNone) {
-            Region region{to, shard, local_box(supply.box, piece)};
+            Region region{to, shard, local_box(part.box, piece)};
             if (zero) {
               plan_.zeros.push_back(std::move(region));
             } else {
-              plan_.copies.push_back({offer.region(supply, supply.box), std::move(region)});
+              plan_.copies.push_back({available.region(part, part.box), std::move(region)});
             }
-          } else if (first_offer) {
-            compare(*first_offer, offer, supply, to);
+          } else if (first_available) {
+            compare(*first_available, available, part, to);
           }
         }
       }
@@ -137,7 +141,7 @@ class Planner {
     const int given = source_.tensors[from].role.terms;
     const int wanted = target_.tensors[to].role.terms;
     if (given == 1 || given == wanted) return true;
-    findings_.add(ErrorKind::shape_mismatch, [&] {
+    errors_.add(ErrorKind::shape_mismatch, [&] {
       return quoted_path_of(target_.tree, to) + " is a partial sum of " + std::to_string(given) +
              " terms in the source, but of " + std::to_string(wanted) + " in the template";
     });
@@ -145,7 +149,7 @@ class Planner {
   }
 
   void report_gap(const Box& wanted, int from, int to) {
-    findings_.add(ErrorKind::shape_mismatch, [&] {
+    errors_.add(ErrorKind::shape_mismatch, [&] {
       std::vector<const Box*> held;
       for (const ShardSpec& shard : source_.tensors[from].shards) {
         for (const Piece& piece : shard.pieces) held.push_back(&piece.box);
@@ -157,35 +161,37 @@ class Planner {
     });
   }
 
-  void compare(const Offer& first, const Offer& second, const Supply& supply, int to) {
-    const auto parts = first.supply(supply.box);
-    if (!parts) return;  // The gap is among the findings.
-    for (const Supply& part : *parts) {
+  void compare(const SourceBoxes& first, const SourceBoxes& second, const SourcePart& part,
+               int to) {
+    const auto of_first = first.covering(part.box);
+    if (!of_first) return;  // The gap was reported when `first` was planned.
+    for (const SourcePart& shared : *of_first) {
       plan_.comparisons.push_back(
-          {first.region(part, part.box), second.region(supply, part.box), to});
+          {first.region(shared, shared.box), second.region(part, shared.box), to});
     }
   }
 
   const Manifest& source_;
   const Manifest& target_;
-  Findings& findings_;
-  std::vector<int> first_source_;
+  ErrorCollector& errors_;
+  std::vector<int> first_source_;  // For each target tensor, the source that fills it.
   std::set<std::pair<int, int>> compared_;
-  std::map<std::pair<int, int>, std::pair<Mark, Mark>> planned_;  // By the two kinds.
-  FillPlan plan_;
+  // For each pair of spec ids, the stretch of the plan that its first pair of tensors added.
+  std::map<std::pair<int, int>, std::pair<PlanSize, PlanSize>> planned_;
+  CopyPlan plan_;
 };
 
 }  // namespace
 
-FillPlan plan_fill(const Manifest& source, const Manifest& target,
-                   const std::vector<Pairing>& pairings, Findings& findings) {
-  Planner planner(source, target, findings);
+CopyPlan plan_copies(const Manifest& source, const Manifest& target,
+                     const std::vector<Pairing>& pairings, ErrorCollector& errors) {
+  Planner planner(source, target, errors);
   for (const Pairing& pairing : pairings) planner.add(pairing.source->id, pairing.target);
   return planner.take();
 }
 
-FillPlan plan_replica(const Manifest& target) {
-  FillPlan plan;
+CopyPlan plan_identical_copy(const Manifest& target) {
+  CopyPlan plan;
   plan.copies.reserve(target.tensors.size());
   for (int tensor = 0; tensor < std::ssize(target.tensors); ++tensor) {
     plan.filled.push_back(tensor);
@@ -200,7 +206,7 @@ FillPlan plan_replica(const Manifest& target) {
   return plan;
 }
 
-std::string tie_conflict(const Manifest& source, const Comparison& comparison, int rank) {
+std::string tie_conflict_message(const Manifest& source, const Comparison& comparison, int rank) {
   return quoted_path_of(source.tree, comparison.first.tensor) + " and " +
          quoted_path_of(source.tree, comparison.second.tensor) +
          " differ in the source, but are one tied tensor in the template of rank " +

@@ -1,4 +1,5 @@
-// Which boxes of a source go where in a rank's template. Plain data, for the network and for files.
+// Works out which boxes of a source state are copied where in a rank's target state. The plan is
+// plain data, so the same one serves transfers over the network and loads from files.
 #pragma once
 
 #include <string>
@@ -15,29 +16,34 @@ struct Copy {
   Region to;    // In the target; of the same size.
 };
 
-// Two regions of the source that must be equal, because both would fill one tied tensor.
+// Two regions of the source that must hold equal values, because the target ties their tensors
+// together and can keep only one of them.
 struct Comparison {
   Region first;
   Region second;
-  int target;
+  int target;  // The id of the tied tensor in the target.
 };
 
-struct FillPlan {
+struct CopyPlan {
   std::vector<Copy> copies;
-  std::vector<Region> zeros;  // The later terms of partial targets.
+  // Target regions to set to zero. When a whole value fills a partial sum, the first term gets the
+  // value and the others get zeros.
+  std::vector<Region> zeros;
   std::vector<Comparison> comparisons;
-  std::vector<int> filled;  // The targets that have a source, each once.
+  std::vector<int> filled;  // The ids of the target tensors that have a source, each once.
 };
 
-// Adds `shape_mismatch` where the source's shards or terms do not suit the target. Nothing is
-// copied from or to the meta device.
-FillPlan plan_fill(const Manifest& source, const Manifest& target,
-                   const std::vector<Pairing>& pairings, Findings& findings);
+// Plans the copies for the pairings that `match` returned. Adds `shape_mismatch` if the source's
+// shards do not cover the target's, or if the two are partial sums with different numbers of terms.
+// Nothing is copied from or to the meta device.
+CopyPlan plan_copies(const Manifest& source, const Manifest& target,
+                     const std::vector<Pairing>& pairings, ErrorCollector& errors);
 
-// For a target that has the source's own tensors and shards.
-FillPlan plan_replica(const Manifest& target);
+// Plans the copies for a target whose tensors and shards are the same as the source's.
+CopyPlan plan_identical_copy(const Manifest& target);
 
-// The message for a comparison that failed on that rank's behalf.
-std::string tie_conflict(const Manifest& source, const Comparison& comparison, int rank);
+// The error message for a comparison that found a difference. `rank` is the global rank whose
+// template has the tie.
+std::string tie_conflict_message(const Manifest& source, const Comparison& comparison, int rank);
 
 }  // namespace shardproof::detail

@@ -13,28 +13,29 @@ namespace shardproof::detail {
 namespace {
 
 // Whether the members agree well enough for their boxes to be compared.
-bool check_agreement(const Spread& spread, const std::vector<int>& ranks, Findings& findings) {
-  const Holding& first = spread.holdings[0];
-  for (const Holding& other : spread.holdings) {
+bool check_agreement(const GlobalTensor& global, const std::vector<int>& ranks,
+                     ErrorCollector& errors) {
+  const MemberTensor& first = global.member_tensors[0];
+  for (const MemberTensor& other : global.member_tensors) {
     const TensorSpec& a = *first.spec;
     const TensorSpec& b = *other.spec;
     const auto contrast = [&](const char* verb, const std::string& one, const std::string& two) {
-      return spread.path + verb + on_ranks(one, ranks[first.member], two, ranks[other.member]);
+      return global.path + verb + on_ranks(one, ranks[first.member], two, ranks[other.member]);
     };
     if (a.shape != b.shape) {
-      findings.add(ErrorKind::shape_mismatch,
-                   [&] { return contrast(" has shape ", to_text(a.shape), to_text(b.shape)); });
+      errors.add(ErrorKind::shape_mismatch,
+                 [&] { return contrast(" has shape ", to_text(a.shape), to_text(b.shape)); });
       return false;
     }
     if (a.role.terms != b.role.terms) {
-      findings.add(ErrorKind::shape_mismatch, [&] {
+      errors.add(ErrorKind::shape_mismatch, [&] {
         return contrast(" is a sum of ", std::to_string(a.role.terms) + " terms",
                         std::to_string(b.role.terms));
       });
       return false;
     }
     if (a.dtype != b.dtype) {
-      findings.add(ErrorKind::dtype_mismatch, [&] {
+      errors.add(ErrorKind::dtype_mismatch, [&] {
         return contrast(" is ", std::string(a.dtype->name), std::string(b.dtype->name));
       });
     }
@@ -58,16 +59,17 @@ std::vector<HeldBox> group_by_box(std::vector<Holder> holders) {
   return boxes;
 }
 
-void check_tiling(const Spread& spread, const Tiling& tiling, size_t term, Findings& findings) {
+void check_tiling(const GlobalTensor& global, const Tiling& tiling, size_t term,
+                  ErrorCollector& errors) {
   std::vector<const Box*> boxes;
   boxes.reserve(tiling.terms[term].size());
   for (const HeldBox& held : tiling.terms[term]) boxes.push_back(&held.box());
-  if (tiles(boxes, whole(spread.shape()))) return;
-  findings.add(ErrorKind::shape_mismatch, [&] {
+  if (tiles(boxes, whole(global.shape()))) return;
+  errors.add(ErrorKind::shape_mismatch, [&] {
     constexpr size_t kShown = 4;
-    std::string text = "the ranks' shards of " + spread.path;
+    std::string text = "the ranks' shards of " + global.path;
     if (tiling.terms.size() > 1) text += ", term " + std::to_string(term) + ",";
-    text += " do not tile its shape " + to_text(spread.shape()) + "; they hold";
+    text += " do not tile its shape " + to_text(global.shape()) + "; they hold";
     for (size_t i = 0; i < std::min(boxes.size(), kShown); ++i) text += " " + to_text(*boxes[i]);
     if (boxes.empty()) text += " nothing";
     if (boxes.size() > kShown) text += " and " + std::to_string(boxes.size() - kShown) + " more";
@@ -99,28 +101,30 @@ const Holder* HeldBox::in_replica(int replica) const {
   return found != by_replica_.end() && replica_at(*found) == replica ? &holders_[*found] : nullptr;
 }
 
-Tiling tiling_of(const Spread& spread, const std::vector<int>& ranks, Findings& findings) {
+Tiling tiling_of(const GlobalTensor& global, const std::vector<int>& ranks,
+                 ErrorCollector& errors) {
   Tiling tiling;
-  if (!check_agreement(spread, ranks, findings)) return tiling;
+  if (!check_agreement(global, ranks, errors)) return tiling;
 
-  std::vector<std::vector<Holder>> holders(spread.holdings[0].spec->role.terms);
-  for (int holding = 0; holding < std::ssize(spread.holdings); ++holding) {
-    const auto& [member, tensor, spec] = spread.holdings[holding];
+  std::vector<std::vector<Holder>> holders(global.member_tensors[0].spec->role.terms);
+  for (int member_tensor = 0; member_tensor < std::ssize(global.member_tensors); ++member_tensor) {
+    const auto& [member, tensor, spec] = global.member_tensors[member_tensor];
     tiling.sharded |= spec->sharded;
     if (spec->device.is_meta() && !tiling.meta_member) tiling.meta_member = member;
     for (int shard = 0; shard < std::ssize(spec->shards); ++shard) {
       for (const Piece& piece : spec->shards[shard].pieces) {
-        holders[spec->role.term].push_back({member, holding, shard, spec->role.replica, &piece});
+        holders[spec->role.term].push_back(
+            {member, member_tensor, shard, spec->role.replica, &piece});
       }
     }
   }
   for (std::vector<Holder>& term : holders) tiling.terms.push_back(group_by_box(std::move(term)));
   for (size_t term = 0; tiling.sharded && term < tiling.terms.size(); ++term) {
-    check_tiling(spread, tiling, term, findings);
+    check_tiling(global, tiling, term, errors);
   }
-  if (tiling.terms.size() > 1 && spread.dtype()->summed_as.empty() && !tiling.meta_member) {
-    findings.add(ErrorKind::unsupported, [&] {
-      return spread.path + " is a partial sum, but " + std::string(spread.dtype()->name) +
+  if (tiling.terms.size() > 1 && global.dtype()->summed_as.empty() && !tiling.meta_member) {
+    errors.add(ErrorKind::unsupported, [&] {
+      return global.path + " is a partial sum, but " + std::string(global.dtype()->name) +
              " has no addition";
     });
   }

@@ -1,4 +1,7 @@
-// Where the boxes of one global tensor are, across the members of an operation.
+// Describes which ranks hold which boxes of one tensor.
+//
+// The ranks of an operation are its members, numbered from 0 in the group's order. Everything here
+// points into the members' TensorSpecs, which must outlive it.
 #pragma once
 
 #include <absl/container/inlined_vector.h>
@@ -12,68 +15,76 @@
 
 namespace shardproof::detail {
 
-// One member's leaf. Members are numbered from 0, in the group's order.
-struct Holding {
+// The tensor that one member has at the global tensor's path.
+struct MemberTensor {
   int member;
-  int tensor;  // In that member's manifest.
+  int tensor;  // Its id in that member's manifest.
   const TensorSpec* spec;
 
-  bool operator==(const Holding&) const = default;
+  bool operator==(const MemberTensor&) const = default;
 };
 
+// Where one member keeps its copy of a box.
 struct Holder {
   int member;
-  int holding;  // A position in the spread's holdings.
+  int member_tensor;  // A position in GlobalTensor::member_tensors.
   int shard;
-  int replica;
+  int replica;  // The member's Role::replica.
   const Piece* piece;
 };
 
-// A distinct box, and all who hold it.
+// One of the distinct boxes of a global tensor, with all the members that hold it.
 class HeldBox {
  public:
-  explicit HeldBox(absl::InlinedVector<Holder, 1> holders);  // At least one, in the members' order.
+  // There must be at least one holder, and they must be in order of member.
+  explicit HeldBox(absl::InlinedVector<Holder, 1> holders);
 
   const Box& box() const { return holders_[0].piece->box; }
   const absl::InlinedVector<Holder, 1>& holders() const { return holders_; }
 
-  // The first such holder, or null.
+  // These return the first holder on that member or in that replica, or null.
   const Holder* on_member(int member) const;
   const Holder* in_replica(int replica) const;
 
  private:
   absl::InlinedVector<Holder, 1> holders_;
-  std::vector<int> by_replica_;  // Positions in `holders_`; empty if that is their order too.
+  // Positions in `holders_`, sorted by replica. Empty if `holders_` is in that order already.
+  std::vector<int> by_replica_;
 };
 
-// What follows from the holdings' specs alone, so that spreads of the same kinds share it.
+// How a global tensor is divided among the members. It depends only on their specs, so global
+// tensors with the same specs share one.
 struct Tiling {
-  std::vector<std::vector<HeldBox>> terms;  // The tensor is their sum; each tiles it.
-  bool sharded = false;                     // On any member.
-  std::optional<int> meta_member;           // The first on which it has no data.
+  // The boxes of each term. A partial tensor is the sum of its terms, and any other has just one.
+  // Each term's boxes tile the whole tensor.
+  std::vector<std::vector<HeldBox>> terms;
+  bool sharded = false;            // Whether any member's tensor is sharded.
+  std::optional<int> meta_member;  // The first member that has it on the meta device.
 };
 
-// Points into the members' manifests.
-struct Spread {
-  std::string path;  // Quoted, for messages.
-  std::vector<Holding> holdings;
+// One tensor of the merged state, with every member's share of it.
+struct GlobalTensor {
+  std::string path;                          // Quoted, for messages.
+  std::vector<MemberTensor> member_tensors;  // In order of member; never empty.
   const Tiling* tiling = nullptr;
 
-  Dtype dtype() const { return holdings[0].spec->dtype; }
-  const Shape& shape() const { return holdings[0].spec->shape; }
+  Dtype dtype() const { return member_tensors[0].spec->dtype; }
+  const Shape& shape() const { return member_tensors[0].spec->shape; }
   const std::vector<std::vector<HeldBox>>& terms() const { return tiling->terms; }
   bool sharded() const { return tiling->sharded; }
   std::optional<int> meta_member() const { return tiling->meta_member; }
 
-  // Where `part` of a held box is in that holder's memory.
+  // Where `part`, which lies inside the holder's box, is in the holder's local tensors.
   Region region(const Holder& holder, const Box& part) const {
-    return {holdings[holder.holding].tensor, holder.shard, local_box(part, *holder.piece)};
+    return {member_tensors[holder.member_tensor].tensor, holder.shard,
+            local_box(part, *holder.piece)};
   }
 };
 
-// Of a spread that has none yet. `ranks` has each member's global rank. The result is fit for use
-// only if nothing was found.
-Tiling tiling_of(const Spread& spread, const std::vector<int>& ranks, Findings& findings);
+// Computes the tiling of a global tensor whose `tiling` is not set yet. Adds an error if the
+// members disagree on its shape or dtype, if their boxes do not tile it, or if it is a sum that
+// cannot be added up. The result must then not be used. `ranks` has each member's global rank.
+Tiling tiling_of(const GlobalTensor& global, const std::vector<int>& ranks, ErrorCollector& errors);
 
 // For messages: "<a> on rank 0, but <b> on rank 1".
 std::string on_ranks(const std::string& a, int rank_a, const std::string& b, int rank_b);

@@ -1,28 +1,29 @@
 #include "plan/manifest.h"
 
 #include <bit>
+#include <variant>
 
 namespace shardproof::detail {
 namespace {
 
 enum class Tag { none, boolean, integer, real, text, bytes, opaque, list, tuple, dict, tensor };
 
-void write_tree(WireWriter& out, const Outline& node) {
+void write_tree(WireWriter& out, const TreeSpec& node) {
   const auto tagged = [&](Tag tag) -> WireWriter& {
     out.number(static_cast<int>(tag));
     return out;
   };
   if (const auto* ref = node.get_if<TensorRef>()) {
     tagged(Tag::tensor).number(ref->id);
-  } else if (const auto* dict = node.get_if<Outline::Dict>()) {
+  } else if (const auto* dict = node.get_if<TreeSpec::Dict>()) {
     tagged(Tag::dict).number(std::ssize(*dict));
     for (const auto& [key, child] : *dict) {
       write_key(out, key);
       write_tree(out, child);
     }
   } else if (const auto* items = sequence_of(node)) {
-    tagged(node.get_if<Outline::List>() ? Tag::list : Tag::tuple).number(std::ssize(*items));
-    for (const Outline& item : *items) write_tree(out, item);
+    tagged(node.get_if<TreeSpec::List>() ? Tag::list : Tag::tuple).number(std::ssize(*items));
+    for (const TreeSpec& item : *items) write_tree(out, item);
   } else if (const auto* flag = node.get_if<bool>()) {
     tagged(Tag::boolean).number(*flag);
   } else if (const auto* integer = node.get_if<int64_t>()) {
@@ -43,16 +44,16 @@ void write_tree(WireWriter& out, const Outline& node) {
   }
 }
 
-Outline read_tree(WireReader& in);
+TreeSpec read_tree(WireReader& in);
 
 template <class Sequence>
-Outline read_sequence(WireReader& in) {
+TreeSpec read_sequence(WireReader& in) {
   Sequence items(in.count());
-  for (Outline& item : items) item = read_tree(in);
+  for (TreeSpec& item : items) item = read_tree(in);
   return items;
 }
 
-Outline read_tree(WireReader& in) {
+TreeSpec read_tree(WireReader& in) {
   switch (static_cast<Tag>(in.number())) {
     case Tag::none:
       return None{};
@@ -73,11 +74,11 @@ Outline read_tree(WireReader& in) {
       return opaque;
     }
     case Tag::list:
-      return read_sequence<Outline::List>(in);
+      return read_sequence<TreeSpec::List>(in);
     case Tag::tuple:
-      return read_sequence<Outline::Tuple>(in);
+      return read_sequence<TreeSpec::Tuple>(in);
     case Tag::dict: {
-      Outline::Dict dict(in.count());
+      TreeSpec::Dict dict(in.count());
       for (auto& [key, child] : dict) {
         key = read_key(in);
         child = read_tree(in);
@@ -110,7 +111,7 @@ EncodedManifest::EncodedManifest(std::string_view bytes) {
   tree = in.rest();
 }
 
-Outline EncodedManifest::decode_tree() const {
+TreeSpec EncodedManifest::decode_tree() const {
   WireReader in(tree);
   return read_tree(in);
 }

@@ -1,4 +1,5 @@
-// Matches a source with a template, as docs/contract.md lays down.
+// Pairs the leaves of a source state with those of a template, the state that a receive or a load
+// fills, and checks their keys, shapes and dtypes. docs/contract.md states the rules.
 #pragma once
 
 #include <string>
@@ -9,43 +10,48 @@
 
 namespace shardproof::detail {
 
-// Why parts of a source could not be read. In its tree, the n-th is a TensorRef with the id ~n.
+// The errors of those parts of a checkpoint that could not be read. In the source's tree, the part
+// with error n is a TensorRef with the negative id ~n.
 using Unreadable = std::vector<Error>;
 
-// The node's error, or null.
-inline const Error* error_at(const Outline& node, const Unreadable& unreadable) {
+// Returns the error if the node stands for an unreadable part, and otherwise null.
+inline const Error* error_at(const TreeSpec& node, const Unreadable& unreadable) {
   const auto* ref = node.get_if<TensorRef>();
   return ref && ref->id < 0 ? &unreadable[~ref->id] : nullptr;
 }
 
 struct MatchRules {
-  bool strict = true;  // False: what only one side has is no error.
-  bool cast = false;   // True: dtypes may differ.
-  // True: leaves match by their dotted names, and empty dicts do not count.
+  bool strict = true;  // If false, a key that only one side has is not an error.
+  bool cast = false;   // If true, dtypes may differ.
+  // If true, leaves match by their dotted names, and empty dicts are ignored.
   bool flat_keys = false;
-  // Such a part matches whatever the template has at or below it, and its error is then a finding.
+  // An unreadable part of the source matches whatever the template has at or below its path. Its
+  // error is reported only if the template has something there.
   const Unreadable* unreadable = nullptr;
 };
 
 // A source leaf, and the template's tensor of the same shape that it fills.
 struct Pairing {
   const TensorRef* source;
-  int target;
+  int target;  // The tensor's id in the template.
 };
 
 struct Match {
   std::vector<Pairing> tensors;
-  // The source's subtrees that the template lacks; none if the rules are not strict. Whether they
-  // are an error depends on the other ranks, so they are not among the findings.
-  std::vector<Path> unclaimed;
+  // The source's subtrees that the template lacks; empty unless the rules are strict. No error is
+  // added for them, because another rank's template may have them.
+  std::vector<Path> unmatched;
 };
 
-// Replaces the non-tensor leaves of `target.tree` by the source's. The result points into `source`.
-Match match(const Manifest& source, Manifest& target, const MatchRules& rules, Findings& findings);
+// Matches the two trees, adds their differences to `errors`, and replaces the non-tensor leaves of
+// `target.tree` by the source's. The result points into `source`.
+Match match(const Manifest& source, Manifest& target, const MatchRules& rules,
+            ErrorCollector& errors);
 
-std::string encode(const std::vector<Path>& unclaimed);
+std::string encode(const std::vector<Path>& unmatched);
 
-// Given every rank's encoded `Match::unclaimed`, adds `unexpected_key` if no rank claims some key.
-void find_unclaimed_by_all(const std::vector<std::string>& unclaimed, Findings& findings);
+// Takes every rank's encoded Match::unmatched, and adds `unexpected_key` if some key of the source
+// is in no rank's template.
+void check_unexpected_keys(const std::vector<std::string>& unmatched, ErrorCollector& errors);
 
 }  // namespace shardproof::detail

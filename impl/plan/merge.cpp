@@ -5,51 +5,58 @@
 #include <algorithm>
 #include <array>
 #include <numeric>
+#include <string_view>
 #include <unordered_map>
 #include <utility>
 
 namespace shardproof::detail {
 namespace {
 
-// The node at the path being merged, of consecutive members whose whole trees are equal.
+// The node at the path being merged, in a run of consecutive members whose whole trees are equal.
+// Treating such a run as one keeps the walk short in the usual case that all trees are equal.
 struct Node {
-  int member;  // The first,
-  int end;     // and one past the last.
-  const Outline* tree;
+  int member;  // The first member of the run.
+  int end;     // One past its last member.
+  const TreeSpec* tree;
 };
 using Nodes = absl::InlinedVector<Node, 1>;
 
-enum Kind { kTensor, kValue, kDict, kList, kTuple, kKinds };
+enum NodeType { kTensor, kValue, kDict, kList, kTuple, kNodeTypes };
 
-Kind kind_of(const Outline& node) {
+NodeType type_of(const TreeSpec& node) {
   if (node.get_if<TensorRef>()) return kTensor;
-  if (node.get_if<Outline::Dict>()) return kDict;
-  if (is_value(node)) return kValue;
-  return node.get_if<Outline::List>() ? kList : kTuple;
+  if (node.get_if<TreeSpec::Dict>()) return kDict;
+  if (is_non_tensor_leaf(node)) return kValue;
+  return node.get_if<TreeSpec::List>() ? kList : kTuple;
 }
 
 class Merger {
  public:
-  Merger(Union& result, const std::vector<int>& ranks, Findings& findings)
-      : result_(result), ranks_(ranks), findings_(findings), latest_spread_(result.tensors.size()) {
-    result.spreads.reserve(result.tensors[0].size());
+  Merger(MergedState& result, const std::vector<int>& ranks, ErrorCollector& errors)
+      : result_(result),
+        ranks_(ranks),
+        errors_(errors),
+        latest_global_(result.member_specs.size()) {
+    result.global_tensors.reserve(result.member_specs[0].size());
   }
 
-  Outline merge_nodes(const Nodes& nodes, const Trail& trail) {
-    const Kind kind = kind_of(*nodes[0].tree);
-    const Node* odd = std::find_if(nodes.begin() + 1, nodes.end(),
-                                   [&](const Node& node) { return kind_of(*node.tree) != kind; });
-    if (odd == nodes.end()) return merge_alike(kind, nodes, trail);
+  TreeSpec merge_nodes(const Nodes& nodes, const LinkedPath& path) {
+    const NodeType type = type_of(*nodes[0].tree);
+    const Node* different = std::find_if(nodes.begin() + 1, nodes.end(), [&](const Node& node) {
+      return type_of(*node.tree) != type;
+    });
+    if (different == nodes.end()) return merge_alike(type, nodes, path);
 
-    // The members disagree. Each kind is still merged, since it may hide an error that precedes.
-    std::array<Nodes, kKinds> by_kind;
-    for (const Node& node : nodes) by_kind[kind_of(*node.tree)].push_back(node);
-    if (!by_kind[kTensor].empty() && !by_kind[kValue].empty()) {
-      differ(ErrorKind::dtype_mismatch, by_kind[kTensor][0], by_kind[kValue][0], trail);
+    // The members disagree on the node's type. The nodes of each type are still merged among
+    // themselves, since they may hold an error that takes precedence over this one.
+    std::array<Nodes, kNodeTypes> by_type;
+    for (const Node& node : nodes) by_type[type_of(*node.tree)].push_back(node);
+    if (!by_type[kTensor].empty() && !by_type[kValue].empty()) {
+      differ(ErrorKind::dtype_mismatch, by_type[kTensor][0], by_type[kValue][0], path);
     }
-    differ(ErrorKind::replica_mismatch, nodes[0], *odd, trail);
-    for (const Nodes& alike : by_kind) {
-      if (!alike.empty()) merge_nodes(alike, trail);
+    differ(ErrorKind::replica_mismatch, nodes[0], *different, path);
+    for (const Nodes& alike : by_type) {
+      if (!alike.empty()) merge_nodes(alike, path);
     }
     return None{};
   }
@@ -57,82 +64,85 @@ class Merger {
  private:
   static constexpr int kNone = -1;
 
-  Outline merge_alike(Kind kind, const Nodes& nodes, const Trail& trail) {
-    switch (kind) {
+  TreeSpec merge_alike(NodeType type, const Nodes& nodes, const LinkedPath& path) {
+    switch (type) {
       case kTensor:
-        return merge_tensors(nodes, trail);
+        return merge_tensors(nodes, path);
       case kDict:
-        return merge_dicts(nodes, trail);
+        return merge_dicts(nodes, path);
       case kList:
-        return merge_sequences<Outline::List>(nodes, trail);
+        return merge_sequences<TreeSpec::List>(nodes, path);
       case kTuple:
-        return merge_sequences<Outline::Tuple>(nodes, trail);
+        return merge_sequences<TreeSpec::Tuple>(nodes, path);
       default:
-        return merge_values(nodes, trail);
+        return merge_values(nodes, path);
     }
   }
 
-  Outline merge_values(const Nodes& nodes, const Trail& trail) {
+  TreeSpec merge_values(const Nodes& nodes, const LinkedPath& path) {
     for (const Node& node : nodes) {
       if (result_.preferred >= node.member && result_.preferred < node.end) return *node.tree;
       if (!result_.preferred && !same_value(*nodes[0].tree, *node.tree)) {
-        differ(ErrorKind::replica_mismatch, nodes[0], node, trail);
+        differ(ErrorKind::replica_mismatch, nodes[0], node, path);
       }
     }
     return *nodes[0].tree;
   }
 
-  // Leaves that are the same tensor on every member share a spread.
-  Outline merge_tensors(const Nodes& nodes, const Trail& trail) {
+  // Leaves that are tied on every member get the same global tensor.
+  TreeSpec merge_tensors(const Nodes& nodes, const LinkedPath& path) {
     size_t members = 0;
     for (const Node& node : nodes) members += node.end - node.member;
-    std::vector<Holding> holdings;
-    holdings.reserve(members);
+    std::vector<MemberTensor> member_tensors;
+    member_tensors.reserve(members);
     for (const auto& [first, end, tree] : nodes) {
       const int id = tree->as<TensorRef>().id;
       for (int member = first; member < end; ++member) {
-        holdings.push_back({member, id, &result_.tensors[member][id]});
+        member_tensors.push_back({member, id, &result_.member_specs[member][id]});
       }
     }
-    std::vector<int>& by_tensor = latest_spread_[holdings[0].member];
-    by_tensor.resize(result_.tensors[holdings[0].member].size(), kNone);
-    int& latest = by_tensor[holdings[0].tensor];
-    for (int id = latest; id != kNone; id = earlier_spread_[id]) {
-      if (result_.spreads[id].holdings == holdings) return TensorRef{id};
+    std::vector<int>& by_tensor = latest_global_[member_tensors[0].member];
+    by_tensor.resize(result_.member_specs[member_tensors[0].member].size(), kNone);
+    int& latest = by_tensor[member_tensors[0].tensor];
+    for (int id = latest; id != kNone; id = earlier_global_[id]) {
+      if (result_.global_tensors[id].member_tensors == member_tensors) return TensorRef{id};
     }
-    earlier_spread_.push_back(std::exchange(latest, static_cast<int>(result_.spreads.size())));
-    result_.spreads.push_back({quoted(trail), std::move(holdings)});
+    earlier_global_.push_back(
+        std::exchange(latest, static_cast<int>(result_.global_tensors.size())));
+    result_.global_tensors.push_back({quoted(path), std::move(member_tensors)});
     set_tiling(latest);
     return TensorRef{latest};
   }
 
-  // Whatever is wrong with a tiling was found for the first spread that has it.
+  // Reuses the tiling of an earlier global tensor with the same specs, if there is one. Any error
+  // in that tiling has been reported already.
   void set_tiling(int id) {
-    Spread& spread = result_.spreads[id];
+    GlobalTensor& global = result_.global_tensors[id];
     size_t hash = 0;
-    for (const Holding& holding : spread.holdings) {
-      hash = hash * 31 + std::hash<const TensorSpec*>()(holding.spec);
+    for (const MemberTensor& member_tensor : global.member_tensors) {
+      hash = hash * 31 + std::hash<const TensorSpec*>()(member_tensor.spec);
     }
     for (auto [seen, end] = first_of_tiling_.equal_range(hash); seen != end; ++seen) {
-      const Spread& other = result_.spreads[seen->second];
-      if (std::ranges::equal(spread.holdings, other.holdings, {}, &Holding::spec, &Holding::spec)) {
-        spread.tiling = other.tiling;
+      const GlobalTensor& other = result_.global_tensors[seen->second];
+      if (std::ranges::equal(global.member_tensors, other.member_tensors, {}, &MemberTensor::spec,
+                             &MemberTensor::spec)) {
+        global.tiling = other.tiling;
         return;
       }
     }
     first_of_tiling_.emplace(hash, id);
-    spread.tiling = &result_.tilings.emplace_back(tiling_of(spread, ranks_, findings_));
+    global.tiling = &result_.tilings.emplace_back(tiling_of(global, ranks_, errors_));
   }
 
-  Outline merge_dicts(const Nodes& nodes, const Trail& trail) {
-    Outline::Dict merged;
+  TreeSpec merge_dicts(const Nodes& nodes, const LinkedPath& path) {
+    TreeSpec::Dict merged;
     std::vector<Nodes> children;
-    merged.reserve(nodes[0].tree->as<Outline::Dict>().size());
+    merged.reserve(nodes[0].tree->as<TreeSpec::Dict>().size());
     children.reserve(merged.capacity());
     KeyFinder finder(merged);
     for (const Node& node : nodes) {
       size_t guess = 0;
-      for (const auto& [key, child] : node.tree->as<Outline::Dict>()) {
+      for (const auto& [key, child] : node.tree->as<TreeSpec::Dict>()) {
         const size_t position =
             &node == nodes.data() ? merged.size() : finder.find(key, guess).value_or(merged.size());
         if (position == merged.size()) {
@@ -144,13 +154,13 @@ class Merger {
       }
     }
     for (size_t i = 0; i < merged.size(); ++i) {
-      merged[i].second = merge_nodes(children[i], trail.then(merged[i].first));
+      merged[i].second = merge_nodes(children[i], path.child(merged[i].first));
     }
     return merged;
   }
 
   template <class Sequence>
-  Outline merge_sequences(const Nodes& nodes, const Trail& trail) {
+  TreeSpec merge_sequences(const Nodes& nodes, const LinkedPath& path) {
     Sequence merged;
     merged.reserve(nodes[0].tree->template as<Sequence>().size());
     for (int64_t i = 0;; ++i) {
@@ -161,41 +171,44 @@ class Merger {
       }
       if (children.empty()) return merged;
       const Key key(i);
-      merged.push_back(merge_nodes(children, trail.then(key)));
+      merged.push_back(merge_nodes(children, path.child(key)));
     }
   }
 
-  void differ(ErrorKind kind, const Node& a, const Node& b, const Trail& trail) {
-    findings_.add(kind, [&] {
-      return quoted(trail) + " is " +
+  void differ(ErrorKind type, const Node& a, const Node& b, const LinkedPath& path) {
+    errors_.add(type, [&] {
+      return quoted(path) + " is " +
              on_ranks(summary(*a.tree), ranks_[a.member], summary(*b.tree), ranks_[b.member]);
     });
   }
 
-  Union& result_;
+  MergedState& result_;
   const std::vector<int>& ranks_;
-  Findings& findings_;
-  // Lists of the spreads with the same first holding: their heads by member and tensor, and links.
-  std::vector<std::vector<int>> latest_spread_;
-  std::vector<int> earlier_spread_;
-  std::unordered_multimap<size_t, int> first_of_tiling_;  // By a hash of the holdings' specs.
+  ErrorCollector& errors_;
+  // Linked lists of the global tensors that have the same first member tensor. The first vector has
+  // each list's head, by member and tensor id, and the second each global tensor's successor.
+  std::vector<std::vector<int>> latest_global_;
+  std::vector<int> earlier_global_;
+  // The first global tensor with each tiling, by a hash of its members' specs.
+  std::unordered_multimap<size_t, int> first_of_tiling_;
 };
 
-// Ties the plain tensors that any member ties, each to the first of its group.
-void tie_plain_tensors(Union& result) {
-  std::vector<int> parent(result.spreads.size());
+// Unsharded tensors that any member ties are tied in the merged state. This finds their groups by
+// union-find, and makes the tree refer to the first of each group.
+void tie_plain_tensors(MergedState& result) {
+  std::vector<int> parent(result.global_tensors.size());
   std::iota(parent.begin(), parent.end(), 0);
   const auto root = [&](int id) {
     while (parent[id] != id) id = parent[id] = parent[parent[id]];
     return id;
   };
 
-  std::vector<std::vector<int>> first_user(result.tensors.size());
-  for (int id = 0; id < std::ssize(result.spreads); ++id) {
-    if (result.spreads[id].sharded()) continue;
-    for (const Holding& holding : result.spreads[id].holdings) {
-      first_user[holding.member].resize(result.tensors[holding.member].size(), -1);
-      int& first = first_user[holding.member][holding.tensor];
+  std::vector<std::vector<int>> first_user(result.member_specs.size());
+  for (int id = 0; id < std::ssize(result.global_tensors); ++id) {
+    if (result.global_tensors[id].sharded()) continue;
+    for (const MemberTensor& member_tensor : result.global_tensors[id].member_tensors) {
+      first_user[member_tensor.member].resize(result.member_specs[member_tensor.member].size(), -1);
+      int& first = first_user[member_tensor.member][member_tensor.tensor];
       if (first < 0) first = id;
       const int a = root(first);
       const int b = root(id);
@@ -211,28 +224,28 @@ void tie_plain_tensors(Union& result) {
 
 }  // namespace
 
-const Holder& Union::source_for(const HeldBox& held, int receiver) const {
+const Holder& MergedState::source_for(const HeldBox& held, int receiver) const {
   const Holder* holder = held.on_member(preferred.value_or(receiver));
   return holder ? *holder : held.holders()[0];
 }
 
-Union merge(const std::vector<std::string>& manifests, const std::vector<int>& ranks,
-            std::optional<int> preferred, Findings& findings) {
-  Union result;
+MergedState merge(const std::vector<std::string>& manifests, const std::vector<int>& ranks,
+                  std::optional<int> preferred, ErrorCollector& errors) {
+  MergedState result;
   result.preferred = preferred;
-  std::deque<Outline> trees;
+  std::deque<TreeSpec> trees;
   Nodes roots;
   std::string_view last_tree;
   for (int member = 0; member < std::ssize(manifests); ++member) {
     const EncodedManifest manifest(manifests[member]);
-    result.tensors.push_back(manifest.decode_tensors());
+    result.member_specs.push_back(manifest.decode_tensors());
     if (member == 0 || manifest.tree != last_tree) {
       roots.push_back({member, member, &trees.emplace_back(manifest.decode_tree())});
       last_tree = manifest.tree;
     }
     ++roots.back().end;
   }
-  result.tree = Merger(result, ranks, findings).merge_nodes(roots, {});
+  result.tree = Merger(result, ranks, errors).merge_nodes(roots, {});
   tie_plain_tensors(result);
   return result;
 }

@@ -64,43 +64,44 @@ TensorSpecs::TensorSpecs(std::initializer_list<TensorSpec> specs) {
 
 void TensorSpecs::push_back(TensorSpec spec) {
   const bool repeats = size() > 0 && spec == (*this)[size() - 1];
-  kind_of_.push_back(repeats ? kind_of(size() - 1) : find_or_add(std::move(spec)));
+  spec_ids_.push_back(repeats ? spec_id(size() - 1) : find_or_add(std::move(spec)));
 }
 
 void TensorSpecs::set_device(size_t id, DeviceId device) {
   if ((*this)[id].device == device) return;
   TensorSpec spec = (*this)[id];
   spec.device = device;
-  kind_of_[id] = find_or_add(std::move(spec));
+  spec_ids_[id] = find_or_add(std::move(spec));
 }
 
 int TensorSpecs::find_or_add(TensorSpec spec) {
-  for (size_t kind = kind_by_encoding_.size(); kind < kinds_.size(); ++kind) {
-    kind_by_encoding_.emplace(encoding_of(kinds_[kind]), kind);
+  for (size_t number = spec_id_by_encoding_.size(); number < distinct_.size(); ++number) {
+    spec_id_by_encoding_.emplace(encoding_of(distinct_[number]), number);
   }
-  const auto [entry, is_new] = kind_by_encoding_.try_emplace(encoding_of(spec), kinds_.size());
-  if (is_new) kinds_.push_back(std::move(spec));
+  const auto [entry, is_new] =
+      spec_id_by_encoding_.try_emplace(encoding_of(spec), distinct_.size());
+  if (is_new) distinct_.push_back(std::move(spec));
   return entry->second;
 }
 
 std::string TensorSpecs::encode() const {
   WireWriter out;
-  out.number(std::ssize(kinds_));
-  for (const TensorSpec& spec : kinds_) write_spec(out, spec);
-  out.number(std::ssize(kind_of_));
-  for (const int kind : kind_of_) out.number(kind);
+  out.number(std::ssize(distinct_));
+  for (const TensorSpec& spec : distinct_) write_spec(out, spec);
+  out.number(std::ssize(spec_ids_));
+  for (const int number : spec_ids_) out.number(number);
   return out.take();
 }
 
 TensorSpecs TensorSpecs::decode(std::string_view bytes) {
   WireReader in(bytes);
   TensorSpecs specs;
-  specs.kinds_.resize(in.count());
-  for (TensorSpec& spec : specs.kinds_) spec = read_spec(in);
-  specs.kind_of_.resize(in.count());
-  for (int& kind : specs.kind_of_) {
-    kind = in.small_number();
-    if (kind < 0 || kind >= std::ssize(specs.kinds_)) WireReader::malformed();
+  specs.distinct_.resize(in.count());
+  for (TensorSpec& spec : specs.distinct_) spec = read_spec(in);
+  specs.spec_ids_.resize(in.count());
+  for (int& number : specs.spec_ids_) {
+    number = in.small_number();
+    if (number < 0 || number >= std::ssize(specs.distinct_)) WireReader::malformed();
   }
   return specs;
 }

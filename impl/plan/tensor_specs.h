@@ -1,4 +1,4 @@
-// What tensors are like, apart from their names and their data.
+// Describes one rank's tensors without their names or data: dtype, shape, device and shards.
 #pragma once
 
 #include <absl/container/inlined_vector.h>
@@ -13,17 +13,18 @@
 
 namespace shardproof::detail {
 
+// One local tensor, and the boxes of the global tensor that it holds.
 struct ShardSpec {
-  Shape size;  // Of the local tensor.
+  Shape size;  // The local tensor's shape.
   absl::InlinedVector<Piece, 1> pieces;
 
   bool operator==(const ShardSpec&) const = default;
 };
 
-// A plain tensor has one shard, which holds it whole.
+// A plain tensor, one that is not sharded, is described as a single shard that holds all of it.
 struct TensorSpec {
   Dtype dtype = byte_dtype();
-  Shape shape;
+  Shape shape;  // The global shape.
   DeviceId device;
   bool sharded = false;
   absl::InlinedVector<ShardSpec, 1> shards;
@@ -34,16 +35,19 @@ struct TensorSpec {
   bool operator==(const TensorSpec&) const = default;
 };
 
-// Specs by id. A model repeats its layers, so each distinct spec, a kind, is stored once, and what
-// follows from specs alone is worked out once for each kind. A change invalidates references.
+// A list of specs, indexed by tensor id.
+//
+// A model repeats its layers, so each distinct spec is stored once and numbered by a spec id.
+// Planners use that id to do their work once for all the tensors that are alike. Changing the list
+// invalidates references to its specs.
 class TensorSpecs {
  public:
   TensorSpecs() = default;
   TensorSpecs(std::initializer_list<TensorSpec> specs);
 
-  size_t size() const { return kind_of_.size(); }
-  const TensorSpec& operator[](size_t id) const { return kinds_[kind_of_[id]]; }
-  int kind_of(size_t id) const { return kind_of_[id]; }
+  size_t size() const { return spec_ids_.size(); }
+  const TensorSpec& operator[](size_t id) const { return distinct_[spec_ids_[id]]; }
+  int spec_id(size_t id) const { return spec_ids_[id]; }
 
   void push_back(TensorSpec spec);
   void set_device(size_t id, DeviceId device);
@@ -54,9 +58,10 @@ class TensorSpecs {
  private:
   int find_or_add(TensorSpec spec);
 
-  std::vector<TensorSpec> kinds_;
-  std::vector<int> kind_of_;
-  std::unordered_map<std::string, int> kind_by_encoding_;  // Filled in when it is needed.
+  std::vector<TensorSpec> distinct_;
+  std::vector<int> spec_ids_;  // For each tensor, its position in `distinct_`.
+  // Built only when `find_or_add` needs it.
+  std::unordered_map<std::string, int> spec_id_by_encoding_;
 };
 
 }  // namespace shardproof::detail

@@ -5,20 +5,22 @@
 #include <algorithm>
 #include <bit>
 #include <charconv>
+#include <string_view>
+#include <variant>
 
 namespace shardproof::detail {
 namespace {
 
 constexpr size_t kSummaryLength = 80;
 
-bool find_tensor(const Outline& node, int tensor, const Trail& trail, Path& found) {
+bool find_tensor(const TreeSpec& node, int tensor, const LinkedPath& path, Path& found) {
   if (const auto* ref = node.get_if<TensorRef>(); ref && ref->id == tensor) {
-    found = trail.path();
+    found = path.to_path();
     return true;
   }
   bool done = false;
-  for_each_child(node, [&](const Key& key, const Outline& child) {
-    done = done || find_tensor(child, tensor, trail.then(key), found);
+  for_each_child(node, [&](const Key& key, const TreeSpec& child) {
+    done = done || find_tensor(child, tensor, path.child(key), found);
   });
   return done;
 }
@@ -34,10 +36,10 @@ void add_to_quoted(std::string& text, const Key& key) {
   while ((at = text.find('\0', at)) != std::string::npos) text.replace(at, 1, "\\0");
 }
 
-void add_to_quoted(std::string& text, const Trail& trail) {
-  if (!trail.key) return;
-  add_to_quoted(text, *trail.parent);
-  add_to_quoted(text, *trail.key);
+void add_to_quoted(std::string& text, const LinkedPath& path) {
+  if (!path.key) return;
+  add_to_quoted(text, *path.parent);
+  add_to_quoted(text, *path.key);
 }
 
 std::string close_quoted(std::string text) {
@@ -51,7 +53,7 @@ std::string float_text(double value) {
   return text;
 }
 
-// Cuts between UTF-8 characters.
+// Truncates long text, without splitting a UTF-8 character.
 std::string shortened(const std::string& text) {
   if (text.size() <= kSummaryLength) return text;
   size_t end = kSummaryLength;
@@ -67,7 +69,7 @@ std::string bytes_text(const std::string& bytes) {
   return shortened(text + "'");
 }
 
-std::string value_text(const Outline& node) {
+std::string value_text(const TreeSpec& node) {
   if (const auto* flag = node.get_if<bool>()) return *flag ? "True" : "False";
   if (const auto* number = node.get_if<int64_t>()) return std::to_string(*number);
   if (const auto* number = node.get_if<double>()) return float_text(*number);
@@ -77,22 +79,22 @@ std::string value_text(const Outline& node) {
   const auto* items = sequence_of(node);
   if (!items) return "None";
   std::string text;
-  for (const Outline& item : *items) {
+  for (const TreeSpec& item : *items) {
     if (text.size() > kSummaryLength) break;
     if (!text.empty()) text += ", ";
     text += value_text(item);
   }
-  return node.get_if<Outline::List>() ? "[" + shortened(text) + "]" : "(" + shortened(text) + ")";
+  return node.get_if<TreeSpec::List>() ? "[" + shortened(text) + "]" : "(" + shortened(text) + ")";
 }
 
 }  // namespace
 
-bool is_value(const Outline& node) {
-  if (const auto* items = sequence_of(node)) return std::ranges::all_of(*items, is_value);
-  return !node.get_if<TensorRef>() && !node.get_if<Outline::Dict>();
+bool is_non_tensor_leaf(const TreeSpec& node) {
+  if (const auto* items = sequence_of(node)) return std::ranges::all_of(*items, is_non_tensor_leaf);
+  return !node.get_if<TensorRef>() && !node.get_if<TreeSpec::Dict>();
 }
 
-bool same_value(const Outline& a, const Outline& b) {
+bool same_value(const TreeSpec& a, const TreeSpec& b) {
   if (a.value().index() != b.value().index()) return false;
   if (const auto* items = sequence_of(a)) {
     return std::ranges::equal(*items, *sequence_of(b), same_value);
@@ -108,9 +110,9 @@ bool same_value(const Outline& a, const Outline& b) {
   return a.get_if<None>() != nullptr;
 }
 
-Path Trail::path() const {
+Path LinkedPath::to_path() const {
   Path keys;
-  for (const Trail* step = this; step->key; step = step->parent) keys.push_back(*step->key);
+  for (const LinkedPath* step = this; step->key; step = step->parent) keys.push_back(*step->key);
   std::reverse(keys.begin(), keys.end());
   return keys;
 }
@@ -134,25 +136,25 @@ std::string quoted(const Path& path) {
   return close_quoted(std::move(text));
 }
 
-std::string quoted(const Trail& trail) {
+std::string quoted(const LinkedPath& path) {
   std::string text;
-  add_to_quoted(text, trail);
+  add_to_quoted(text, path);
   return close_quoted(std::move(text));
 }
 
-std::string quoted_path_of(const Outline& tree, int tensor) {
-  Path path;
-  find_tensor(tree, tensor, {}, path);
-  return quoted(path);
+std::string quoted_path_of(const TreeSpec& tree, int tensor) {
+  Path found;
+  find_tensor(tree, tensor, {}, found);
+  return quoted(found);
 }
 
-std::string summary(const Outline& node) {
-  if (is_value(node)) return value_text(node);
+std::string summary(const TreeSpec& node) {
+  if (is_non_tensor_leaf(node)) return value_text(node);
   if (node.get_if<TensorRef>()) return "a tensor";
-  if (const auto* dict = node.get_if<Outline::Dict>()) {
+  if (const auto* dict = node.get_if<TreeSpec::Dict>()) {
     return dict->empty() ? "an empty dict" : "a dict";
   }
-  return node.get_if<Outline::List>() ? "a list" : "a tuple";
+  return node.get_if<TreeSpec::List>() ? "a list" : "a tuple";
 }
 
 }  // namespace shardproof::detail

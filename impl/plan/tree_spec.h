@@ -1,4 +1,6 @@
-// A state's tree with numbers in place of its tensors, and the ways to walk and name its nodes.
+// TreeSpec is a state's tree with an id in place of each tensor. It keeps the containers and the
+// non-tensor values, and needs no LibTorch. The functions here walk such trees, and name their
+// nodes in error messages.
 #pragma once
 
 #include <optional>
@@ -6,6 +8,7 @@
 #include <type_traits>
 #include <unordered_map>
 #include <utility>
+#include <variant>
 #include <vector>
 
 #include "shardproof/error.h"
@@ -18,14 +21,15 @@ struct TensorRef {
   int id;
 };
 
-using Outline = Tree<TensorRef>;
+using TreeSpec = Tree<TensorRef>;
 
 // Dict keys and list positions, from the root down.
 using Path = std::vector<Key>;
 
+// The deepest nesting that a state may have.
 inline constexpr int kMaxDepth = 200;
 
-// The items of a list or tuple, or null.
+// Returns the items of a list or tuple, or null for any other node.
 template <class... Tensors>
 const std::vector<Tree<Tensors...>>* sequence_of(const Tree<Tensors...>& node) {
   if (const auto* list = node.template get_if<typename Tree<Tensors...>::List>()) return list;
@@ -38,21 +42,23 @@ std::vector<Tree<Tensors...>>* sequence_of(Tree<Tensors...>& node) {
 
 // Whether the node is a non-tensor leaf: a scalar, an opaque value, or a list or tuple with no
 // tensor or dict inside.
-bool is_value(const Outline& node);
+bool is_non_tensor_leaf(const TreeSpec& node);
 
-// For two such leaves. Types count, and floats compare by their bits.
-bool same_value(const Outline& a, const Outline& b);
+// Whether two non-tensor leaves are equal. Their types must match, and floats compare by their
+// bits.
+bool same_value(const TreeSpec& a, const TreeSpec& b);
 
-// The same tree, with what `on_tensor` returns for each tensor leaf, called in order.
+// Copies a tree into one of type `To`, replacing each tensor leaf, in order, by what `on_tensor`
+// returns for it. Throws Error (unsupported) if it is nested deeper than kMaxDepth.
 template <class To, class From, class OnTensor>
-To convert(const From& tree, const OnTensor& on_tensor, int depth = 0) {
+To map_tensors(const From& tree, const OnTensor& on_tensor, int depth = 0) {
   if (depth > kMaxDepth) {
     throw Error(ErrorKind::unsupported,
                 "the state is nested more than " + std::to_string(kMaxDepth) + " deep");
   }
   const auto convert_items = [&](auto result, const std::vector<From>& items) {
     result.reserve(items.size());
-    for (const From& item : items) result.push_back(convert<To>(item, on_tensor, depth + 1));
+    for (const From& item : items) result.push_back(map_tensors<To>(item, on_tensor, depth + 1));
     return To(std::move(result));
   };
   return std::visit(
@@ -61,7 +67,7 @@ To convert(const From& tree, const OnTensor& on_tensor, int depth = 0) {
           typename To::Dict dict;
           dict.reserve(value.size());
           for (const auto& [key, child] : value) {
-            dict.emplace_back(key, convert<To>(child, on_tensor, depth + 1));
+            dict.emplace_back(key, map_tensors<To>(child, on_tensor, depth + 1));
           }
           return To(std::move(dict));
         } else if constexpr (std::is_same_v<T, typename From::List>) {
@@ -103,25 +109,28 @@ void for_each_tensor(Node& node, const Visit& visit) {
   for_each_child(node, [&](const Key&, Node& child) { for_each_tensor(child, visit); });
 }
 
-// The way from the root to a node, as a chain on the stack of a recursive walk.
-struct Trail {
-  const Trail* parent = nullptr;
+// A node's path as a linked list on the stack of a recursive walk, so that no Path is built unless
+// an error needs one. It points to its parent and its key, which must outlive it.
+struct LinkedPath {
+  const LinkedPath* parent = nullptr;
   const Key* key = nullptr;  // Null at the root.
 
-  Trail then(const Key& next) const { return {this, &next}; }
-  Path path() const;
+  LinkedPath child(const Key& next) const { return {this, &next}; }
+  Path to_path() const;
 };
 
-// Finds keys in a dict, which may grow at its end meanwhile. Builds no table while guesses hold.
+// Looks up keys in a dict, which must outlive it and may be appended to between calls. Dicts that
+// are compared usually have their keys in the same order, so it builds a hash table only once a
+// guess is wrong.
 class KeyFinder {
  public:
-  explicit KeyFinder(const Outline::Dict& dict) : dict_(dict) {}
+  explicit KeyFinder(const TreeSpec::Dict& dict) : dict_(dict) {}
 
-  // The key's position. `guess` is tried first.
+  // Returns the key's position in the dict, if it is there. Position `guess` is tried first.
   std::optional<size_t> find(const Key& key, size_t guess);
 
  private:
-  const Outline::Dict& dict_;
+  const TreeSpec::Dict& dict_;
   std::unordered_map<Key, size_t> positions_;
   size_t indexed_ = 0;
 };
@@ -131,12 +140,12 @@ std::string to_text(const Key& key);
 
 // For messages: 'optim/state/0', or "the root".
 std::string quoted(const Path& path);
-std::string quoted(const Trail& trail);
+std::string quoted(const LinkedPath& path);
 
 // For messages: the quoted path of the first leaf that refers to that tensor.
-std::string quoted_path_of(const Outline& tree, int tensor);
+std::string quoted_path_of(const TreeSpec& tree, int tensor);
 
 // For messages: a non-tensor leaf much as Python shows it, or what kind of node it is.
-std::string summary(const Outline& node);
+std::string summary(const TreeSpec& node);
 
 }  // namespace shardproof::detail

@@ -1,4 +1,5 @@
-// A stretch of a file or of memory, whose reads cannot leave it.
+// A range of bytes in a file or in memory, with bounds-checked reads. Parsers read through it, so
+// that a damaged offset cannot lead them outside their record.
 #pragma once
 
 #include <cstdint>
@@ -13,14 +14,15 @@
 
 namespace shardproof::detail {
 
-// Copies share what is behind it. A read outside it throws Error (corrupt).
+// Copies and parts share ownership of the file or string. An access outside the range throws Error
+// (corrupt).
 class ByteRange {
  public:
   explicit ByteRange(std::shared_ptr<const InputFile> file)
       : file_(file.get()), size_(file->size()), owner_(std::move(file)) {}
   explicit ByteRange(std::shared_ptr<const std::string> bytes)
       : memory_(bytes->data()), size_(std::ssize(*bytes)), owner_(std::move(bytes)) {}
-  // The bytes must outlive it.
+  // This range does not own its bytes, so they must outlive it.
   explicit ByteRange(std::string_view bytes) : memory_(bytes.data()), size_(std::ssize(bytes)) {}
 
   int64_t size() const { return size_; }
@@ -51,12 +53,12 @@ class ByteRange {
     return result;
   }
 
-  // The same bytes in memory, where they may be already.
+  // Returns a range with the same bytes in memory, reading them if they are in a file.
   ByteRange loaded() const {
     return file_ ? ByteRange(std::make_shared<std::string>(read(0, size_))) : *this;
   }
 
-  // Of a range in memory.
+  // The range must be in memory.
   std::string_view view() const { return {memory_ + start_, static_cast<size_t>(size_)}; }
 
  private:

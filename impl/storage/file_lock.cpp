@@ -21,7 +21,7 @@ class SharedLock {
  public:
   explicit SharedLock(std::filesystem::path path) : path_(std::move(path)) {}
 
-  // False if the file system has no locks.
+  // Returns false if the file system has no locks.
   bool acquire() {
     const std::scoped_lock guard(mutex_);
     while (users_ == 0 && !holds_the_named_file()) {
@@ -51,7 +51,7 @@ class SharedLock {
     close();
     file_ = ::open(path_.c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0666);
     if (file_ < 0) refuse(errno);
-    ::fchmod(file_, 0666);  // So that another user can take over from a dead job.
+    ::fchmod(file_, 0666);  // This lets another user take over the lock file of a dead job.
     struct flock whole = {};
     whole.l_type = F_WRLCK;
     if (::fcntl(file_, F_SETLK, &whole) == 0) return true;
@@ -81,6 +81,8 @@ class SharedLock {
   int users_ = 0;
 };
 
+// The process id is part of the key, because a forked child inherits the registry but not the
+// locks.
 std::shared_ptr<SharedLock> shared_lock_on(const std::filesystem::path& path) {
   struct Registry {
     std::mutex mutex;

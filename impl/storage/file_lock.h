@@ -6,8 +6,8 @@
 
 namespace shardproof::detail {
 
-// The operating system's FileSystem::lock. The file exists while the lock is held, and stays
-// behind, unlocked, if the process dies. A child that is forked meanwhile does not hold it.
+// Implements FileSystem::lock with a POSIX lock. The file exists while the lock is held, and stays
+// behind, unlocked, if the process dies. A child that is forked meanwhile does not hold the lock.
 std::shared_ptr<void> lock_file(const std::filesystem::path& path);
 
 }  // namespace shardproof::detail

@@ -97,7 +97,8 @@ class NativeOutput final : public OutputFile {
   }
 
  private:
-  // The disk then works while the rest is copied. Only a hint: fsync still reports any failure.
+  // Asks the kernel to start writing the data so far, so that the disk works while the rest is
+  // copied. This is only a hint: fsync still reports any failure.
   void start_writeback() {
     constexpr int64_t kStep = 8 << 20;
     const int64_t end = size_ / kStep * kStep;
@@ -162,7 +163,8 @@ class NativeFileSystem final : public FileSystem {
 
   void sync_folder(const FilePath& folder) override {
     const Descriptor file(folder, O_RDONLY | O_DIRECTORY);
-    if (!file.is_open() && errno == EACCES) return;  // It may be entered, but not read or synced.
+    // A folder without read permission can be used, but not synced.
+    if (!file.is_open() && errno == EACCES) return;
     // Some network file systems have nothing to sync, and say so with EINVAL.
     if (!file.is_open() || (!file.sync() && errno != EINVAL)) fail("sync", folder);
   }

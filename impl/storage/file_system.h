@@ -1,5 +1,5 @@
-// Every file access of a checkpoint, as an interface, so that a test can fail or lose any of them.
-// Failures are thrown as Error (io).
+// The interface through which the library makes every file access, so that a test can make any call
+// fail, or lose the data that was not synced. Failures are thrown as Error (io).
 #pragma once
 
 #include <cstdint>
@@ -17,7 +17,7 @@ class InputFile {
 
   virtual int64_t size() const = 0;
 
-  // Reads exactly that many bytes.
+  // Reads exactly `bytes` bytes, or throws.
   virtual void read(int64_t offset, void* out, int64_t bytes) const = 0;
 };
 
@@ -25,10 +25,10 @@ class OutputFile {
  public:
   virtual ~OutputFile() = default;
 
-  // Unbuffered: each call reaches the operating system.
+  // There is no buffer: each call reaches the operating system.
   virtual void append(std::string_view bytes) = 0;
 
-  // Makes the contents durable, but not the file's name.
+  // Makes the contents durable. The file's name is durable only once its folder is synced.
   virtual void sync_and_close() = 0;
 };
 
@@ -38,18 +38,19 @@ class FileSystem {
 
   virtual ~FileSystem() = default;
 
-  // Null if there is no such regular file.
+  // Opens a file for reading. Returns null if the path names no regular file.
   virtual std::unique_ptr<InputFile> open(const FilePath& path) = 0;
 
-  // The file must not exist yet.
+  // Creates a file, which must not exist yet.
   virtual std::unique_ptr<OutputFile> create(const FilePath& path) = 0;
 
   // Atomically replaces `to`.
   virtual void rename(const FilePath& from, const FilePath& to) = 0;
 
+  // Does nothing if there is no such file.
   virtual void remove(const FilePath& path) = 0;
 
-  // The names in a folder; none if it does not exist.
+  // Returns the names in a folder, or none if it does not exist.
   virtual std::vector<std::string> list(const FilePath& folder) = 0;
 
   // Durably creates the folder and its parents, where they are missing.
@@ -58,13 +59,13 @@ class FileSystem {
   // Makes the names in the folder durable.
   virtual void sync_folder(const FilePath& folder) = 0;
 
-  // Holds a lock on that path, in an existing folder, for as long as the result lives. Throws at
-  // once if another process holds it; this process may hold it many times. Null if the file system
-  // has no locks, as Lustre has none unless it is mounted with them.
+  // Locks the path, whose folder must exist, for as long as the result lives. Throws at once if
+  // another process holds the lock; this process may hold it many times. Returns null if the file
+  // system has no locks, as is the case on Lustre unless it is mounted with them.
   virtual std::shared_ptr<void> lock(const FilePath& path) = 0;
 };
 
-// The operating system's. Safe to use from any thread.
+// The real file system. It is safe to use from any thread.
 FileSystem& native_file_system();
 
 }  // namespace shardproof::detail

@@ -6,11 +6,11 @@
 
 namespace shardproof::detail {
 
-void Folder::discard(std::string_view name) const {
+void Folder::try_remove(std::string_view name) const {
   try {
     files_.remove(*this / name);
   } catch (const Error&) {
-    return;  // It only takes up room, and the next save tries again.
+    return;  // The file only wastes space, and the next save tries again.
   }
 }
 
@@ -22,7 +22,7 @@ void check_file_name(std::string_view name) {
   }
 }
 
-bool matches(std::string_view name, std::string_view pattern) {
+bool matches_pattern(std::string_view name, std::string_view pattern) {
   for (const char c : pattern) {
     size_t length = name.starts_with(c) ? 1 : 0;
     if (c == '#') length = std::min(name.find_first_not_of("0123456789"), name.size());

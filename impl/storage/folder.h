@@ -1,4 +1,4 @@
-// A checkpoint's folder, on some file system.
+// A checkpoint's folder on a FileSystem, and checks on the names of the files in it.
 #pragma once
 
 #include <filesystem>
@@ -10,6 +10,7 @@
 
 namespace shardproof::detail {
 
+// The file system must outlive the folder and its copies.
 class Folder {
  public:
   Folder(FileSystem& files, std::filesystem::path path) : files_(files), path_(std::move(path)) {}
@@ -18,18 +19,18 @@ class Folder {
   const std::filesystem::path& path() const { return path_; }
   std::filesystem::path operator/(std::string_view name) const { return path_ / name; }
 
-  // Removes a file that no index refers to, if it can.
-  void discard(std::string_view name) const;
+  // Removes a file that no index refers to, and ignores a failure to do so.
+  void try_remove(std::string_view name) const;
 
  private:
   FileSystem& files_;
   std::filesystem::path path_;
 };
 
-// Throws Error (corrupt) unless the name, which comes from an index, stays inside a folder.
+// Throws Error (corrupt) if the name, which was read from an index, could lead outside the folder.
 void check_file_name(std::string_view name);
 
-// In the pattern, '#' stands for one or more decimal digits.
-bool matches(std::string_view name, std::string_view pattern);
+// Whether the whole name matches the pattern, in which '#' stands for one or more decimal digits.
+bool matches_pattern(std::string_view name, std::string_view pattern);
 
 }  // namespace shardproof::detail

@@ -16,7 +16,7 @@ static_assert(DeviceId::kMeta == static_cast<int8_t>(at::kMeta));
 
 constexpr int kScalarTypes = static_cast<int>(at::ScalarType::Undefined);
 
-// Matched by name, since releases differ in the enumerators that they have.
+// Dtypes are matched by name, since LibTorch's releases differ in the enumerators that they have.
 const std::array<Dtype, kScalarTypes>& dtypes_by_scalar_type() {
   static const auto table = [] {
     std::array<Dtype, kScalarTypes> dtypes{};

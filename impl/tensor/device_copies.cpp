@@ -14,15 +14,18 @@ namespace {
 constexpr int64_t kSlabBytes = 1 << 20;
 constexpr int64_t kAlignment = 64;
 
+// Pinned memory that is handed out in a circle. Before a part is reused, the ring waits for the
+// copies that used it last.
 class PinnedRing {
  public:
-  struct Room {
+  struct Reservation {
     View view;
-    Fence* fence;  // To be marked after the copy that uses the room has been queued.
+    Fence* fence;  // The caller must record this after it queues the copy that uses the view.
   };
 
-  // Row-major room for at most a slab. It is not handed out again by the next call.
-  Room take(const Shape& size, Dtype dtype, DeviceId device) {
+  // Returns a row-major view of at most kSlabBytes. The next call never returns the same memory, so
+  // two views can be in use at once.
+  Reservation take(const Shape& size, Dtype dtype, DeviceId device) {
     if (!memory_.owner) memory_ = allocate_pinned(kSlabBytes * std::ssize(fences_), device);
     const int64_t bytes = round_up(volume(size) * dtype->size, kAlignment);
     if (used_ + bytes > kSlabBytes) {
@@ -51,29 +54,29 @@ PinnedRing& ring() {
 
 void upload(const View& to, const View& from) {
   for (const Box& slab : slabs(whole(to.size), kSlabBytes / to.dtype->size)) {
-    const PinnedRing::Room room = ring().take(slab.size, to.dtype, to.device);
-    copy_values(room.view, from.part(slab));
-    start_copy(to.part(slab), room.view);
-    room.fence->mark(to.device);
+    const PinnedRing::Reservation pinned = ring().take(slab.size, to.dtype, to.device);
+    copy_values(pinned.view, from.part(slab));
+    start_copy(to.part(slab), pinned.view);
+    pinned.fence->record(to.device);
   }
 }
 
 void download(const View& from, const std::function<void(const Box&, const View&)>& consume) {
-  std::optional<std::pair<Box, PinnedRing::Room>> previous;
+  std::optional<std::pair<Box, PinnedRing::Reservation>> previous;
   const auto hand_over = [&] {
     if (!previous) return;
-    auto& [slab, room] = *previous;
-    room.fence->wait();
-    room.view.conj = from.conj;
-    room.view.neg = from.neg;
-    consume(slab, room.view);
+    auto& [slab, pinned] = *previous;
+    pinned.fence->wait();
+    pinned.view.conj = from.conj;
+    pinned.view.neg = from.neg;
+    consume(slab, pinned.view);
   };
   for (const Box& slab : slabs(whole(from.size), kSlabBytes / from.dtype->size)) {
-    PinnedRing::Room room = ring().take(slab.size, from.dtype, from.device);
-    start_copy(room.view, from.part(slab));
-    room.fence->mark(from.device);
+    PinnedRing::Reservation pinned = ring().take(slab.size, from.dtype, from.device);
+    start_copy(pinned.view, from.part(slab));
+    pinned.fence->record(from.device);
     hand_over();
-    previous.emplace(slab, std::move(room));
+    previous.emplace(slab, std::move(pinned));
   }
   hand_over();
 }

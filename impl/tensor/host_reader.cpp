@@ -11,12 +11,12 @@ constexpr int64_t kRunBytes = 1 << 20;
 
 }  // namespace
 
-void HostStaging::stream(const View& view, const std::function<void(std::string_view)>& consume) {
+void HostReader::stream(const View& view, const std::function<void(std::string_view)>& consume) {
   if (view.bytes() == 0) return;
   if (!view.device.is_host()) {
     return download(view, [&](const Box&, const View& copy) { stream(copy, consume); });
   }
-  if (view.is_plain_run()) {
+  if (view.is_contiguous_bytes()) {
     const std::string_view all(reinterpret_cast<const char*>(view.data), view.bytes());
     for (size_t done = 0; done < all.size(); done += kRunBytes) {
       consume(all.substr(done, kRunBytes));
@@ -31,7 +31,7 @@ void HostStaging::stream(const View& view, const std::function<void(std::string_
   }
 }
 
-uint32_t HostStaging::checksum(const View& view) {
+uint32_t HostReader::checksum(const View& view) {
   uint32_t crc = 0;
   stream(view, [&](std::string_view run) { crc = crc32(run, crc); });
   return crc;

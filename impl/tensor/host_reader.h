@@ -1,4 +1,4 @@
-// Reads any view as row-major bytes on the host, through a bounded buffer where it has to.
+// Reads the values of any view, on any device and with any strides, as row-major bytes on the host.
 #pragma once
 
 #include <cstdint>
@@ -9,13 +9,15 @@
 
 namespace shardproof::detail {
 
-class HostStaging {
+// Views that are not contiguous go through a bounded buffer, which is kept for later calls.
+class HostReader {
  public:
   // Calls `consume` with consecutive runs of the view's values. A run is valid only during the
-  // call. From a device, the next run is copied meanwhile, and `consume` must not use a device.
+  // call. If the view is on a device, the next run is being copied meanwhile, and `consume` must
+  // not use a device.
   void stream(const View& view, const std::function<void(std::string_view)>& consume);
 
-  // The CRC32 of those bytes.
+  // Returns the CRC32 of the bytes that `stream` would produce.
   uint32_t checksum(const View& view);
 
  private:

@@ -17,7 +17,8 @@ namespace {
 
 constexpr int kLargestElement = 16;
 
-// The stored bytes as elements of a dtype that is no larger, along one more dimension if smaller.
+// Views the same bytes as elements of `dtype`, which must be no larger. If it is smaller, the view
+// gets an extra last dimension.
 View reinterpreted(View view, Dtype dtype) {
   const int parts = view.dtype->size / dtype->size;
   view.dtype = dtype;
@@ -28,7 +29,8 @@ View reinterpreted(View view, Dtype dtype) {
   return view;
 }
 
-// As integers, which every device can copy and fill, whatever the dtype.
+// Returns a tensor of integers over the view's bytes. Every device can copy and fill integers,
+// which is not true of every dtype.
 at::Tensor borrow_bits(View view) {
   static const std::array integers = {dtype_named("uint8"), dtype_named("int16"),
                                       dtype_named("int32"), dtype_named("int64")};

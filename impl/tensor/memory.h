@@ -1,5 +1,5 @@
-// Allocating, copying and adding on any device. The header is free of LibTorch, so that the code
-// which moves data can be too.
+// Allocates, copies and adds memory on any device. This header is free of LibTorch, so that the
+// code which moves data can be too.
 #pragma once
 
 #include <cstdint>
@@ -13,28 +13,29 @@ namespace shardproof::detail {
 struct Buffer {
   std::shared_ptr<void> owner;
   std::byte* data = nullptr;
-  DeviceId device;  // With its index, even if it was asked for without.
+  DeviceId device;  // It has an index, even if the device was requested without one.
 };
 
 Buffer allocate_buffer(int64_t bytes, DeviceId device = {});
 
-// Host memory that `device` can copy to and from while the host goes on. Ordinary memory, with
-// which such copies merely block, if the library has no Accelerator for that device.
+// Allocates host memory that `device` can copy to and from asynchronously. If the library has no
+// Accelerator for that device, the memory is pageable, and such copies simply block.
 Buffer allocate_pinned(int64_t bytes, DeviceId device);
 
-// The functions below take views of one size that share no memory, on any devices. What they write
-// to the host is there when they return, and they have finished reading from the host. On a device
-// they are ordered by the calling thread's current stream.
+// The functions below take views of the same size that share no memory, on any devices. Unless one
+// says otherwise, it has finished reading and writing host memory when it returns. Its work on a
+// device is queued on the calling thread's current stream.
 
-// Resolves `conj` and `neg` of the source, and converts dtypes as Tensor.copy_ does.
+// Copies the values. It resolves the source's `conj` and `neg`, and converts dtypes as Tensor.copy_
+// does.
 void copy_values(const View& to, const View& from);
 
-// Queues a copy of the stored bytes on the device's current stream, and returns. The views have one
-// dtype. One is on a device; the other too, or else is a plain run of pinned memory, which is in
-// use until the stream gets there (device/streams.h).
+// Queues a copy of the stored bytes on the device's current stream, and returns at once. The views
+// must have the same dtype, and one must be on a device. If the other is on the host, it must be
+// contiguous pinned memory, and stays in use until the copy is done; a Fence can wait for that.
 void start_copy(const View& to, const View& from);
 
-// `to += from`, in their dtype, which must have a `summed_as`.
+// Computes `to += from` in their dtype, which must have a `summed_as`.
 void add_values(const View& to, const View& from);
 
 void zero_values(const View& to);

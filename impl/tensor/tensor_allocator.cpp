@@ -4,6 +4,8 @@
 #include <ATen/ops/empty.h>
 #include <c10/core/CPUAllocator.h>
 
+#include <memory>
+#include <span>
 #include <utility>
 
 #include "tensor/aten_conversions.h"
@@ -11,17 +13,17 @@
 namespace shardproof::detail {
 namespace {
 
-// 0 for an impossible size, which LibTorch then refuses.
+// Returns 0 for an impossible size, which LibTorch then refuses.
 size_t bytes_of(const Shape& size, Dtype dtype) {
   return checked_bytes(size, dtype->size).value_or(0);
 }
 
-at::Tensor tensor_on(std::unique_ptr<HugePages::Block> block, const Shape& size,
+at::Tensor tensor_on(std::unique_ptr<HugePageArena::Block> block, const Shape& size,
                      at::ScalarType type) {
   const std::span<std::byte> bytes = block->bytes();
   c10::DataPtr owner(
-      bytes.data(), block.release(), [](void* own) { delete static_cast<HugePages::Block*>(own); },
-      at::kCPU);
+      bytes.data(), block.release(),
+      [](void* own) { delete static_cast<HugePageArena::Block*>(own); }, at::kCPU);
   at::Tensor tensor = at::detail::make_tensor<c10::TensorImpl>(
       c10::Storage(c10::Storage::use_byte_size_t(), bytes.size(), std::move(owner),
                    c10::GetCPUAllocator(), true),
@@ -32,16 +34,16 @@ at::Tensor tensor_on(std::unique_ptr<HugePages::Block> block, const Shape& size,
 
 }  // namespace
 
-size_t NewTensors::room_for(const TensorSpec& spec) {
+size_t TensorAllocator::room_for(const TensorSpec& spec) {
   if (!spec.device.is_host()) return 0;
   size_t room = 0;
   for (const ShardSpec& shard : spec.shards) {
-    room += HugePages::room_for(bytes_of(shard.size, spec.dtype));
+    room += HugePageArena::room_for(bytes_of(shard.size, spec.dtype));
   }
   return room;
 }
 
-at::Tensor NewTensors::make(const Shape& size, Dtype dtype, DeviceId device) {
+at::Tensor TensorAllocator::make(const Shape& size, Dtype dtype, DeviceId device) {
   const at::ScalarType type = to_scalar_type(dtype);
   if (!device.is_host()) return at::empty(size, at::TensorOptions(to_device(device)).dtype(type));
   if (auto block = pages_.take(bytes_of(size, dtype)))
@@ -50,7 +52,7 @@ at::Tensor NewTensors::make(const Shape& size, Dtype dtype, DeviceId device) {
 }
 
 at::Tensor new_tensor(const Shape& size, Dtype dtype, DeviceId device) {
-  NewTensors one(device.is_host() ? HugePages::room_for(bytes_of(size, dtype)) : 0);
+  TensorAllocator one(device.is_host() ? HugePageArena::room_for(bytes_of(size, dtype)) : 0);
   return one.make(size, dtype, device);
 }
 

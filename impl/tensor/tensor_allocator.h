@@ -1,4 +1,4 @@
-// Makes new, contiguous and uninitialised tensors.
+// Allocates contiguous, uninitialised tensors.
 #pragma once
 
 #include <ATen/core/Tensor.h>
@@ -8,20 +8,23 @@
 
 namespace shardproof::detail {
 
-// Those on the host lie side by side on huge pages, if they fill one. Each has its own storage.
-class NewTensors {
+// Allocates the tensors of one result. Host tensors lie side by side on huge pages, if together
+// they fill at least one. Each has a storage of its own, and may outlive the allocator.
+class TensorAllocator {
  public:
+  // How many bytes of huge pages the tensor's shards need; 0 if it is not on the host.
   static size_t room_for(const TensorSpec& spec);
 
-  // `room` is the sum of that for the tensors to come.
-  explicit NewTensors(size_t room) : pages_(room) {}
+  // `room` is the sum of `room_for` over the tensors that will be made.
+  explicit TensorAllocator(size_t room) : pages_(room) {}
 
   at::Tensor make(const Shape& size, Dtype dtype, DeviceId device);
 
  private:
-  HugePages pages_;
+  HugePageArena pages_;
 };
 
+// Allocates a single tensor in the same way.
 at::Tensor new_tensor(const Shape& size, Dtype dtype, DeviceId device);
 
 }  // namespace shardproof::detail

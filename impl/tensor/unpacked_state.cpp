@@ -5,6 +5,8 @@
 
 #include <algorithm>
 #include <numeric>
+#include <string>
+#include <variant>
 
 #include "layout/overlap.h"
 #include "tensor/aten_conversions.h"
@@ -18,7 +20,7 @@ bool is_strided(const at::Tensor& tensor) {
          !tensor.is_nested() && !tensor._is_zerotensor();
 }
 
-// Equal for tied tensors, and seldom for others.
+// A hash for finding ties: it is equal for tied tensors, and seldom for others.
 size_t address_of(const at::Tensor& tensor) {
   if (!is_strided(tensor)) return 0;
   constexpr size_t kOddMultiplier = 0x9e3779b97f4a7c15;
@@ -71,17 +73,18 @@ bool pieces_fit(const Shard& shard, const Shape& local_shape, const Shape& shape
 
 }  // namespace
 
-Inventory::Inventory(const State& state) {
-  // Until the ties are known, the tree numbers its leaves.
+UnpackedState::UnpackedState(const State& state) {
+  // Until the ties are known, each leaf has a number of its own.
   std::vector<decltype(Entry::original)> leaves;
-  manifest_.tree = convert<Outline>(state, [&](const auto& tensor) {
+  manifest_.tree = map_tensors<TreeSpec>(state, [&](const auto& tensor) {
     leaves.emplace_back(&tensor);
-    return Outline(TensorRef{static_cast<int>(leaves.size()) - 1});
+    return TreeSpec(TensorRef{static_cast<int>(leaves.size()) - 1});
   });
   entries_.reserve(leaves.size());
   views_.reserve(leaves.size());
 
-  // Lists of the tensors with the same address: their heads, and links.
+  // Linked lists of the tensors with the same hash: `latest_at` has each list's head, and `earlier`
+  // each tensor's successor.
   constexpr int kNone = -1;
   ska::flat_hash_map<size_t, int> latest_at(2 * leaves.size());
   std::vector<int> earlier;
@@ -107,19 +110,19 @@ Inventory::Inventory(const State& state) {
   for_each_tensor(manifest_.tree, [&](TensorRef& ref) { ref.id = ids[ref.id]; });
 }
 
-Inventory::Inventory(Manifest manifest)
+UnpackedState::UnpackedState(Manifest manifest)
     : manifest_(std::move(manifest)),
       views_(manifest_.tensors.size()),
       entries_(manifest_.tensors.size()) {
   for (Entry& entry : entries_) entry.is_new = true;
 }
 
-void Inventory::describe(int id, const Tensor& tensor) {
+void UnpackedState::describe(int id, const Tensor& tensor) {
   const View& view = views_.emplace_back().emplace_back(checked_view(id, tensor.data));
   manifest_.tensors.push_back(TensorSpec::plain(view.dtype, view.size, view.device));
 }
 
-void Inventory::describe(int id, const ShardedTensor& tensor) {
+void UnpackedState::describe(int id, const ShardedTensor& tensor) {
   TensorSpec spec{
       to_dtype(tensor.dtype), tensor.shape, to_id(tensor.device), true, {}, tensor.role};
   if (!spec.dtype) {
@@ -149,7 +152,7 @@ void Inventory::describe(int id, const ShardedTensor& tensor) {
   manifest_.tensors.push_back(std::move(spec));
 }
 
-View Inventory::checked_view(int id, const at::Tensor& tensor) const {
+View UnpackedState::checked_view(int id, const at::Tensor& tensor) const {
   if (!is_strided(tensor)) refuse(id, ErrorKind::unsupported, "is not a strided tensor");
   if (!to_dtype(tensor.scalar_type())) {
     refuse(id, ErrorKind::unsupported,
@@ -161,18 +164,19 @@ View Inventory::checked_view(int id, const at::Tensor& tensor) const {
   return view_of(tensor);
 }
 
-void Inventory::refuse(int id, ErrorKind kind, const std::string& reason) const {
+void UnpackedState::refuse(int id, ErrorKind kind, const std::string& reason) const {
   throw Error(kind, quoted_path_of(manifest_.tree, id) + " " + reason);
 }
 
-void Inventory::claim(const std::vector<Pairing>& pairings, DeviceId device, Findings& findings) {
-  std::vector<bool> is_claimed(entries_.size());
+void UnpackedState::mark_for_writing(const std::vector<Pairing>& pairings, DeviceId device,
+                                     ErrorCollector& errors) {
+  std::vector<bool> is_marked(entries_.size());
   std::vector<const View*> written;
   std::vector<int> owners;
   for (const Pairing& pairing : pairings) {
     const int id = pairing.target;
-    if (is_claimed[id]) continue;  // It is tied to an earlier one.
-    is_claimed[id] = true;
+    if (is_marked[id]) continue;  // It is tied to an earlier one.
+    is_marked[id] = true;
     if (manifest_.tensors[id].device.is_meta()) {
       manifest_.tensors.set_device(id, device);
       entries_[id].is_new = true;
@@ -184,7 +188,7 @@ void Inventory::claim(const std::vector<Pairing>& pairings, DeviceId device, Fin
         owners.push_back(id);
         continue;
       }
-      findings.add(ErrorKind::unsupported, [&] {
+      errors.add(ErrorKind::unsupported, [&] {
         return "the template's " + quoted_path_of(manifest_.tree, id) + " cannot be written: " +
                (view.conj || view.neg ? "it is a conjugate or negative view"
                                       : "its strides " + to_text(view.stride) + " overlap");
@@ -192,7 +196,7 @@ void Inventory::claim(const std::vector<Pairing>& pairings, DeviceId device, Fin
     }
   }
   if (const auto pair = find_overlap(written)) {
-    findings.add(ErrorKind::unsupported, [&] {
+    errors.add(ErrorKind::unsupported, [&] {
       return "the template's " + quoted_path_of(manifest_.tree, owners[pair->first]) + " and " +
              quoted_path_of(manifest_.tree, owners[pair->second]) +
              " overlap in memory without being one tensor, so filling one would change the other";
@@ -200,11 +204,11 @@ void Inventory::claim(const std::vector<Pairing>& pairings, DeviceId device, Fin
   }
 }
 
-void Inventory::prepare(const std::vector<int>& tensors, std::chrono::milliseconds timeout) {
+void UnpackedState::prepare(const std::vector<int>& tensors, std::chrono::milliseconds timeout) {
   size_t room = 0;
   for (int id : tensors)
-    room += entries_[id].is_new ? NewTensors::room_for(manifest_.tensors[id]) : 0;
-  NewTensors memory(room);
+    room += entries_[id].is_new ? TensorAllocator::room_for(manifest_.tensors[id]) : 0;
+  TensorAllocator memory(room);
   for (int id : tensors) {
     Entry& entry = entries_[id];
     for (const auto& pending : entry.pending) {
@@ -221,13 +225,13 @@ void Inventory::prepare(const std::vector<int>& tensors, std::chrono::millisecon
   }
 }
 
-void Inventory::prepare_all(std::chrono::milliseconds timeout) {
+void UnpackedState::prepare_all(std::chrono::milliseconds timeout) {
   std::vector<int> all(entries_.size());
   std::iota(all.begin(), all.end(), 0);
   prepare(all, timeout);
 }
 
-void Inventory::allocate(int id, NewTensors& memory) {
+void UnpackedState::allocate(int id, TensorAllocator& memory) {
   const TensorSpec& spec = manifest_.tensors[id];
   views_[id].clear();
   allocated_.resize(entries_.size());
@@ -252,7 +256,7 @@ void Inventory::allocate(int id, NewTensors& memory) {
   allocated_[id] = std::move(tensor);
 }
 
-State Inventory::leaf(int tensor) const {
+State UnpackedState::leaf(int tensor) const {
   const Entry& entry = entries_[tensor];
   if (entry.is_new) return allocated_[tensor];
   if (const auto* plain = std::get_if<const Tensor*>(&entry.original))
@@ -262,15 +266,15 @@ State Inventory::leaf(int tensor) const {
   return sharded;
 }
 
-State Inventory::build() const {
-  return convert<State>(manifest_.tree, [&](TensorRef ref) { return leaf(ref.id); });
+State UnpackedState::build() const {
+  return map_tensors<State>(manifest_.tree, [&](TensorRef ref) { return leaf(ref.id); });
 }
 
-void Inventory::write_back(State& state) const {
+void UnpackedState::write_back(State& state) const {
   write_back(state, manifest_.tree);
 }
 
-void Inventory::write_back(State& state, const Outline& node) const {
+void UnpackedState::write_back(State& state, const TreeSpec& node) const {
   if (const auto* ref = node.get_if<TensorRef>()) {
     const Entry& entry = entries_[ref->id];
     if (!entry.prepared) return;
@@ -281,14 +285,14 @@ void Inventory::write_back(State& state, const Outline& node) const {
     } else {
       state.as<ShardedTensor>().pending = nullptr;
     }
-  } else if (is_value(node)) {
-    state = convert<State>(node, [&](TensorRef ref) { return leaf(ref.id); });
-  } else if (const auto* dict = node.get_if<Outline::Dict>()) {
+  } else if (is_non_tensor_leaf(node)) {
+    state = map_tensors<State>(node, [&](TensorRef ref) { return leaf(ref.id); });
+  } else if (const auto* dict = node.get_if<TreeSpec::Dict>()) {
     for (size_t i = 0; i < dict->size(); ++i) {
       write_back(state.as<Dict>()[i].second, (*dict)[i].second);
     }
   } else {
-    const std::vector<Outline>& items = *sequence_of(node);
+    const std::vector<TreeSpec>& items = *sequence_of(node);
     for (size_t i = 0; i < items.size(); ++i) write_back((*sequence_of(state))[i], items[i]);
   }
 }

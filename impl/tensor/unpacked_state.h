@@ -1,9 +1,12 @@
-// Takes a state apart into a manifest and views, which are plain data, and puts it together again.
+// The bridge between a user's State and the planners. It splits a state into a manifest and views
+// of its tensors' memory, which are plain data, and builds a State from those again.
 #pragma once
 
 #include <chrono>
 #include <memory>
+#include <string>
 #include <utility>
+#include <variant>
 #include <vector>
 
 #include "base/error_collector.h"
@@ -13,62 +16,69 @@
 
 namespace shardproof::detail {
 
-class NewTensors;
+class TensorAllocator;
 
-class Inventory {
+// Tensors are known by their ids in the manifest, and tied leaves share an id. A tensor must be
+// prepared before its view is read or written.
+class UnpackedState {
  public:
-  Inventory() = default;
+  UnpackedState() = default;
 
-  // Of a state, which must outlive the inventory unchanged. Throws Error if it holds a tensor that
-  // cannot be moved as bytes, or a sharded tensor that contradicts itself.
-  explicit Inventory(const State& state);
+  // Unpacks a state, which must outlive this object unchanged. Throws Error if it holds a tensor
+  // that cannot be moved as bytes, or a sharded tensor that contradicts itself.
+  explicit UnpackedState(const State& state);
 
-  // Of a state that does not exist yet. `prepare` allocates its tensors.
-  explicit Inventory(Manifest manifest);
+  // Describes a state that does not exist yet. `prepare` allocates its tensors.
+  explicit UnpackedState(Manifest manifest);
 
   Manifest& manifest() { return manifest_; }
   const Manifest& manifest() const { return manifest_; }
   const Views& views() const { return views_; }
 
-  // Declares that the pairings' targets will be written. Meta tensors among them are to be
-  // materialised on `device`; those that cannot be written, or overlap, are `unsupported`.
-  void claim(const std::vector<Pairing>& pairings, DeviceId device, Findings& findings);
+  // Declares that the pairings' targets will be written. `prepare` will then allocate the meta
+  // tensors among them on `device`. Adds `unsupported` for targets that cannot be written, or that
+  // overlap in memory.
+  void mark_for_writing(const std::vector<Pairing>& pairings, DeviceId device,
+                        ErrorCollector& errors);
 
   // Makes the tensors ready for use: waits for the pending ones, and allocates the new ones.
   void prepare(const std::vector<int>& tensors, std::chrono::milliseconds timeout);
   void prepare_all(std::chrono::milliseconds timeout);
 
-  // A prepared tensor as a leaf, no longer pending.
+  // Returns a prepared tensor as a leaf that is no longer pending.
   State leaf(int tensor) const;
 
-  // The manifest's tree, with its prepared tensors.
+  // Returns the manifest's tree as a state. All its tensors must be prepared.
   State build() const;
 
-  // Gives the state that this inventory was taken of the manifest's non-tensor leaves and the
-  // materialised tensors. Its containers stay where they are.
+  // Updates the state that this object was made from: it gets the manifest's non-tensor leaves, and
+  // the tensors that replace its meta ones. Its containers stay where they are.
   void write_back(State& state) const;
 
  private:
   struct Entry {
-    std::variant<const Tensor*, const ShardedTensor*> original;  // Null if there is none.
-    std::vector<std::shared_ptr<Pending>> pending;               // Of all the tied leaves.
-    bool is_new = false;
+    // Null if it comes from a manifest alone.
+    std::variant<const Tensor*, const ShardedTensor*> original;
+    // The pending work of all the leaves tied to it.
+    std::vector<std::shared_ptr<Pending>> pending;
+    bool is_new = false;  // Whether `prepare` allocates it.
     bool prepared = false;
   };
 
-  // These append a tensor. `id` is what the tree calls it, for messages.
+  // These append a tensor's spec and views. `id` is the number that the tree has for the leaf at
+  // that moment, by which error messages find its path.
   void describe(int id, const Tensor& tensor);
   void describe(int id, const ShardedTensor& tensor);
 
   View checked_view(int id, const at::Tensor& tensor) const;
   [[noreturn]] void refuse(int id, ErrorKind kind, const std::string& reason) const;
-  void allocate(int id, NewTensors& memory);
-  void write_back(State& state, const Outline& node) const;
+  void allocate(int id, TensorAllocator& memory);
+  void write_back(State& state, const TreeSpec& node) const;
 
   Manifest manifest_;
   Views views_;
   std::vector<Entry> entries_;
-  std::vector<State> allocated_;  // By tensor, once any is new and prepared.
+  std::vector<State> allocated_;  // Indexed by tensor id. Empty until a tensor is allocated.
 };
 
 }  // namespace shardproof::detail

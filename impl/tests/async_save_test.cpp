@@ -173,7 +173,8 @@ class StuckWrite : public testing::Test {
     EXPECT_FALSE(stage->disk.image().contains("/run/.metadata"));
   }
 
-  // The hook keeps it for good, since the save's thread may outlast the test.
+  // The disk's hook refers to this, and so keeps it alive for good: the save's thread may outlast
+  // the test.
   std::shared_ptr<Stage> stage = std::make_shared<Stage>();
 };
 

@@ -15,7 +15,7 @@ std::set<fs::path> files_in(const fs::path& folder) {
   return {fs::directory_iterator(folder), fs::directory_iterator()};
 }
 
-// Of this rank, by the first four characters of the file's name.
+// The bytes that this rank has read, by the first four characters of the file's name.
 thread_local std::map<std::string, int64_t> bytes_read;
 
 void count_read(const SimulatedDisk::Call& call) {

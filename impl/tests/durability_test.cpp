@@ -20,7 +20,7 @@ const Image kForeign = {{"/run/notes.txt", "mine"},
                         {"/run/.metadata.bak", "mine"},
                         {"/run/export.0123456789abcdef.tmp", "mine"}};
 
-// Equal for equal states. Throws if the checkpoint is damaged.
+// Returns a string that is equal for equal saved states. Throws if the checkpoint is damaged.
 std::string fingerprint(const Image& image, const Group& group) {
   SimulatedDisk disk(image);
   SimulatedDisk copy;
@@ -98,7 +98,7 @@ TEST_P(Overwrite, APowerCutAtAnyCallLeavesTheOldOneOrTheNewOne) {
   EXPECT_EQ(after.find_first_not_of('n'), std::string::npos) << after;
 }
 
-TEST_P(Overwrite, AFailureOfAnyCallIsIoOnEveryRankAndLeavesNoDebris) {
+TEST_P(Overwrite, AFailureOfAnyCallIsIoOnEveryRankAndLeavesNoFiles) {
   std::vector<Image> images;
   for (int nth = 1;; ++nth) {
     SimulatedDisk disk(old);
@@ -125,22 +125,23 @@ TEST_P(Overwrite, RemovesWhatEarlierSavesLeftAndNothingElse) {
   for (const auto& entry : old) {
     if (entry.first.find("safetensors") != std::string::npos) expected.insert(entry);
   }
-  const Image own_debris = {{"/run/__3_0123456789abcdef.distcp", "x"},
-                            {"/run/.metadata.0123456789abcdef.tmp", "x"}};
-  old.insert(own_debris.begin(), own_debris.end());
+  const Image own_leftovers = {{"/run/__3_0123456789abcdef.distcp", "x"},
+                               {"/run/.metadata.0123456789abcdef.tmp", "x"}};
+  old.insert(own_leftovers.begin(), own_leftovers.end());
   old.insert(
       {{"/run/__9_0.distcp", "x"}, {"/run/.metadata.tmp", "x"}, {"/run/__9.metadata.tmp", "x"}});
   SimulatedDisk disk(old);
   disk.before = [&](const Call& call) {
     if (call.name != "create" || !call.path.starts_with("/run/__0_")) return;
-    for (const auto& entry : own_debris) EXPECT_FALSE(disk.open(entry.first)) << "takes up room";
+    for (const auto& entry : own_leftovers) EXPECT_FALSE(disk.open(entry.first)) << "takes up room";
   };
   save_over(disk);
   EXPECT_TRUE(std::ranges::includes(disk.image(), expected));
   EXPECT_EQ(disk.image().size(), expected.size() + 3);
 }
 
-// The first save's index has replaced the old one, but not durably, so the old files still count.
+// The first save's index has replaced the old one, but not durably, so the old files are still
+// needed.
 TEST_P(Overwrite, APowerCutInTheSaveAfterAFailedOneLeavesACheckpoint) {
   SimulatedDisk disk(old);
   bool renamed = false;

@@ -17,7 +17,7 @@ Index sample_index(bool exact) {
                            {{Shape{3}, Shape{1}}, {0, int64_t{5} << 30, 500}}};
   index.items.push_back({.key = "b", .path = {"b"}, .location = {0, 500, 300}});
   if (exact) {
-    index.exact = {Outline::Dict{{"a", Outline::Dict{{1, 0}}}, {"b", 1}}, {{{0, 0}, {1, 2}}}};
+    index.exact = {TreeSpec::Dict{{"a", TreeSpec::Dict{{1, 0}}}, {"b", 1}}, {{{0, 0}, {1, 2}}}};
   }
   return index;
 }
@@ -32,15 +32,15 @@ TEST(Index, ReadsBackWhatWasWritten) {
   EXPECT_EQ(plain.items[0].chunks[1].location.offset, int64_t{5} << 30);
   const Index exact = decode_index(encode(sample_index(true)));
   EXPECT_EQ(exact.exact->ties, sample_index(true).exact->ties);
-  EXPECT_TRUE(without_objects(exact).manifest.tree.at("a").get_if<Outline::Dict>());
+  EXPECT_TRUE(without_objects(exact).manifest.tree.at("a").get_if<TreeSpec::Dict>());
 }
 
 TEST(Index, AGapInAListWasAnEmptyDict) {
   const Index index = sample_index(false);
   const SavedState saved = without_objects(index);
-  const auto& list = saved.manifest.tree.at("a").as<Outline::List>();
+  const auto& list = saved.manifest.tree.at("a").as<TreeSpec::List>();
   ASSERT_EQ(list.size(), 2U);
-  EXPECT_TRUE(list[0].as<Outline::Dict>().empty());
+  EXPECT_TRUE(list[0].as<TreeSpec::Dict>().empty());
 }
 
 TEST(Index, AnyFlippedBitOrTruncationIsCorrupt) {
@@ -79,15 +79,15 @@ TEST(Index, RefusesFilesOutsideTheFolder) {
   index.files[0] = "sub/../../other";
   const Index read = decode_index(encode(index));
   EXPECT_TRUE(read.files.empty());
-  EXPECT_TRUE(fails(ErrorKind::corrupt, "outside", [&] { throw Error(*read.items[0].defect); }));
+  EXPECT_TRUE(fails(ErrorKind::corrupt, "outside", [&] { throw Error(*read.items[0].error); }));
 }
 
 TEST(Index, ChunksMustTileAndBeReadable) {
   Index index = sample_index(false);
   const auto check = [&] {
-    Findings findings;
-    check_stored(without_objects(index), 0, findings);
-    findings.raise();
+    ErrorCollector errors;
+    check_stored(without_objects(index), 0, errors);
+    errors.throw_if_any();
   };
   EXPECT_EQ(outcome_of(check), "no error");
   index.items[0].chunks.pop_back();

@@ -151,14 +151,14 @@ TEST(Cover, AgreesWithCountingElements) {
       expected[i] = first_holder[i];
       gap |= holders[i] == 0;
     }
-    const auto supplies = cover(BoxSet(pointers), wanted);
-    ASSERT_EQ(supplies.has_value(), !gap);
+    const auto parts = cover(BoxSet(pointers), wanted);
+    ASSERT_EQ(parts.has_value(), !gap);
     gaps += gap;
     if (gap) continue;
     std::vector<int> supplier(volume(shape), -1);
-    for (const Supply& supply : *supplies) {
-      for (int64_t i : elements_of(supply.box, shape)) {
-        ASSERT_EQ(std::exchange(supplier[i], supply.source), -1);
+    for (const SourcePart& part : *parts) {
+      for (int64_t i : elements_of(part.box, shape)) {
+        ASSERT_EQ(std::exchange(supplier[i], part.source), -1);
       }
     }
     ASSERT_EQ(supplier, expected);
@@ -247,15 +247,16 @@ TEST(Messages, CarryEveryElementWithinTheLimits) {
         const int64_t bytes = out[b][m].bytes;
         ASSERT_EQ(bytes, in[b][m].bytes);
         ASSERT_GT(bytes, 0);
-        ASSERT_LE(bytes, out[b][m].parcels.size() > 1 ? limits.bucket : limits.piece);
+        ASSERT_LE(bytes,
+                  out[b][m].parts.size() > 1 ? limits.bucket_bytes : limits.max_message_bytes);
         ASSERT_LT(std::exchange(batch_bytes, batch_bytes + bytes), limits.batch_bytes);
         std::vector<std::byte> wire(bytes);
-        const auto packed = [&](const Parcel& parcel) {
-          EXPECT_EQ(parcel.offset % parcel.view.dtype->size, 0);
-          return row_major_view(&wire.at(parcel.offset), parcel.view.size, parcel.view.dtype);
+        const auto packed = [&](const MessagePart& part) {
+          EXPECT_EQ(part.offset % part.view.dtype->size, 0);
+          return row_major_view(&wire.at(part.offset), part.view.size, part.view.dtype);
         };
-        for (const Parcel& parcel : out[b][m].parcels) copy_on_host(packed(parcel), parcel.view);
-        for (const Parcel& parcel : in[b][m].parcels) copy_on_host(parcel.view, packed(parcel));
+        for (const MessagePart& part : out[b][m].parts) copy_on_host(packed(part), part.view);
+        for (const MessagePart& part : in[b][m].parts) copy_on_host(part.view, packed(part));
       }
     }
     for (size_t i = 0; i < targets.size(); ++i) ASSERT_EQ(targets[i].memory, expected[i]);

@@ -35,19 +35,19 @@ TEST(Shape, BehavesAsAVectorOnBothSidesOfItsInlineCapacity) {
 
 constexpr size_t kHuge = kHugePage;
 
-TEST(HugePages, StartOnAHugePageAndHoldEveryByte) {
-  EXPECT_EQ(HugePages(kHuge - 1).take(1), nullptr);
-  EXPECT_EQ(HugePages(size_t{1} << 62).take(1), nullptr);
+TEST(HugePageArena, StartOnAHugePageAndHoldEveryByte) {
+  EXPECT_EQ(HugePageArena(kHuge - 1).take(1), nullptr);
+  EXPECT_EQ(HugePageArena(size_t{1} << 62).take(1), nullptr);
   for (const size_t bytes : {kHuge, kHuge + 1, 3 * kHuge - 1}) {
-    const auto block = HugePages(HugePages::room_for(bytes)).take(bytes);
+    const auto block = HugePageArena(HugePageArena::room_for(bytes)).take(bytes);
     EXPECT_EQ(reinterpret_cast<uintptr_t>(block->bytes().data()) % kHuge, 0);
     std::memset(block->bytes().data(), 7, bytes);
     EXPECT_EQ(block->bytes().back(), std::byte{7});
   }
 }
 
-TEST(HugePages, EachGoesBackWithTheLastBlockOnIt) {
-  std::optional<HugePages> pages(5 * kHuge);
+TEST(HugePageArena, EachGoesBackWithTheLastBlockOnIt) {
+  std::optional<HugePageArena> pages(5 * kHuge);
   auto first = pages->take(1);
   auto middle = pages->take(2 * kHuge);
   auto last = pages->take(kHuge);
@@ -74,7 +74,7 @@ TEST(HugePages, EachGoesBackWithTheLastBlockOnIt) {
 
 // How many huge pages choose_pages tries, if the slow ones are marked 's' and all others are free.
 size_t pages_tried(size_t bytes, std::string_view marks) {
-  const auto block = HugePages(bytes).take(bytes);
+  const auto block = HugePageArena(bytes).take(bytes);
   size_t tried = 0;
   choose_pages(block->bytes(), [&](std::byte* address) {
     EXPECT_EQ(address, &block->bytes()[tried * kHuge]);

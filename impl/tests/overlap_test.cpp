@@ -1,4 +1,4 @@
-// find_overlap against marking every byte.
+// Compares find_overlap with marking every byte of every view.
 #include "layout/overlap.h"
 
 #include <gtest/gtest.h>

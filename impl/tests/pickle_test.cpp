@@ -12,16 +12,16 @@ namespace {
 
 using namespace std::string_literals;
 
-Outline sample() {
+TreeSpec sample() {
   using Limits = std::numeric_limits<int64_t>;
-  return Outline::Dict{
-      {"integers", Outline::List{0, 255, 256, -1, int64_t{1} << 31, Limits::min(), Limits::max()}},
-      {25, Outline::Tuple{-0.0, std::numeric_limits<double>::quiet_NaN(), true, None{}}},
+  return TreeSpec::Dict{
+      {"integers", TreeSpec::List{0, 255, 256, -1, int64_t{1} << 31, Limits::min(), Limits::max()}},
+      {25, TreeSpec::Tuple{-0.0, std::numeric_limits<double>::quiet_NaN(), true, None{}}},
       {"nul\0é"s, Bytes{"\0\x7f\x80\xff"s}},
-      {"empty", Outline::List{Outline::Dict(), Outline::Tuple(), Bytes{}, ""s}}};
+      {"empty", TreeSpec::List{TreeSpec::Dict(), TreeSpec::Tuple(), Bytes{}, ""s}}};
 }
 
-std::string pickled(const Outline& tree, const std::vector<StoredTensor>& tensors = {}) {
+std::string pickled(const TreeSpec& tree, const std::vector<StoredTensor>& tensors = {}) {
   PickleWriter out;
   write_value(out, tree, tensors);
   return out.finish();
@@ -39,7 +39,7 @@ TEST(Pickle, KeepsTypesAndBits) {
 TEST(Pickle, KeepsTensorsOfEveryDtypeAndTheirTies) {
   for (const DtypeInfo& dtype : all_dtypes()) {
     const StoredValue value = unpickled(
-        pickled(Outline::Tuple{TensorRef{0}, TensorRef{0}}, {{&dtype, "7", {2, 3}, {3, 1}}}));
+        pickled(TreeSpec::Tuple{TensorRef{0}, TensorRef{0}}, {{&dtype, "7", {2, 3}, {3, 1}}}));
     ASSERT_EQ(value.tensors.size(), 1U);
     EXPECT_EQ(value.tensors[0].dtype, &dtype);
     EXPECT_EQ(value.tensors[0].storage, "7");
@@ -64,9 +64,9 @@ TEST(Pickle, CarriesWhatItDoesNotModel) {
       {"m.Keywords", "cm\nKeywords\n)}X\1\0\0\0aK\3s\x92"s}};
   std::set<std::string> pickles;
   for (const auto& [type, body] : objects) {
-    const Outline alone = unpickled("\x80\x04" + body + ".").tree;
+    const TreeSpec alone = unpickled("\x80\x04" + body + ".").tree;
     EXPECT_EQ(alone.as<Opaque>().type, type);
-    const Outline inside = unpickled(pickled(Outline::Tuple{1, alone, alone})).tree;
+    const TreeSpec inside = unpickled(pickled(TreeSpec::Tuple{1, alone, alone})).tree;
     EXPECT_EQ(inside.at(2).as<Opaque>(), alone.as<Opaque>()) << type;
     pickles.insert(alone.as<Opaque>().pickle);
   }
@@ -74,7 +74,7 @@ TEST(Pickle, CarriesWhatItDoesNotModel) {
 }
 
 TEST(Pickle, AValueThatHoldsItselfIsOpaque) {
-  const Outline list = unpickled("\x80\x02]q\7h\7a."s).tree;
+  const TreeSpec list = unpickled("\x80\x02]q\7h\7a."s).tree;
   EXPECT_EQ(list.as<Opaque>().pickle, "\x80\x02]q\0(h\0e."s);
 }
 
@@ -83,7 +83,7 @@ TEST(Pickle, KeepsACycleThroughATupleOrASet) {
       "]q\0h\0\x85q\1a0h\1"s,  // t = ([],); t[0].append(t)
       "c__builtin__\nset\nq\0]cm\nC\n)\x81q\1h\0]h\1a\x85Rq\2ba\x85R0h\2"s};  // {c}, c's state
   for (const std::string& body : cycles) {
-    const Outline value = unpickled("\x80\x02" + body + ".").tree;
+    const TreeSpec value = unpickled("\x80\x02" + body + ".").tree;
     EXPECT_EQ(unpickled(pickled(value)).tree.as<Opaque>(), value.as<Opaque>());
   }
 }
@@ -109,7 +109,7 @@ TEST(Pickle, RenumbersTheStoragesOfOpaqueValues) {
                       [](std::string_view name) { return "storage " + std::string(name); })
         .tree;
   };
-  const Outline pair = Outline::Tuple{TensorRef{0}, read(holder_of("8")), read(holder_of("9"))};
+  const TreeSpec pair = TreeSpec::Tuple{TensorRef{0}, read(holder_of("8")), read(holder_of("9"))};
   PickleWriter out;
   EXPECT_EQ(write_value(out, pair, {{byte_dtype(), "0", {1}, {1}}}),
             (std::vector<std::string_view>{"storage 8", "storage 9"}));

@@ -1,4 +1,4 @@
-// Matching, merging and fill plans, on manifests alone.
+// Tests matching, merging and copy plans, on manifests alone.
 #include <gtest/gtest.h>
 
 #include <algorithm>
@@ -11,52 +11,52 @@
 namespace shardproof::detail {
 namespace {
 
-using Dict = Outline::Dict;
-using List = Outline::List;
-using Tuple = Outline::Tuple;
+using Dict = TreeSpec::Dict;
+using List = TreeSpec::List;
+using Tuple = TreeSpec::Tuple;
 
 // Tensors 0 and 1 are alike, 2 has another shape and 3 another dtype.
-Manifest manifest_of(Outline tree) {
+Manifest manifest_of(TreeSpec tree) {
   const Dtype real = dtype_named("float32");
   return {std::move(tree),
           {TensorSpec::plain(real, {2}), TensorSpec::plain(real, {2}), TensorSpec::plain(real, {3}),
            TensorSpec::plain(dtype_named("int32"), {2})}};
 }
 
-Outline tensor(int id = 0) {
+TreeSpec tensor(int id = 0) {
   return TensorRef{id};
 }
 
-Outline under_k(Outline node) {
+TreeSpec under_k(TreeSpec node) {
   return Dict{{"k", std::move(node)}};
 }
 
-std::string match_outcome(Outline source, Outline target, MatchRules rules = {}) {
+std::string match_outcome(TreeSpec source, TreeSpec target, MatchRules rules = {}) {
   return outcome_of([&] {
-    Findings findings;
+    ErrorCollector errors;
     Manifest wanted = manifest_of(std::move(target));
-    const Match found = match(manifest_of(std::move(source)), wanted, rules, findings);
-    find_unclaimed_by_all({encode(found.unclaimed)}, findings);
-    findings.raise();
+    const Match found = match(manifest_of(std::move(source)), wanted, rules, errors);
+    check_unexpected_keys({encode(found.unmatched)}, errors);
+    errors.throw_if_any();
   });
 }
 
-std::string merge_outcome(const std::vector<Outline>& trees) {
+std::string merge_outcome(const std::vector<TreeSpec>& trees) {
   return outcome_of([&] {
     std::vector<std::string> manifests;
     manifests.reserve(trees.size());
-    for (const Outline& tree : trees) manifests.push_back(encode(manifest_of(tree)));
-    Findings findings;
-    merge(manifests, {7, 4, 9}, std::nullopt, findings);
-    findings.raise();
+    for (const TreeSpec& tree : trees) manifests.push_back(encode(manifest_of(tree)));
+    ErrorCollector errors;
+    merge(manifests, {7, 4, 9}, std::nullopt, errors);
+    errors.throw_if_any();
   });
 }
 
 TEST(Match, GivesEachDifferenceItsKind) {
-  const Outline tensors = List{tensor(0), tensor(1)};
+  const TreeSpec tensors = List{tensor(0), tensor(1)};
   const struct {
-    Outline source;
-    Outline target;
+    TreeSpec source;
+    TreeSpec target;
     const char* outcome;
   } cases[] = {
       {tensors, Tuple{tensor(0), tensor(1)}, "no error"},
@@ -80,18 +80,18 @@ TEST(Match, GivesEachDifferenceItsKind) {
 }
 
 TEST(Match, FlatKeysIgnoreNestingAndEmptyDicts) {
-  const Outline source = Dict{{"a.b", 1}, {"c", Dict{{"25", tensor()}}}};
-  const Outline target = Dict{{"a", Dict{{"b", 0}}}, {"c", Dict{{25, tensor()}}}, {"d", Dict()}};
+  const TreeSpec source = Dict{{"a.b", 1}, {"c", Dict{{"25", tensor()}}}};
+  const TreeSpec target = Dict{{"a", Dict{{"b", 0}}}, {"c", Dict{{25, tensor()}}}, {"d", Dict()}};
   EXPECT_EQ(match_outcome(source, target, {.flat_keys = true}), "no error");
   EXPECT_TRUE(match_outcome(source, Dict{{"a.b", 0}}, {.flat_keys = true})
                   .starts_with("unexpected_key: the source has 'c/25'"));
 }
 
-TEST(Match, AKeyIsUnexpectedOnlyIfNoRankClaimsIt) {
+TEST(Match, AKeyIsUnexpectedOnlyIfNoRankWantsIt) {
   const auto outcome = [](const std::vector<Path>& first, const std::vector<Path>& second) {
-    Findings findings;
-    find_unclaimed_by_all({encode(first), encode(second)}, findings);
-    return outcome_of([&] { findings.raise(); });
+    ErrorCollector errors;
+    check_unexpected_keys({encode(first), encode(second)}, errors);
+    return outcome_of([&] { errors.throw_if_any(); });
   };
   EXPECT_EQ(outcome({Path{"a"}}, {Path{"b"}}), "no error");
   EXPECT_TRUE(outcome({Path{"a"}}, {Path{"b"}, Path{"a", 1}}).find("'a/1'") != std::string::npos);
@@ -107,10 +107,10 @@ TEST(Merge, ReportsTheKindThatPrecedes) {
 }
 
 TEST(Merge, TiesPlainTensorsThatAnyRankTies) {
-  Findings findings;
-  const Union merged = merge({encode(manifest_of(Dict{{"a", tensor(0)}, {"b", tensor(1)}})),
-                              encode(manifest_of(Dict{{"b", tensor(0)}, {"c", tensor(0)}}))},
-                             {0, 1}, std::nullopt, findings);
+  ErrorCollector errors;
+  const MergedState merged = merge({encode(manifest_of(Dict{{"a", tensor(0)}, {"b", tensor(1)}})),
+                                    encode(manifest_of(Dict{{"b", tensor(0)}, {"c", tensor(0)}}))},
+                                   {0, 1}, std::nullopt, errors);
   const auto id = [&](const char* key) { return merged.tree.at(key).as<TensorRef>().id; };
   EXPECT_EQ(id("b"), id("c"));
   EXPECT_NE(id("a"), id("b"));
@@ -127,53 +127,53 @@ TensorSpec half_of(int64_t length, int64_t rank, Placement placement = placement
 }
 
 TEST(Merge, RefusesShardsThatDoNotTileAfterSomeThatDo) {
-  const Outline tree = Dict{{"a", tensor(0)}, {"b", tensor(1)}, {"c", tensor(2)}};
-  Findings findings;
+  const TreeSpec tree = Dict{{"a", tensor(0)}, {"b", tensor(1)}, {"c", tensor(2)}};
+  ErrorCollector errors;
   merge({encode(Manifest{tree, {half_of(4, 0), half_of(4, 0), half_of(4, 0)}}),
          encode(Manifest{tree, {half_of(4, 1), half_of(4, 1), half_of(4, 0)}})},
-        {0, 1}, std::nullopt, findings);
+        {0, 1}, std::nullopt, errors);
   EXPECT_TRUE(fails(ErrorKind::shape_mismatch, "of 'c' do not tile its shape [4]; they hold [0:2]",
-                    [&] { findings.raise(); }));
+                    [&] { errors.throw_if_any(); }));
 }
 
-TEST(Merge, SharesATilingBetweenTensorsOfOneKindButNotTheirMemory) {
+TEST(Merge, SharesATilingBetweenTensorsOfOneSpecButNotTheirMemory) {
   const Manifest first{Dict{{"a", tensor(0)}, {"b", tensor(1)}, {"c", tensor(2)}},
                        {half_of(4, 0), half_of(6, 0), half_of(4, 0)}};
   const Manifest second{Dict{{"c", tensor(0)}, {"a", tensor(1)}, {"b", tensor(2)}},
                         {half_of(4, 1), half_of(4, 1), half_of(6, 1)}};
-  Findings findings;
-  const Union merged = merge({encode(first), encode(second)}, {0, 1}, std::nullopt, findings);
-  findings.raise();
+  ErrorCollector errors;
+  const MergedState merged = merge({encode(first), encode(second)}, {0, 1}, std::nullopt, errors);
+  errors.throw_if_any();
   EXPECT_EQ(merged.tilings.size(), 2U);
   std::vector<int> on_second;
-  for (const Spread& spread : merged.spreads) {
-    const HeldBox& held = spread.terms()[0][1];
-    on_second.push_back(spread.region(held.holders()[0], held.box()).tensor);
+  for (const GlobalTensor& global : merged.global_tensors) {
+    const HeldBox& held = global.terms()[0][1];
+    on_second.push_back(global.region(held.holders()[0], held.box()).tensor);
   }
   EXPECT_EQ(on_second, (std::vector{1, 2, 0}));
 }
 
-TEST(TensorSpecs, StoreEachKindOnceAndChangeOneTensorAtATime) {
+TEST(TensorSpecs, StoreEachSpecOnceAndChangeOneTensorAtATime) {
   const TensorSpecs given{half_of(4, 0), half_of(4, 1), half_of(4, 0)};
   TensorSpecs specs = TensorSpecs::decode(given.encode());
   specs.push_back(half_of(4, 1));
-  EXPECT_EQ(specs.kind_of(0), specs.kind_of(2));
-  EXPECT_EQ(specs.kind_of(1), specs.kind_of(3));
+  EXPECT_EQ(specs.spec_id(0), specs.spec_id(2));
+  EXPECT_EQ(specs.spec_id(1), specs.spec_id(3));
   specs.set_device(2, {DeviceId::kMeta});
   EXPECT_TRUE(specs[2].device.is_meta());
   EXPECT_TRUE(specs[0] == half_of(4, 0));
   EXPECT_TRUE(specs[1] == half_of(4, 1));
 }
 
-TEST(FillPlan, RepeatsCopiesAndZerosForEachTensorOfAKind) {
+TEST(CopyPlan, RepeatsCopiesAndZerosForEachTensorOfASpec) {
   const TensorSpec plain = TensorSpec::plain(byte_dtype(), {4});
   const TensorSpec later_term = half_of(4, 1, placement::Partial{});
   const Manifest source{{}, {plain, plain, plain, plain}};
   const Manifest target{{}, {half_of(4, 1), later_term, half_of(4, 1), later_term}};
   const TensorRef refs[] = {{3}, {2}, {1}, {0}};
-  Findings findings;
-  const FillPlan plan = plan_fill(
-      source, target, {{&refs[0], 0}, {&refs[1], 1}, {&refs[2], 2}, {&refs[3], 3}}, findings);
+  ErrorCollector errors;
+  const CopyPlan plan = plan_copies(
+      source, target, {{&refs[0], 0}, {&refs[1], 1}, {&refs[2], 2}, {&refs[3], 3}}, errors);
   ASSERT_EQ(plan.copies.size(), 2U);
   EXPECT_EQ(plan.copies[1].from.tensor, 1);
   EXPECT_EQ(plan.copies[1].from.box, (Box{{2}, {2}}));
@@ -196,7 +196,7 @@ std::vector<std::vector<int64_t>> contents_of(const TensorSpec& spec) {
   return shards;
 }
 
-TEST(FillPlan, WritesEachElementOnceFromTheRightPlace) {
+TEST(CopyPlan, WritesEachElementOnceFromTheRightPlace) {
   int refused = 0;
   for (int seed = 0; seed < 1000; ++seed) {
     SCOPED_TRACE(seed);
@@ -217,11 +217,11 @@ TEST(FillPlan, WritesEachElementOnceFromTheRightPlace) {
     const Manifest source{tensor(), {given_spec}};
     const Manifest target{tensor(), {wanted_spec}};
 
-    Findings findings;
-    const FillPlan plan = plan_fill(source, target, {{&source.tree.as<TensorRef>(), 0}}, findings);
+    ErrorCollector errors;
+    const CopyPlan plan = plan_copies(source, target, {{&source.tree.as<TensorRef>(), 0}}, errors);
     const std::vector<int64_t> expected = contents_of(target.tensors[0])[0];
     const bool covered = std::ranges::all_of(expected, [&](int64_t i) { return bool(offered[i]); });
-    ASSERT_EQ(findings.has(ErrorKind::shape_mismatch), !covered);
+    ASSERT_EQ(errors.has_at_or_before(ErrorKind::shape_mismatch), !covered);
     refused += !covered;
     if (!covered) continue;
 

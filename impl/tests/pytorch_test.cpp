@@ -86,7 +86,8 @@ void expect_items(const State& state, const json& items) {
   }
 }
 
-// The same keys with other values, and every tensor cut along its last dimension.
+// Gives the state other values under the same keys, and shards every tensor along its last
+// dimension.
 void turn_into_template(State& node, const Group& group) {
   if (const auto* tensor = node.get_if<Tensor>()) {
     const Shape shape = tensor->data.sizes().vec();
@@ -96,7 +97,7 @@ void turn_into_template(State& node, const Group& group) {
                   tensor->data.options());
     if (other.numel() > 0) std::memset(other.data_ptr(), 1, other.nbytes());
     node = shape.empty() ? State(other) : ShardedTensor::on_mesh(other, shape, cuts, line(group));
-  } else if (detail::is_value(detail::convert<detail::Outline>(
+  } else if (detail::is_non_tensor_leaf(detail::map_tensors<detail::TreeSpec>(
                  node, [](const auto&) { return detail::TensorRef{}; }))) {
     node = "stale";
   } else {
@@ -105,7 +106,7 @@ void turn_into_template(State& node, const Group& group) {
   }
 }
 
-// An older LibTorch lacks some.
+// An older LibTorch lacks some of the samples' dtypes.
 bool has_all_dtypes(const json& items) {
   return std::ranges::all_of(items, [](const json& item) {
     const std::string dtype = item.value("dtype", "uint8");
@@ -171,7 +172,7 @@ TEST(ForeignKeys, EqualCopiesMayFillATiedTemplate) {
 }
 
 struct Release {
-  const char* variable;  // Names its interpreter.
+  const char* variable;  // The environment variable that names its interpreter.
   const char* samples;
   KeyRule key_rule;
 };
@@ -201,7 +202,7 @@ INSTANTIATE_TEST_SUITE_P(
     testing::Values(Release{"SHARDPROOF_TEST_PYTHON", "torch-2.14.1", KeyRule::current},
                     Release{"SHARDPROOF_TEST_OLD_PYTHON", "torch-2.3.1", KeyRule::torch_2_3}));
 
-// read_with_pytorch.py builds the same.
+// read_with_pytorch.py builds the same state.
 State interchange_state(const Group& group) {
   Dict dtypes;
   for (int i = 0; i < static_cast<int>(at::ScalarType::Undefined); ++i) {
@@ -230,7 +231,8 @@ TEST_P(ReadByPyTorch, LoadsWhatTwoRanksSave) {
     on_ranks({0, 1}, [&](Group& group) {
       State state = interchange_state(group);
       if (GetParam().key_rule == KeyRule::torch_2_3) {
-        // It cannot read an index that names a dtype that it has no sample of.
+        // An old release cannot read an index that names a dtype it lacks, so only the dtypes of
+        // its own sample are saved.
         const fs::path sample = kTests / "data" / GetParam().samples / "dtypes/expected.json";
         const std::string known = read_file(sample);
         std::erase_if(state.at("dtypes").as<Dict>(), [&](const auto& entry) {

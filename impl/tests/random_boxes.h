@@ -12,7 +12,7 @@ class RandomBoxes {
  public:
   explicit RandomBoxes(int seed) : engine_(seed) {}
 
-  // Inclusive.
+  // Both bounds are included.
   int between(int64_t low, int64_t high) {
     return static_cast<int>(low + static_cast<int64_t>(engine_() % (high - low + 1)));
   }
@@ -23,7 +23,7 @@ class RandomBoxes {
     return result;
   }
 
-  // Not empty, inside a shape that is not empty.
+  // Returns a box with at least one element. The shape must have one too.
   Box box_in(const Shape& shape) {
     Box box;
     for (int64_t length : shape) {

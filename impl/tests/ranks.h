@@ -82,7 +82,7 @@ inline MeshPosition line(const Group& group) {
   return {Shape{std::ssize(ranks)}, Shape{std::ranges::find(ranks, group.rank()) - ranks.begin()}};
 }
 
-// first, first + 1, and so on.
+// A tensor with the values first, first + 1, and so on.
 inline at::Tensor counting(const Shape& shape, int first = 0, at::ScalarType dtype = at::kFloat) {
   const int64_t count = c10::multiply_integers(shape);
   return at::arange(first, first + count, at::kLong).to(dtype).reshape(shape);
@@ -113,7 +113,7 @@ inline ShardedTensor cut(const at::Tensor& whole, int dim, const Group& group) {
   return cut(whole, {placement::Shard{dim}}, line(group));
 }
 
-// Of a plain tensor, or the first shard.
+// The data of a plain tensor, or of a sharded tensor's first shard.
 inline at::Tensor data_of(const State& leaf) {
   const auto* plain = leaf.get_if<Tensor>();
   return plain ? plain->data : leaf.as<ShardedTensor>().shards.at(0).data;

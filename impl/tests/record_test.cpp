@@ -148,7 +148,7 @@ TEST(LargeRecord, IsWrittenAndReadPast4GiB) {
   });
 
   const ZipReader zip{ByteRange(file)};
-  zip.audit();
+  zip.check_consistency();
   EXPECT_EQ(zip.read("version", 2), "3\n");
   const std::string bytes = zip.read("data.pkl", 1000);
   Pickle pickle(bytes);

@@ -20,7 +20,7 @@ class SimulatedDisk final : public detail::FileSystem {
     // "sync_folder".
     std::string_view name;
     std::string path;
-    int64_t offset = 0;  // Of a read.
+    int64_t offset = 0;  // Only a read has an offset and a size.
     int64_t bytes = 0;
   };
 
@@ -50,7 +50,8 @@ class SimulatedDisk final : public detail::FileSystem {
   void create_folder(const FilePath& folder) override;
   void sync_folder(const FilePath& folder) override;
 
-  // All its users are in one process, so a lock keeps nobody out.
+  // If false, it acts as a file system without locks. All its users are in one process, so a lock
+  // never keeps anyone out.
   bool has_locks = true;
   std::shared_ptr<void> lock(const FilePath& /*path*/) override {
     return has_locks ? std::make_shared<char>() : nullptr;
@@ -63,7 +64,7 @@ class SimulatedDisk final : public detail::FileSystem {
   };
   class File;
 
-  // As a change, it happens all at once, and null removes a name.
+  // Files by their paths. The same type describes one atomic change, in which null removes a name.
   using Names = std::map<std::string, std::shared_ptr<Contents>>;
 
   static void apply(const Names& change, Names& names);

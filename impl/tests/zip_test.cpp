@@ -53,9 +53,9 @@ TEST_P(Zip, NoFlippedBitChangesWhatIsRead) {
   }
 }
 
-TEST_P(Zip, AnAuditFindsDamageThatReadingDoesNotMind) {
+TEST_P(Zip, TheConsistencyCheckFindsDamageThatReadingIgnores) {
   const std::string intact = archive(GetParam());
-  EXPECT_EQ(outcome_of([&] { ZipReader(ByteRange(intact)).audit(); }), "no error");
+  EXPECT_EQ(outcome_of([&] { ZipReader(ByteRange(intact)).check_consistency(); }), "no error");
   const std::pair<size_t, std::string> places[] = {
       {intact.find("data/0"), "header of data/0"},
       {intact.find(kPayload) + kPayload.size() + 4, "descriptor of data/0"},
@@ -66,7 +66,7 @@ TEST_P(Zip, AnAuditFindsDamageThatReadingDoesNotMind) {
     bytes[position] ^= 1;
     const ZipReader zip{ByteRange(bytes)};
     EXPECT_EQ(zip.read("data/0", 100), kPayload);
-    EXPECT_TRUE(fails(ErrorKind::corrupt, message, [&] { zip.audit(); }));
+    EXPECT_TRUE(fails(ErrorKind::corrupt, message, [&] { zip.check_consistency(); }));
   }
 }
 

@@ -1,11 +1,16 @@
 #include "training/dict_reader.h"
 
+#include <chrono>
+#include <optional>
+#include <utility>
+#include <vector>
+
 #include "plan/tree_spec.h"
 
 namespace shardproof::detail {
 namespace {
 
-constexpr std::chrono::minutes kPatience(10);  // With a pending tensor.
+constexpr std::chrono::minutes kPendingTimeout(10);  // How long to wait for a pending tensor.
 
 }  // namespace
 
@@ -16,11 +21,11 @@ std::optional<double> number_in(const State& value) {
   if (tensor == nullptr || tensor->data.numel() != 1 || tensor->data.is_meta() ||
       tensor->data.is_complex())
     return std::nullopt;
-  if (tensor->pending) tensor->pending->wait(kPatience);
+  if (tensor->pending) tensor->pending->wait(kPendingTimeout);
   return tensor->data.item<double>();
 }
 
-Entries::Entries(const char* operation, std::string path, const State& dict)
+DictReader::DictReader(const char* operation, std::string path, const State& dict)
     : operation_(operation), path_(std::move(path)), dict_(dict.get_if<Dict>()) {
   if (dict_ == nullptr) {
     throw Error(
@@ -31,51 +36,51 @@ Entries::Entries(const char* operation, std::string path, const State& dict)
   is_read_.resize(dict_->size());
 }
 
-std::string Entries::path_of(const std::string& key) const {
+std::string DictReader::path_of(const std::string& key) const {
   return path_.empty() ? key : path_ + "/" + key;
 }
 
-void Entries::fail(ErrorKind kind, const std::string& key, const std::string& cause) const {
+void DictReader::fail(ErrorKind kind, const std::string& key, const std::string& cause) const {
   throw Error(kind, std::string(operation_) + ": " + path_of(key) + " " + cause);
 }
 
-const State* Entries::find(const std::string& key) {
+const State* DictReader::find(const std::string& key) {
   const auto found = positions_.find(key);
   if (found == positions_.end()) return nullptr;
   is_read_[found->second] = true;
   return &(*dict_)[found->second].second;
 }
 
-const State& Entries::require(const std::string& key) {
+const State& DictReader::require(const std::string& key) {
   const State* value = find(key);
   if (value == nullptr) fail(ErrorKind::missing_key, key, "is not in the state");
   return *value;
 }
 
-Entries Entries::dict(const std::string& key, const State& value) const {
+DictReader DictReader::dict(const std::string& key, const State& value) const {
   return {operation_, path_of(key), value};
 }
 
-double Entries::number(const std::string& key) {
+double DictReader::number(const std::string& key) {
   const std::optional<double> value = number_in(require(key));
   if (!value) fail(ErrorKind::dtype_mismatch, key, "is not a number");
   return *value;
 }
 
-bool Entries::flag(const std::string& key, bool otherwise) {
+bool DictReader::flag(const std::string& key, bool otherwise) {
   const State* value = find(key);
   if (value == nullptr) return otherwise;
   if (value->get_if<bool>() == nullptr) fail(ErrorKind::dtype_mismatch, key, "is not a bool");
   return value->as<bool>();
 }
 
-const std::vector<State>& Entries::sequence(const std::string& key) {
+const std::vector<State>& DictReader::sequence(const std::string& key) {
   const std::vector<State>* items = sequence_of(require(key));
   if (items == nullptr) fail(ErrorKind::dtype_mismatch, key, "is not a list or a tuple");
   return *items;
 }
 
-at::Tensor Entries::tensor(const std::string& key, const at::Tensor& like) {
+at::Tensor DictReader::tensor(const std::string& key, const at::Tensor& like) {
   const State& value = require(key);
   if (value.get_if<ShardedTensor>() != nullptr)
     fail(ErrorKind::unsupported, key, "is sharded; gather the state first");
@@ -96,11 +101,11 @@ at::Tensor Entries::tensor(const std::string& key, const at::Tensor& like) {
     fail(ErrorKind::unsupported, key,
          std::string("is on the meta device in the ") + (data.is_meta() ? "state" : "module"));
   }
-  if (tensor->pending) tensor->pending->wait(kPatience);
+  if (tensor->pending) tensor->pending->wait(kPendingTimeout);
   return data.detach();
 }
 
-Dict Entries::unread() const {
+Dict DictReader::unread() const {
   Dict rest;
   for (size_t i = 0; i < dict_->size(); ++i) {
     if (!is_read_[i]) rest.push_back((*dict_)[i]);
@@ -108,7 +113,7 @@ Dict Entries::unread() const {
   return rest;
 }
 
-void Entries::refuse_unread(const std::string& because) const {
+void DictReader::refuse_unread(const std::string& because) const {
   for (const auto& [key, value] : unread()) fail(ErrorKind::unexpected_key, to_text(key), because);
 }
 

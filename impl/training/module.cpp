@@ -1,5 +1,9 @@
 #include <torch/nn/module.h>
 
+#include <string>
+#include <unordered_map>
+#include <vector>
+
 #include "shardproof/training.h"
 #include "training/dict_reader.h"
 
@@ -24,7 +28,7 @@ State module_state(const torch::nn::Module& module) {
 }
 
 void set_module_state(torch::nn::Module& module, const State& state) {
-  detail::Entries entries("set_module_state", "", state);
+  detail::DictReader entries("set_module_state", "", state);
   const State targets = module_state(module);
   for (const auto& [name, target] : targets.as<Dict>())
     entries.require(std::get<std::string>(name));

@@ -1,16 +1,24 @@
 #include <torch/nn/module.h>
 
+#include <algorithm>
+#include <memory>
+#include <set>
+#include <string>
+#include <unordered_map>
+#include <utility>
+#include <vector>
+
 #include "shardproof/training.h"
 #include "training/optimizer_adapters.h"
 
 namespace shardproof {
 namespace {
 
-using detail::Entries;
-using detail::OptimizerKind;
+using detail::DictReader;
+using detail::OptimizerAdapter;
 using torch::optim::OptimizerParamGroup;
 
-// A parameter's names in the module: several if it is tied.
+// Finds a parameter's names in the module. A tied parameter has several.
 class Names {
  public:
   Names(const torch::nn::Module& module, const char* operation) : operation_(operation) {
@@ -32,7 +40,7 @@ class Names {
 };
 
 // For each of the group's parameters, the keys that its moments may have under `state`.
-std::vector<std::vector<std::string>> match_parameters(Entries& saved,
+std::vector<std::vector<std::string>> match_parameters(DictReader& saved,
                                                        const OptimizerParamGroup& group,
                                                        const Names& names) {
   std::vector<std::vector<std::string>> keys;
@@ -83,7 +91,7 @@ void overlay(Dict& group, const Dict& extras) {
 
 State optimizer_state(const torch::optim::Optimizer& optimizer, const torch::nn::Module& module,
                       const GroupExtras& extras) {
-  const OptimizerKind& kind = detail::kind_of(optimizer, "optimizer_state");
+  const OptimizerAdapter& adapter = detail::adapter_for(optimizer, "optimizer_state");
   const Names names(module, "optimizer_state");
   Dict entries;
   List groups;
@@ -94,13 +102,13 @@ State optimizer_state(const torch::optim::Optimizer& optimizer, const torch::nn:
       listed.emplace_back(name);
       const auto held = optimizer.state().find(parameter.unsafeGetTensorImpl());
       if (held != optimizer.state().end()) {
-        entries.emplace_back(name, kind.describe(*held->second));
+        entries.emplace_back(name, adapter.describe(*held->second));
       } else if (optimizer.state().empty() && parameter.requires_grad()) {
-        if (const auto zeros = kind.unstepped(group.options(), parameter))
-          entries.emplace_back(name, kind.describe(*zeros));
+        if (const auto zeros = adapter.initial_moments(group.options(), parameter))
+          entries.emplace_back(name, adapter.describe(*zeros));
       }
     }
-    Dict described = kind.describe(group.options());
+    Dict described = adapter.describe(group.options());
     if (groups.size() < extras.size()) overlay(described, extras[groups.size()]);
     described.emplace_back("params", std::move(listed));
     groups.emplace_back(std::move(described));
@@ -111,15 +119,15 @@ State optimizer_state(const torch::optim::Optimizer& optimizer, const torch::nn:
 GroupExtras set_optimizer_state(torch::optim::Optimizer& optimizer, const torch::nn::Module& module,
                                 const State& state) {
   constexpr const char* kOperation = "set_optimizer_state";
-  const OptimizerKind& kind = detail::kind_of(optimizer, kOperation);
+  const OptimizerAdapter& adapter = detail::adapter_for(optimizer, kOperation);
   const Names names(module, kOperation);
   std::vector<OptimizerParamGroup>& groups = optimizer.param_groups();
 
-  Entries top(kOperation, "", state);
+  DictReader top(kOperation, "", state);
   const std::vector<State>& saved_groups = top.sequence("param_groups");
   const State nothing = Dict();  // PyTorch's checkpoints drop an empty dict.
   const State* saved_entries = top.find("state");
-  Entries entries = top.dict("state", saved_entries != nullptr ? *saved_entries : nothing);
+  DictReader entries = top.dict("state", saved_entries != nullptr ? *saved_entries : nothing);
   top.refuse_unread("is no part of an optimizer's state");
   if (saved_groups.size() != groups.size()) {
     top.fail(
@@ -129,12 +137,12 @@ GroupExtras set_optimizer_state(torch::optim::Optimizer& optimizer, const torch:
   }
 
   GroupExtras extras;
-  std::vector<std::unique_ptr<OptimizerKind::Options>> options;
+  std::vector<std::unique_ptr<OptimizerAdapter::Options>> options;
   std::remove_reference_t<decltype(optimizer.state())> moments;
   for (size_t g = 0; g < groups.size(); ++g) {
-    Entries saved = top.dict("param_groups/" + std::to_string(g), saved_groups[g]);
+    DictReader saved = top.dict("param_groups/" + std::to_string(g), saved_groups[g]);
     const auto keys = match_parameters(saved, groups[g], names);
-    options.push_back(kind.read_options(saved));
+    options.push_back(adapter.read_options(saved));
     extras.push_back(saved.unread());
     for (size_t p = 0; p < keys.size(); ++p) {
       const at::Tensor& parameter = groups[g].params()[p];
@@ -142,8 +150,8 @@ GroupExtras set_optimizer_state(torch::optim::Optimizer& optimizer, const torch:
         const State* found = entries.find(key);
         if (found == nullptr || (found->get_if<Dict>() != nullptr && found->as<Dict>().empty()))
           continue;
-        Entries entry = entries.dict(key, *found);
-        if (auto read = kind.read_moments(entry, *options[g], parameter)) {
+        DictReader entry = entries.dict(key, *found);
+        if (auto read = adapter.read_moments(entry, *options[g], parameter)) {
           moments[parameter.unsafeGetTensorImpl()] = std::move(read);
         }
         entry.refuse_unread("is nothing that this optimizer keeps");

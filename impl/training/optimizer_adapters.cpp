@@ -5,31 +5,37 @@
 #include <torch/optim/sgd.h>
 
 #include <cmath>
+#include <memory>
+#include <optional>
+#include <string>
+#include <tuple>
+#include <vector>
 
 namespace shardproof::detail {
 namespace {
 
 namespace optim = torch::optim;
 
-at::Tensor copy_of(Entries& entry, const std::string& key, const at::Tensor& parameter) {
+at::Tensor copy_of(DictReader& entry, const std::string& key, const at::Tensor& parameter) {
   return at::empty_like(parameter.detach()).copy_(entry.tensor(key, parameter));
 }
 
-// The flags that only choose among PyTorch's kernels are left unread, and so are kept as extras.
+// Adds the flags that PyTorch's optimizers have and LibTorch's lack. Those that only choose among
+// PyTorch's kernels are never read back, so a loaded state keeps them as extras.
 void add_common_flags(Dict& group) {
   group.insert(
       group.end(),
       {{"maximize", false}, {"foreach", None()}, {"differentiable", false}, {"fused", None()}});
 }
 
-void refuse_maximize(Entries& group) {
+void refuse_maximize(DictReader& group) {
   if (group.flag("maximize", false))
     group.fail(ErrorKind::unsupported, "maximize",
                "is true, and LibTorch's optimizers only minimise");
 }
 
 template <class AdamOptions, class AdamState>
-class AdamKind : public OptimizerKind {
+class AdamAdapter : public OptimizerAdapter {
   static constexpr bool kDecoupled = std::is_same_v<AdamOptions, optim::AdamWOptions>;
 
  public:
@@ -56,8 +62,8 @@ class AdamKind : public OptimizerKind {
     return entry;
   }
 
-  std::unique_ptr<Moments> unstepped(const Options& options,
-                                     const at::Tensor& parameter) const override {
+  std::unique_ptr<Moments> initial_moments(const Options& options,
+                                           const at::Tensor& parameter) const override {
     const auto zeros = [&] { return at::zeros_like(parameter.detach()); };
     auto moments = std::make_unique<AdamState>();
     moments->step(0).exp_avg(zeros()).exp_avg_sq(zeros());
@@ -65,7 +71,7 @@ class AdamKind : public OptimizerKind {
     return moments;
   }
 
-  std::unique_ptr<Options> read_options(Entries& group) const override {
+  std::unique_ptr<Options> read_options(DictReader& group) const override {
     refuse_maximize(group);
     const std::vector<State>& betas = group.sequence("betas");
     const auto first = betas.size() == 2 ? number_in(betas[0]) : std::nullopt;
@@ -86,7 +92,7 @@ class AdamKind : public OptimizerKind {
     return options;
   }
 
-  std::unique_ptr<Moments> read_moments(Entries& entry, const Options& options,
+  std::unique_ptr<Moments> read_moments(DictReader& entry, const Options& options,
                                         const at::Tensor& parameter) const override {
     const double step = entry.number("step");
     if (!(step >= 0 && step < 0x1p62) || step != std::floor(step)) {
@@ -104,7 +110,7 @@ class AdamKind : public OptimizerKind {
   }
 };
 
-class SgdKind : public OptimizerKind {
+class SgdAdapter : public OptimizerAdapter {
  public:
   Dict describe(const Options& options) const override {
     const auto& own = dynamic_cast<const optim::SGDOptions&>(options);
@@ -122,14 +128,14 @@ class SgdKind : public OptimizerKind {
              Tensor(dynamic_cast<const optim::SGDParamState&>(moments).momentum_buffer())}};
   }
 
-  std::unique_ptr<Moments> unstepped(const Options& options,
-                                     const at::Tensor& parameter) const override {
+  std::unique_ptr<Moments> initial_moments(const Options& options,
+                                           const at::Tensor& parameter) const override {
     const auto& own = dynamic_cast<const optim::SGDOptions&>(options);
     if (own.momentum() == 0 || own.dampening() != 0) return nullptr;
-    return holding(at::zeros_like(parameter.detach()));
+    return state_with(at::zeros_like(parameter.detach()));
   }
 
-  std::unique_ptr<Options> read_options(Entries& group) const override {
+  std::unique_ptr<Options> read_options(DictReader& group) const override {
     refuse_maximize(group);
     auto options = std::make_unique<optim::SGDOptions>(0);
     options->lr(group.number("lr"))
@@ -140,15 +146,15 @@ class SgdKind : public OptimizerKind {
     return options;
   }
 
-  std::unique_ptr<Moments> read_moments(Entries& entry, const Options& /*options*/,
+  std::unique_ptr<Moments> read_moments(DictReader& entry, const Options& /*options*/,
                                         const at::Tensor& parameter) const override {
     const State* buffer = entry.find("momentum_buffer");
     if (buffer == nullptr || buffer->get_if<None>() != nullptr) return nullptr;
-    return holding(copy_of(entry, "momentum_buffer", parameter));
+    return state_with(copy_of(entry, "momentum_buffer", parameter));
   }
 
  private:
-  static std::unique_ptr<Moments> holding(const at::Tensor& buffer) {
+  static std::unique_ptr<Moments> state_with(const at::Tensor& buffer) {
     auto moments = std::make_unique<optim::SGDParamState>();
     moments->momentum_buffer(buffer);
     return moments;
@@ -157,10 +163,10 @@ class SgdKind : public OptimizerKind {
 
 }  // namespace
 
-const OptimizerKind& kind_of(const optim::Optimizer& optimizer, const char* operation) {
-  static const AdamKind<optim::AdamWOptions, optim::AdamWParamState> adamw;
-  static const AdamKind<optim::AdamOptions, optim::AdamParamState> adam;
-  static const SgdKind sgd;
+const OptimizerAdapter& adapter_for(const optim::Optimizer& optimizer, const char* operation) {
+  static const AdamAdapter<optim::AdamWOptions, optim::AdamWParamState> adamw;
+  static const AdamAdapter<optim::AdamOptions, optim::AdamParamState> adam;
+  static const SgdAdapter sgd;
   if (dynamic_cast<const optim::AdamW*>(&optimizer) != nullptr) return adamw;
   if (dynamic_cast<const optim::Adam*>(&optimizer) != nullptr) return adam;
   if (dynamic_cast<const optim::SGD*>(&optimizer) != nullptr) return sgd;

@@ -9,13 +9,14 @@
 
 namespace shardproof::detail {
 
-// LibTorch appends a backtrace to its messages.
+// Returns the message without the backtrace that LibTorch appends to it.
 inline std::string first_line(const std::exception& exception) {
   const std::string_view text = exception.what();
   return std::string(text.substr(0, text.find('\n')));
 }
 
-// Backends have no exception type for a timeout, so their wording has to tell.
+// Returns a `timeout` or `peer_lost` error. Backends have no exception type for a timeout, so the
+// two are told apart by the message. `activity` completes "timed out while ...".
 inline Error backend_error(const std::string& activity, const std::exception& exception) {
   const std::string cause = first_line(exception);
   bool timed_out = false;

@@ -6,6 +6,7 @@
 #include <iterator>
 #include <numeric>
 #include <optional>
+#include <string_view>
 #include <tuple>
 #include <utility>
 
@@ -16,17 +17,17 @@
 namespace shardproof::detail {
 namespace {
 
-// Both sides must know a message's size beforehand. So a report starts with a message of fixed size
-// that holds its length and, in most rounds, all of it.
-struct Opening {
+// A receiver must know a message's size beforehand. So each report starts with this message of
+// fixed size, which holds the report's length and, in most rounds, all of its bytes.
+struct ReportHeader {
   uint64_t length = 0;
   std::array<char, 1016> start = {};
 };
 
 }  // namespace
 
-// What a member knows of itself and of the members below it in the round's tree.
-struct Party::Report {
+// The outcome of a round's work on one member and on the members below it in the round's tree.
+struct Collective::Report {
   struct Failure {
     ErrorKind kind;
     int rank;
@@ -38,7 +39,7 @@ struct Party::Report {
   std::optional<Failure> failure;
   std::vector<std::string> results;
 
-  void note(Failure other) {
+  void add_failure(Failure other) {
     if (!failure || std::tie(other.kind, other.rank) < std::tie(failure->kind, failure->rank)) {
       failure = std::move(other);
     }
@@ -71,7 +72,7 @@ struct Party::Report {
   }
 };
 
-Party::Party(Transport& transport, Call call)
+Collective::Collective(Transport& transport, Call call)
     : transport_(transport),
       call_(std::move(call)),
       positions_(transport.ranks.size()),
@@ -80,20 +81,20 @@ Party::Party(Transport& transport, Call call)
   std::iota(positions_.begin(), positions_.end(), 0);
 }
 
-Party::Party(Transport& transport, Call call, int peer)
+Collective::Collective(Transport& transport, Call call, int peer)
     : transport_(transport), call_(std::move(call)) {
   const std::vector<int>& all = transport.ranks;
   const int other = static_cast<int>(std::find(all.begin(), all.end(), peer) - all.begin());
   if (other == std::ssize(all) || other == transport.position) {
-    throw Error(ErrorKind::unsupported,
-                located("rank " + std::to_string(peer) + " is not another rank of the group"));
+    throw Error(ErrorKind::unsupported, with_call_name("rank " + std::to_string(peer) +
+                                                       " is not another rank of the group"));
   }
   positions_ = {std::min(other, transport.position), std::max(other, transport.position)};
   ranks_ = {all[positions_[0]], all[positions_[1]]};
   me_ = other < transport.position ? 1 : 0;
 }
 
-int Party::member_of(int rank) const {
+int Collective::member_of(int rank) const {
   const auto found = std::find(ranks_.begin(), ranks_.end(), rank);
   if (found == ranks_.end()) {
     throw Error(ErrorKind::unsupported, "rank " + std::to_string(rank) + " is not in the group");
@@ -101,8 +102,8 @@ int Party::member_of(int rank) const {
   return static_cast<int>(found - ranks_.begin());
 }
 
-void Party::agree(const std::function<void()>& work, ErrorKind otherwise) {
-  collect(
+void Collective::agree(const std::function<void()>& work, ErrorKind otherwise) {
+  gather_to(
       0,
       [&] {
         work();
@@ -111,55 +112,56 @@ void Party::agree(const std::function<void()>& work, ErrorKind otherwise) {
       otherwise);
 }
 
-std::vector<std::string> Party::share(const std::function<std::string()>& work) {
+std::vector<std::string> Collective::all_gather(const std::function<std::string()>& work) {
   return round(run_locally(work, ErrorKind::unsupported), 0, true);
 }
 
-std::vector<std::string> Party::collect(int root, const std::function<std::string()>& work,
-                                        ErrorKind otherwise) {
+std::vector<std::string> Collective::gather_to(int root, const std::function<std::string()>& work,
+                                               ErrorKind otherwise) {
   return round(run_locally(work, otherwise), root, false);
 }
 
-Party::Report Party::run_locally(const std::function<std::string()>& work,
-                                 ErrorKind otherwise) const {
+Collective::Report Collective::run_locally(const std::function<std::string()>& work,
+                                           ErrorKind otherwise) const {
   Report report{ranks_[me_], call_.signature};
   try {
     report.results.push_back(work());
   } catch (const Error& error) {
-    report.note({error.kind(), report.rank, located(error.what())});
+    report.add_failure({error.kind(), report.rank, with_call_name(error.what())});
   } catch (const std::exception& exception) {
-    report.note({otherwise, report.rank, located(first_line(exception))});
+    report.add_failure({otherwise, report.rank, with_call_name(first_line(exception))});
   }
   return report;
 }
 
 // Reports go up a binomial tree to the root, and the outcome comes back down it.
-std::vector<std::string> Party::round(Report report, int root, bool to_all) {
-  const int place = (me_ - root + size()) % size();
+std::vector<std::string> Collective::round(Report report, int root, bool to_all) {
+  const int tree_index = (me_ - root + size()) % size();
   const auto member_at = [&](int offset) { return (me_ + offset + size()) % size(); };
-  int reach = 1;
-  for (; reach < size() && (place & reach) == 0; reach *= 2) {
-    if (place + reach >= size()) continue;
-    Report child = Report::decode(receive(member_at(reach)));
+  int distance = 1;
+  for (; distance < size() && (tree_index & distance) == 0; distance *= 2) {
+    if (tree_index + distance >= size()) continue;
+    Report child = Report::decode(receive(member_at(distance)));
     if (child.signature != report.signature) {
-      report.note({ErrorKind::unsupported, report.rank,
-                   located("this rank's call is '" + report.signature + "', but rank " +
-                           std::to_string(child.rank) + "'s is '" + child.signature + "'")});
+      report.add_failure(
+          {ErrorKind::unsupported, report.rank,
+           with_call_name("this rank's call is '" + report.signature + "', but rank " +
+                          std::to_string(child.rank) + "'s is '" + child.signature + "'")});
     }
-    if (child.failure) report.note(std::move(*child.failure));
+    if (child.failure) report.add_failure(std::move(*child.failure));
     std::ranges::move(child.results, std::back_inserter(report.results));
   }
 
   std::string outcome;
-  if (place == 0) {
+  if (tree_index == 0) {
     outcome = report.encode(to_all);
   } else {
-    send(member_at(-reach), report.encode(true));
-    outcome = receive(member_at(-reach));
+    send(member_at(-distance), report.encode(true));
+    outcome = receive(member_at(-distance));
     report = Report::decode(outcome);
   }
-  for (reach /= 2; reach > 0; reach /= 2) {
-    if (place + reach < size()) send(member_at(reach), outcome);
+  for (distance /= 2; distance > 0; distance /= 2) {
+    if (tree_index + distance < size()) send(member_at(distance), outcome);
   }
 
   if (report.failure) throw Error(report.failure->kind, report.failure->message);
@@ -169,24 +171,24 @@ std::vector<std::string> Party::round(Report report, int root, bool to_all) {
   return std::move(report.results);
 }
 
-void Party::send(int member, const std::string& bytes) {
-  Opening opening{bytes.size()};
-  const size_t sent = bytes.copy(opening.start.data(), opening.start.size());
-  move_bytes(member, true, reinterpret_cast<const char*>(&opening), sizeof opening);
+void Collective::send(int member, const std::string& bytes) {
+  ReportHeader header{bytes.size()};
+  const size_t sent = bytes.copy(header.start.data(), header.start.size());
+  move_bytes(member, true, reinterpret_cast<const char*>(&header), sizeof header);
   move_bytes(member, true, bytes.data() + sent, bytes.size() - sent);
 }
 
-std::string Party::receive(int member) {
-  Opening opening;
-  move_bytes(member, false, reinterpret_cast<char*>(&opening), sizeof opening);
-  const size_t received = std::min<size_t>(opening.length, opening.start.size());
-  std::string bytes(opening.start.data(), received);
-  bytes.resize(opening.length);
+std::string Collective::receive(int member) {
+  ReportHeader header;
+  move_bytes(member, false, reinterpret_cast<char*>(&header), sizeof header);
+  const size_t received = std::min<size_t>(header.length, header.start.size());
+  std::string bytes(header.start.data(), received);
+  bytes.resize(header.length);
   move_bytes(member, false, bytes.data() + received, bytes.size() - received);
   return bytes;
 }
 
-void Party::move_bytes(int member, bool outgoing, const char* data, size_t size) {
+void Collective::move_bytes(int member, bool outgoing, const char* data, size_t size) {
   if (size == 0) return;
   std::vector<Traffic> traffic(1);
   (outgoing ? traffic[0].sends : traffic[0].receives)[positions_[member]].push_back(
@@ -194,11 +196,11 @@ void Party::move_bytes(int member, bool outgoing, const char* data, size_t size)
   try {
     Exchange(transport_, std::move(traffic)).run();
   } catch (const Error& error) {
-    throw Error(error.kind(), located(error.what()));
+    throw Error(error.kind(), with_call_name(error.what()));
   }
 }
 
-std::string Party::located(const std::string& message) const {
+std::string Collective::with_call_name(const std::string& message) const {
   return call_.name + " on rank " + std::to_string(transport_.ranks[transport_.position]) + ": " +
          message;
 }

@@ -8,7 +8,11 @@
 
 #include <algorithm>
 #include <future>
+#include <memory>
+#include <stdexcept>
+#include <string>
 #include <utility>
+#include <vector>
 
 #include "shardproof/accelerator.h"
 #include "shardproof/group.h"
@@ -29,10 +33,11 @@ int position_of(const std::string& function, int rank, const std::vector<int>& r
   return static_cast<int>(found - ranks.begin());
 }
 
-// Gloo's I/O thread spins while another thread holds a connection's lock. Where cores are scarce it
-// preempts that very thread on waking, and every small message costs a time slice. Batch
-// scheduling, which it inherits from the thread that makes the device, keeps its share but stops
-// the preemption.
+// Creates Gloo's device on a thread with batch scheduling, which Gloo's I/O thread inherits.
+//
+// That I/O thread spins while another thread holds a connection's lock. Where cores are scarce, it
+// preempts the lock's holder on waking, and every small message costs a time slice. Batch
+// scheduling keeps its share of the CPU but stops the preemption.
 auto create_device(const std::string& interface) {
   const auto create = [&] {
 #ifdef SCHED_BATCH
@@ -45,9 +50,9 @@ auto create_device(const std::string& interface) {
   return std::async(std::launch::async, create).get();
 }
 
-c10::intrusive_ptr<c10d::Store> meet_through(const std::string& function,
-                                             const std::filesystem::path& file, int rank,
-                                             const GroupOptions& options) {
+c10::intrusive_ptr<c10d::Store> open_file_store(const std::string& function,
+                                                const std::filesystem::path& file, int rank,
+                                                const GroupOptions& options) {
   position_of(function, rank, options.ranks);
   try {
     auto store =
@@ -60,7 +65,7 @@ c10::intrusive_ptr<c10d::Store> meet_through(const std::string& function,
   }
 }
 
-// With its index.
+// Returns the GPU to use, with its index filled in.
 at::Device gpu_for_nccl(at::Device wanted) {
   const auto refusal = [](const std::string& reason) {
     return Error(ErrorKind::unsupported, "Group::nccl: " + reason);
@@ -80,7 +85,7 @@ at::Device gpu_for_nccl(at::Device wanted) {
 
 Group Group::gloo(const std::filesystem::path& meeting_file, int rank, GroupOptions options,
                   const std::string& interface) {
-  const auto store = meet_through("Group::gloo", meeting_file, rank, options);
+  const auto store = open_file_store("Group::gloo", meeting_file, rank, options);
   return gloo(store, rank, std::move(options), interface);
 }
 
@@ -103,7 +108,7 @@ Group Group::gloo(const c10::intrusive_ptr<c10d::Store>& store, int rank, GroupO
 
 Group Group::nccl(const std::filesystem::path& meeting_file, int rank, GroupOptions options,
                   const std::string& interface) {
-  const auto store = meet_through("Group::nccl", meeting_file, rank, options);
+  const auto store = open_file_store("Group::nccl", meeting_file, rank, options);
   return nccl(store, rank, std::move(options), interface);
 }
 
@@ -113,15 +118,17 @@ Group Group::nccl(const c10::intrusive_ptr<c10d::Store>& store, int rank, GroupO
   const int size = static_cast<int>(options.ranks.size());
   options.device = gpu_for_nccl(options.device);
   detail::check_allocator();
-  const auto lifelines = std::make_shared<detail::Lifelines>(interface);
+  const auto peer_monitor = std::make_shared<detail::PeerMonitor>(interface);
   const auto backend = std::make_shared<c10::intrusive_ptr<c10d::Backend>>();
   try {
     const bool connected = detail::finishes_within(options.timeout, [=] {
-      const auto key_of = [](int each) { return "shardproof/lifeline/" + std::to_string(each); };
-      store->set(key_of(position), lifelines->own_address());
+      const auto key_of = [](int each) {
+        return "shardproof/peer_monitor/" + std::to_string(each);
+      };
+      store->set(key_of(position), peer_monitor->own_address());
       std::vector<std::string> addresses(size);
       for (int each = 0; each < size; ++each) addresses[each] = store->get_to_str(key_of(each));
-      lifelines->meet(addresses);
+      peer_monitor->set_addresses(addresses);
       *backend =
           accelerator()->connect(store, position, size, options.device.index(), options.timeout);
       detail::connect_all_pairs(**backend, options.device, options.timeout);
@@ -131,7 +138,7 @@ Group Group::nccl(const c10::intrusive_ptr<c10d::Store>& store, int rank, GroupO
     throw detail::backend_error("connecting rank " + std::to_string(rank) + " over NCCL",
                                 exception);
   }
-  return {*backend, std::move(options), lifelines};
+  return {*backend, std::move(options), peer_monitor};
 }
 
 }  // namespace shardproof

@@ -12,7 +12,7 @@ using namespace std::chrono_literals;
 // Longer timeouts would overflow a clock's nanoseconds.
 constexpr std::chrono::milliseconds kForever = std::chrono::years(100);
 
-constexpr std::chrono::milliseconds kBetweenLooks = 200ms;
+constexpr std::chrono::milliseconds kCheckInterval = 200ms;
 
 }  // namespace
 
@@ -29,10 +29,10 @@ bool finishes_within(std::chrono::milliseconds timeout, std::function<void()> wo
   return true;
 }
 
-Alarm::Alarm(std::function<void()> action, std::function<bool(int)> is_gone)
+Watchdog::Watchdog(std::function<void()> action, std::function<bool(int)> is_gone)
     : action_(std::move(action)), is_gone_(std::move(is_gone)), thread_([this] { watch(); }) {}
 
-Alarm::~Alarm() {
+Watchdog::~Watchdog() {
   {
     const std::scoped_lock lock(mutex_);
     stopping_ = true;
@@ -41,27 +41,27 @@ Alarm::~Alarm() {
   thread_.join();
 }
 
-void Alarm::set(std::chrono::milliseconds timeout, std::vector<int> peers) {
+void Watchdog::arm(std::chrono::milliseconds timeout, std::vector<int> peers) {
   const std::scoped_lock lock(mutex_);
   wait_ = {Clock::now() + std::min(timeout, kForever), std::move(peers)};
 }
 
-void Alarm::clear() {
+void Watchdog::disarm() {
   const std::scoped_lock lock(mutex_);
   wait_ = {};
 }
 
-// A peer that has left in good order may have a last message on its way, so a wait is given up only
-// at the look after the one that found the peer gone.
-void Alarm::watch() {
+// A peer that has exited cleanly may have a last message on its way. So the watchdog fires only at
+// the check after the one that found the peer gone.
+void Watchdog::watch() {
   std::unique_lock lock(mutex_);
-  while (!stop_.wait_for(lock, kBetweenLooks, [&] { return stopping_; })) {
+  while (!stop_.wait_for(lock, kCheckInterval, [&] { return stopping_; })) {
     if (wait_.gone || Clock::now() >= wait_.deadline) {
       lost_peer_ = wait_.gone;
-      has_rung_ = true;
+      has_fired_ = true;
       return action_();
     }
-    if (wait_.looks++ == 0) continue;
+    if (wait_.checks++ == 0) continue;
     const auto gone = std::ranges::find_if(wait_.peers, is_gone_);
     if (gone != wait_.peers.end()) wait_.gone = *gone;
   }

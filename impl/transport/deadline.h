@@ -1,4 +1,4 @@
-// Deadlines for calls that have none of their own, as NCCL's have not.
+// Puts deadlines on calls that have none of their own, such as NCCL's.
 #pragma once
 
 #include <atomic>
@@ -16,22 +16,25 @@ namespace shardproof::detail {
 // returns false and leaves it running, so it must own all that it uses.
 bool finishes_within(std::chrono::milliseconds timeout, std::function<void()> work);
 
-// Runs an action on another thread, once, if a wait for some peers lasts too long or is hopeless.
-class Alarm {
+// Watches the owner's waits for peers from a thread of its own. If a wait passes its deadline, or
+// one of those peers is gone, it fires: it runs an action on that thread, and then stops for good.
+class Watchdog {
  public:
-  // `is_gone` is asked, on that thread, about peers that have kept a wait going for a while.
-  Alarm(std::function<void()> action, std::function<bool(int peer)> is_gone);
-  Alarm(const Alarm&) = delete;
-  ~Alarm();
+  // `is_gone` is called on the watchdog's thread, and only once a wait has lasted for a while.
+  Watchdog(std::function<void()> action, std::function<bool(int peer)> is_gone);
+  Watchdog(const Watchdog&) = delete;
+  ~Watchdog();
 
-  // Each ends the wait before it. If the action is running, they block until it is over.
-  void set(std::chrono::milliseconds timeout, std::vector<int> peers);
-  void clear();
+  // `arm` starts watching a wait for those peers. Both calls end the watch on the previous wait. If
+  // the action is running, they block until it is over.
+  void arm(std::chrono::milliseconds timeout, std::vector<int> peers);
+  void disarm();
 
   // True from just before the action starts.
-  bool has_rung() const { return has_rung_; }
+  bool has_fired() const { return has_fired_; }
 
-  // Once it has rung: who was gone, unless it rang for the timeout.
+  // Call this only once it has fired. Returns the peer that was gone, or nothing if it fired for
+  // the deadline.
   std::optional<int> lost_peer() const { return lost_peer_; }
 
  private:
@@ -40,8 +43,8 @@ class Alarm {
   struct Wait {
     Clock::time_point deadline = Clock::time_point::max();
     std::vector<int> peers;
-    int looks = 0;
-    std::optional<int> gone;  // At the last look.
+    int checks = 0;
+    std::optional<int> gone;  // The peer that the last check found gone.
   };
 
   void watch();
@@ -53,11 +56,12 @@ class Alarm {
   Wait wait_;
   bool stopping_ = false;
   std::optional<int> lost_peer_;
-  std::atomic<bool> has_rung_ = false;
+  std::atomic<bool> has_fired_ = false;
   std::thread thread_;
 };
 
-// Asks until the answer is yes: eagerly at first, and then at most a millisecond apart.
+// Calls `is_done` until it returns true: without sleeping at first, and then at most a millisecond
+// apart.
 void poll_until(const std::function<bool()>& is_done);
 
 }  // namespace shardproof::detail

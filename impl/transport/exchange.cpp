@@ -1,6 +1,7 @@
 #include "transport/exchange.h"
 
 #include <algorithm>
+#include <thread>
 #include <utility>
 
 #include "base/prefault.h"
@@ -12,9 +13,11 @@ namespace {
 
 constexpr int64_t kAlignment = 64;
 
-// A batch is closed by the message that takes it to its limit.
+// A batch is closed by the message that takes it to its limit, so it can exceed that by one
+// message.
 constexpr MessageLimits kLimits;
-constexpr int64_t kLargestBatch = kLimits.batch_bytes + std::max(kLimits.piece, kLimits.bucket) +
+constexpr int64_t kLargestBatch = kLimits.batch_bytes +
+                                  std::max(kLimits.max_message_bytes, kLimits.bucket_bytes) +
                                   kLimits.batch_messages * kAlignment;
 
 }  // namespace
@@ -91,7 +94,7 @@ std::vector<std::span<std::byte>> Exchange::received_runs() const {
   for (const auto& [distance, shift] : phases_[0].shifts) {
     for (const Batch& batch : shift.in) {
       for (const Message& message : batch) {
-        const View& view = message.parcels[0].view;
+        const View& view = message.parts[0].view;
         if (view.device.is_host() && !needs_staging(message, false))
           runs.emplace_back(view.data, message.bytes);
       }
@@ -114,12 +117,12 @@ void Exchange::run() {
 }
 
 bool Exchange::needs_staging(const Message& message, bool add) const {
-  const View& view = message.parcels[0].view;
-  return add || message.parcels.size() > 1 || view.device != transport_.device ||
-         !view.is_plain_run();
+  const View& view = message.parts[0].view;
+  return add || message.parts.size() > 1 || view.device != transport_.device ||
+         !view.is_contiguous_bytes();
 }
 
-// Of the batch that needs the most.
+// Returns the most staging memory that any one of the batches needs.
 int64_t Exchange::staged_bytes(const std::vector<Batch>& batches, bool add) const {
   int64_t most = 0;
   for (const Batch& batch : batches) {
@@ -132,7 +135,7 @@ int64_t Exchange::staged_bytes(const std::vector<Batch>& batches, bool add) cons
   return most;
 }
 
-// Where the backend reads or writes each message.
+// Returns the address at which the backend reads or writes each message.
 std::vector<std::byte*> Exchange::addresses(const Batch& batch, const Buffer& staging,
                                             bool add) const {
   std::vector<std::byte*> result;
@@ -141,19 +144,18 @@ std::vector<std::byte*> Exchange::addresses(const Batch& batch, const Buffer& st
     if (needs_staging(message, add)) {
       result.push_back(std::exchange(free, free + round_up(message.bytes, kAlignment)));
     } else {
-      result.push_back(message.parcels[0].view.data);
+      result.push_back(message.parts[0].view.data);
     }
   }
   return result;
 }
 
-View Exchange::packed(const Parcel& parcel, std::byte* message) const {
-  return row_major_view(message + parcel.offset, parcel.view.size, parcel.view.dtype,
-                        transport_.device);
+View Exchange::packed(const MessagePart& part, std::byte* message) const {
+  return row_major_view(message + part.offset, part.view.size, part.view.dtype, transport_.device);
 }
 
-// How many batches may be in flight once that one is posted.
-size_t Exchange::lead_of(const Shift& shift, size_t step, bool add) const {
+// How many batches may be in flight once the batch of that step is posted.
+size_t Exchange::max_in_flight(const Shift& shift, size_t step, bool add) const {
   const auto stages = [&](const std::vector<Batch>& batches, bool adds) {
     return step < batches.size() &&
            std::ranges::any_of(
@@ -168,7 +170,7 @@ void Exchange::run_shift(int distance, const Shift& shift, bool add) {
   const size_t steps = std::max(shift.out.size(), shift.in.size());
   size_t posted = 0;
   for (size_t step = 0; step < steps; ++step) {
-    for (; posted < steps && posted < step + lead_of(shift, posted, add); ++posted) {
+    for (; posted < steps && posted < step + max_in_flight(shift, posted, add); ++posted) {
       post(distance, shift, posted, add);
     }
     finish(shift, step, add);
@@ -194,12 +196,12 @@ void Exchange::post(int distance, const Shift& shift, size_t step, bool add) {
     for (size_t i = 0; i < batch.size(); ++i) {
       transfers.push_back({peer, true, data[i], batch[i].bytes});
       if (!needs_staging(batch[i], false)) continue;
-      for (const Parcel& parcel : batch[i].parcels) {
-        write_staged(packed(parcel, data[i]), parcel.view, false);
+      for (const MessagePart& part : batch[i].parts) {
+        write_staged(packed(part, data[i]), part.view, false);
       }
     }
   }
-  // A backend on the host knows nothing of streams.
+  // A backend on the host knows nothing of streams, so the device's copies must be done first.
   if (transport_.device.is_host()) attempt([&] { staging_in_use_.wait(); });
   transport_.post(transfers);
 }
@@ -211,13 +213,14 @@ void Exchange::finish(const Shift& shift, size_t step, bool add) {
   const std::vector<std::byte*> data = addresses(batch, slots_[step % slots_.size()].in, add);
   for (size_t i = 0; i < batch.size(); ++i) {
     if (!needs_staging(batch[i], add)) continue;
-    for (const Parcel& parcel : batch[i].parcels) {
-      write_staged(parcel.view, packed(parcel, data[i]), add);
+    for (const MessagePart& part : batch[i].parts) {
+      write_staged(part.view, packed(part, data[i]), add);
     }
   }
 }
 
-// One of the views is in a slot. Between a device and a pinned slot, the copy is only started.
+// Copies or adds to or from a slot. A simple copy between a device and a pinned slot is only
+// queued, and `staging_in_use_` covers it.
 void Exchange::write_staged(const View& to, const View& from, bool add) {
   const bool crosses = transport_.device.is_host() && to.device != from.device;
   if (crosses && !add && !from.conj && !from.neg) {
@@ -225,7 +228,7 @@ void Exchange::write_staged(const View& to, const View& from, bool add) {
   } else {
     write(to, from, add);
   }
-  attempt([&] { staging_in_use_.mark(to.device.is_host() ? from.device : to.device); });
+  attempt([&] { staging_in_use_.record(to.device.is_host() ? from.device : to.device); });
 }
 
 void Exchange::write(const View& to, const View& from, bool add) {

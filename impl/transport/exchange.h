@@ -1,4 +1,7 @@
-// Moves boxes of tensors between ranks, through a bounded amount of staging memory.
+// Moves tensor data between ranks: an all-to-all over views with any strides, on any devices.
+//
+// Large contiguous views on the backend's device are sent and received in place. Small or strided
+// views, and those on other devices, are staged: copied through a few buffers of bounded size.
 #pragma once
 
 #include <array>
@@ -15,9 +18,10 @@
 
 namespace shardproof::detail {
 
-// One rank's part, by the peers' positions in the group. What a rank sends to a peer and what that
-// peer receives from it have the same sizes and dtypes, in the same order. A rank may list itself.
-// The views that it receives share no memory with each other or with those that it sends.
+// What one rank sends and receives, keyed by the peer's position in the group. The views that a
+// rank sends to a peer, and those that the peer receives from it, must have the same sizes and
+// dtypes in the same order. A rank may list itself. The views that it receives into must share no
+// memory with each other or with those that it sends.
 struct Traffic {
   std::map<int, std::vector<View>> sends;
   std::map<int, std::vector<View>> receives;
@@ -25,15 +29,18 @@ struct Traffic {
 
 class Exchange {
  public:
-  // The first phase overwrites what it receives into. Each later one adds to it, in order.
-  // Allocates all that `run` needs, and involves no other rank.
+  // The first phase overwrites the views that it receives into. Each later phase adds to its views,
+  // in order, which is how partial tensors are summed.
+  //
+  // The constructor allocates all that `run` needs, and involves no other rank. The transport and
+  // the views' memory must outlive the exchange.
   Exchange(Transport& transport, std::vector<Traffic> phases);
 
-  // Called once, by every rank that the traffic names. If a local copy fails, it still sends and
-  // receives everything, so that no peer is left waiting, and then throws Error (io).
+  // Every rank that the traffic names must call this once. If a local copy fails, it still sends
+  // and receives everything, so that no peer is left waiting, and then throws Error (io).
   void run();
 
-  // The size of Transport::staging.
+  // The size that Transport::staging must have.
   static int64_t most_staging_bytes();
 
  private:
@@ -41,16 +48,18 @@ class Exchange {
   // On the host, batches that need no staging cost nothing to post early.
   static constexpr size_t kUnstagedInFlight = 8;
 
-  // At shift s, a rank sends to the one s places after it and receives from the one s before.
+  // A phase runs as a series of shifts around the ring of ranks. At distance s, a rank sends to the
+  // rank s places after it, and receives from the one s places before it.
   struct Shift {
     std::vector<Batch> out;
     std::vector<Batch> in;
   };
   struct Phase {
-    std::vector<View> own_sources;
+    std::vector<View> own_sources;  // What the rank sends to itself.
     std::vector<View> own_targets;
     std::map<int, Shift> shifts;
   };
+  // The staging buffers for one batch in flight.
   struct Slot {
     Buffer out;
     Buffer in;
@@ -61,24 +70,25 @@ class Exchange {
   bool needs_staging(const Message& message, bool add) const;
   int64_t staged_bytes(const std::vector<Batch>& batches, bool add) const;
   std::vector<std::byte*> addresses(const Batch& batch, const Buffer& staging, bool add) const;
-  View packed(const Parcel& parcel, std::byte* message) const;
-  std::vector<std::span<std::byte>> received_runs() const;  // Host memory that is written directly.
-  size_t lead_of(const Shift& shift, size_t step, bool add) const;
+  View packed(const MessagePart& part, std::byte* message) const;
+  // The host memory that is received into without staging.
+  std::vector<std::span<std::byte>> received_runs() const;
+  size_t max_in_flight(const Shift& shift, size_t step, bool add) const;
   void run_shift(int distance, const Shift& shift, bool add);
   void post(int distance, const Shift& shift, size_t step, bool add);
   void finish(const Shift& shift, size_t step, bool add);
   void write_staged(const View& to, const View& from, bool add);
   void write(const View& to, const View& from, bool add);
 
-  // Runs local work, unless some has failed before.
+  // Runs local work, and keeps its failure in `failure_`. Does nothing once there is a failure.
   template <class Work>
   void attempt(const Work& work);
 
   Transport& transport_;
   std::vector<Phase> phases_;
-  DeviceId gpu_;  // One that holds some of what is sent or received, or else the host.
+  DeviceId gpu_;  // A GPU that holds some of the views, or the host if none does.
   std::array<Slot, kBatchesInFlight> slots_;
-  Fence staging_in_use_;  // Marks the device's copies to and from the slots.
+  Fence staging_in_use_;  // Covers the device's queued copies to and from the slots.
   std::optional<std::string> failure_;
 };
 

@@ -1,3 +1,4 @@
+// Implements Group, and Transport on top of a c10d::Backend.
 #include "shardproof/group.h"
 
 #include <c10/core/DeviceGuard.h>
@@ -5,12 +6,16 @@
 #include <torch/csrc/distributed/c10d/Backend.hpp>
 
 #include <algorithm>
+#include <chrono>
 #include <deque>
+#include <memory>
 #include <numeric>
 #include <optional>
 #include <set>
 #include <stdexcept>
+#include <string>
 #include <utility>
+#include <vector>
 
 #include "shardproof/state.h"
 #include "tensor/aten_conversions.h"
@@ -30,7 +35,7 @@ using std::chrono::milliseconds;
 
 // To c10d, a timeout of zero means none.
 constexpr milliseconds kShortestWait{1};
-constexpr milliseconds kLongestFarewell{10'000};
+constexpr milliseconds kMaxShutdownTime{10'000};
 
 void wait_for(c10d::Work& work, milliseconds timeout) {
   if (!work.wait(std::max(timeout, kShortestWait))) throw std::runtime_error("it was aborted");
@@ -39,21 +44,22 @@ void wait_for(c10d::Work& work, milliseconds timeout) {
 class BackendTransport final : public Transport {
  public:
   BackendTransport(c10::intrusive_ptr<c10d::Backend> backend, at::Device buffers,
-                   std::shared_ptr<detail::Lifelines> lifelines)
-      : backend_(std::move(backend)), lifelines_(std::move(lifelines)) {
+                   std::shared_ptr<detail::PeerMonitor> peer_monitor)
+      : backend_(std::move(backend)), peer_monitor_(std::move(peer_monitor)) {
     device = detail::allocate_buffer(1, detail::to_id(buffers)).device;
     if (device.is_host() || backend_->getSize() == 1) return;
     staging = detail::allocate_buffer(detail::Exchange::most_staging_bytes(), device);
-    alarm_.emplace([this] { abort(); },
-                   [this](int peer) { return lifelines_ && lifelines_->is_gone(peer); });
+    watchdog_.emplace([this] { abort(); },
+                      [this](int peer) { return peer_monitor_ && peer_monitor_->is_gone(peer); });
   }
 
-  // NCCL's own destructor aborts, which may lose a last message that is still on its way.
+  // Shuts an NCCL backend down in good order. Its own destructor aborts, which may lose a last
+  // message that is still on its way.
   ~BackendTransport() override {
-    alarm_.reset();
+    watchdog_.reset();
     if (device.is_host() || failure_ || backend_.use_count() > 1) return;
     attempt([&] {
-      detail::finishes_within(std::min(timeout, kLongestFarewell),
+      detail::finishes_within(std::min(timeout, kMaxShutdownTime),
                               [backend = backend_, gpu = detail::to_device(device)] {
                                 const c10::DeviceGuard guard(gpu);
                                 backend->shutdown();
@@ -66,9 +72,9 @@ class BackendTransport final : public Transport {
   void post(const std::vector<Transfer>& batch) override {
     if (failure_) throw Error(*failure_);
     const c10::DeviceGuard guard(detail::to_device(device));
-    Flight& flight = flights_.emplace_back();
-    for (const Transfer& transfer : batch) flight.peers.push_back(transfer.peer);
-    if (alarm_) set_alarm();
+    PostedBatch& started = in_flight_.emplace_back();
+    for (const Transfer& transfer : batch) started.peers.push_back(transfer.peer);
+    if (watchdog_) arm_watchdog();
     const bool coalesce = backend_->supportsCoalescing();
     bool is_open = false;
     int peer = position;
@@ -79,14 +85,15 @@ class BackendTransport final : public Transport {
         peer = transfer.peer;
         std::vector<at::Tensor> tensors = {detail::borrow(
             detail::row_major_view(transfer.data, {transfer.bytes}, detail::byte_dtype(), device))};
-        flight.tensors.push_back(tensors[0]);
+        started.tensors.push_back(tensors[0]);
         auto work = transfer.outgoing ? backend_->send(tensors, peer, kTag)
                                       : backend_->recv(tensors, peer, kTag);
-        if (!coalesce) flight.works.push_back({std::move(work), peer});
+        if (!coalesce) started.works.push_back({std::move(work), peer});
       }
-      if (std::exchange(is_open, false)) flight.works.push_back({backend_->endCoalescing(), peer});
+      if (std::exchange(is_open, false)) started.works.push_back({backend_->endCoalescing(), peer});
     } catch (const std::exception& exception) {
-      // NCCL's groups belong to the thread: an open one would swallow every later call.
+      // An NCCL group call belongs to the thread, and one that is left open would swallow every
+      // later call.
       if (is_open) attempt([&] { backend_->endCoalescing(); });
       fail("reaching rank " + std::to_string(ranks[peer]), exception);
     }
@@ -95,35 +102,36 @@ class BackendTransport final : public Transport {
   void wait() override {
     if (failure_) throw Error(*failure_);
     const c10::DeviceGuard guard(detail::to_device(device));
-    for (Posted& posted : flights_.front().works) {
+    for (PostedWork& posted : in_flight_.front().works) {
       try {
-        if (alarm_) watch(*posted.work);
+        if (watchdog_) poll(*posted.work);
         if (posted.work) wait_for(*posted.work, timeout);
         posted.work.reset();
       } catch (const std::exception& exception) {
         fail("waiting for rank " + std::to_string(ranks[posted.peer]), exception);
       }
     }
-    flights_.pop_front();
-    if (alarm_ && flights_.empty()) alarm_->clear();
+    in_flight_.pop_front();
+    if (watchdog_ && in_flight_.empty()) watchdog_->disarm();
   }
 
  private:
-  // The tags only keep the library's messages apart from the caller's, where a backend heeds them.
+  // The tags only keep the library's messages apart from the caller's, on a backend that has tags.
+  // Nothing is ever sent with the second one.
   static constexpr int kTag = 0x5350;
   static constexpr int kUnansweredTag = kTag + 1;
 
-  struct Posted {
+  struct PostedWork {
     c10::intrusive_ptr<c10d::Work> work;
     int peer;
   };
-  struct Flight {
+  struct PostedBatch {
     std::vector<at::Tensor> tensors;
     std::vector<int> peers;
-    std::vector<Posted> works;
+    std::vector<PostedWork> works;
   };
 
-  // Whether `action` returned.
+  // Runs `action`, and returns false if it threw.
   template <class Action>
   static bool attempt(const Action& action) {
     try {
@@ -134,35 +142,38 @@ class BackendTransport final : public Transport {
     }
   }
 
-  void set_alarm() {
+  void arm_watchdog() {
     std::vector<int> peers;
-    for (const Flight& flight : flights_) {
-      peers.insert(peers.end(), flight.peers.begin(), flight.peers.end());
+    for (const PostedBatch& started : in_flight_) {
+      peers.insert(peers.end(), started.peers.begin(), started.peers.end());
     }
-    alarm_->set(timeout, std::move(peers));
+    watchdog_->arm(timeout, std::move(peers));
   }
 
-  // NCCL's own wait looks only once a millisecond, and takes an aborted transfer for a good one.
-  void watch(c10d::Work& work) {
-    set_alarm();
-    detail::poll_until([&] { return alarm_->has_rung() || work.isCompleted(); });
-    if (alarm_->has_rung()) throw std::runtime_error("it was aborted");
+  // Polls until the work is complete. NCCL's own wait checks only once a millisecond, and takes an
+  // aborted transfer for a successful one.
+  void poll(c10d::Work& work) {
+    arm_watchdog();
+    detail::poll_until([&] { return watchdog_->has_fired() || work.isCompleted(); });
+    if (watchdog_->has_fired()) throw std::runtime_error("it was aborted");
   }
 
   void abort() {
-    if (lifelines_) lifelines_->cut();
+    if (peer_monitor_) peer_monitor_->stop_listening();
     attempt([&] {
       const c10::DeviceGuard guard(detail::to_device(device));
       backend_->abort();
     });
   }
 
+  // Records the failure, cuts off the peers so that they fail too, ends every transfer in flight,
+  // and throws.
   [[noreturn]] void fail(const std::string& activity, const std::exception& exception) {
-    if (alarm_) alarm_->clear();
-    if (!alarm_ || !alarm_->has_rung()) {
+    if (watchdog_) watchdog_->disarm();
+    if (!watchdog_ || !watchdog_->has_fired()) {
       failure_ = detail::backend_error(activity, exception);
       abort();
-    } else if (const std::optional<int> lost = alarm_->lost_peer()) {
+    } else if (const std::optional<int> lost = watchdog_->lost_peer()) {
       failure_ =
           Error(ErrorKind::peer_lost, "lost a peer while " + activity + ": rank " +
                                           std::to_string(ranks[*lost]) + " has ended or given up");
@@ -171,12 +182,12 @@ class BackendTransport final : public Transport {
                                                std::to_string(timeout.count()) + " ms");
     }
     if (backend_->getBackendName() == "gloo") close_gloo_connections();
-    for (const Flight& flight : flights_) {
-      for (const Posted& posted : flight.works) {
+    for (const PostedBatch& started : in_flight_) {
+      for (const PostedWork& posted : started.works) {
         if (posted.work) attempt([&] { wait_for(*posted.work, kShortestWait); });
       }
     }
-    flights_.clear();
+    in_flight_.clear();
     throw Error(*failure_);
   }
 
@@ -190,13 +201,13 @@ class BackendTransport final : public Transport {
   }
 
   c10::intrusive_ptr<c10d::Backend> backend_;
-  std::shared_ptr<detail::Lifelines> lifelines_;  // May be null.
-  std::deque<Flight> flights_;
+  std::shared_ptr<detail::PeerMonitor> peer_monitor_;  // May be null.
+  std::deque<PostedBatch> in_flight_;
   std::optional<Error> failure_;
 
-  // On a GPU. Set while a batch is in flight, when a silent peer can block the host in any CUDA
-  // call that waits for running kernels.
-  std::optional<detail::Alarm> alarm_;
+  // Only a group on a GPU has one. It is armed while a batch is in flight, because a silent peer
+  // can then block the host in any CUDA call that waits for running kernels.
+  std::optional<detail::Watchdog> watchdog_;
 };
 
 class PendingWork final : public Pending {
@@ -222,7 +233,7 @@ Group::Group(const c10::intrusive_ptr<c10d::Backend>& backend, GroupOptions opti
     : Group(backend, std::move(options), nullptr) {}
 
 Group::Group(const c10::intrusive_ptr<c10d::Backend>& backend, GroupOptions options,
-             std::shared_ptr<detail::Lifelines> lifelines) {
+             std::shared_ptr<detail::PeerMonitor> peer_monitor) {
   if (backend->getBackendName() == "nccl" && options.device.is_cpu()) {
     throw Error(ErrorKind::unsupported, "Group: NCCL needs options.device to be this rank's GPU");
   }
@@ -242,7 +253,7 @@ Group::Group(const c10::intrusive_ptr<c10d::Backend>& backend, GroupOptions opti
                                             std::to_string(backend->getSize()) +
                                             " ranks, and needs as many distinct global ones");
   }
-  transport_ = std::make_shared<BackendTransport>(backend, options.device, std::move(lifelines));
+  transport_ = std::make_shared<BackendTransport>(backend, options.device, std::move(peer_monitor));
   transport_->ranks = std::move(ranks);
   transport_->position = backend->getRank();
   transport_->timeout = options.timeout;

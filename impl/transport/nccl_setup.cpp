@@ -4,6 +4,7 @@
 
 #include <stdexcept>
 #include <torch/csrc/distributed/c10d/Backend.hpp>
+#include <vector>
 
 #include "shardproof/accelerator.h"
 #include "shardproof/error.h"
@@ -13,8 +14,8 @@
 
 namespace shardproof::detail {
 
-// ProcessGroupNCCL hands each buffer to the allocator's recordStream, and this one knows only the
-// first address of each allocation.
+// ProcessGroupNCCL hands each buffer to the allocator's recordStream, and the cudaMallocAsync
+// allocator recognises only the first address of each allocation.
 void check_allocator() {
   if (accelerator() == nullptr || accelerator()->allocator_name() != "cudaMallocAsync") return;
   throw Error(ErrorKind::unsupported,

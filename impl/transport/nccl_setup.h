@@ -1,4 +1,4 @@
-// What a group on a GPU needs before its first transfer.
+// The checks and connections that a group over NCCL needs before its first transfer.
 #pragma once
 
 #include <c10/core/Device.h>

@@ -19,7 +19,7 @@
 namespace shardproof::detail {
 namespace {
 
-constexpr std::chrono::seconds kTimeToMeet(5);
+constexpr std::chrono::seconds kConnectTimeout(5);
 
 const sockaddr* as_sockaddr(const std::string& address) {
   return reinterpret_cast<const sockaddr*>(address.data());
@@ -29,7 +29,7 @@ int open_socket(const std::string& address) {
   return socket(as_sockaddr(address)->sa_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
 }
 
-// IPv4 comes before IPv6 in the system's list.
+// Returns the interface's first address. IPv4 comes before IPv6 in the system's list.
 std::string address_of(const std::string& interface) {
   ifaddrs* first = nullptr;
   if (getifaddrs(&first) != 0) first = nullptr;
@@ -48,8 +48,9 @@ std::string address_of(const std::string& interface) {
   throw Error(ErrorKind::unsupported, "the network interface '" + interface + "' has no address");
 }
 
-// Returns 0 once connected, EINPROGRESS until then, or what went wrong.
-int call(int& socket, const std::string& address, int milliseconds) {
+// Starts to connect if `socket` is not open yet, and waits at most that long. Returns 0 once it is
+// connected, EINPROGRESS until then, or the error.
+int try_connect(int& socket, const std::string& address, int milliseconds) {
   if (socket < 0) {
     socket = open_socket(address);
     if (socket < 0) return errno;
@@ -65,59 +66,59 @@ int call(int& socket, const std::string& address, int milliseconds) {
   return error;
 }
 
-void hang_up(int& socket) {
+void close_socket(int& socket) {
   if (socket >= 0) close(std::exchange(socket, -1));
 }
 
 }  // namespace
 
-Lifelines::Lifelines(const std::string& interface) {
+PeerMonitor::PeerMonitor(const std::string& interface) {
   const std::string address = address_of(interface);
   listener_ = open_socket(address);
   if (listener_ < 0 || bind(listener_, as_sockaddr(address), address.size()) != 0 ||
       listen(listener_, SOMAXCONN) != 0) {
     const std::string cause = std::strerror(errno);
-    hang_up(listener_);
+    close_socket(listener_);
     throw Error(ErrorKind::unsupported, "cannot listen on '" + interface + "': " + cause);
   }
 }
 
-Lifelines::~Lifelines() {
-  hang_up(listener_);
-  for (Line& line : lines_) hang_up(line.socket);
+PeerMonitor::~PeerMonitor() {
+  close_socket(listener_);
+  for (Peer& state : peers_) close_socket(state.socket);
 }
 
-std::string Lifelines::own_address() const {
+std::string PeerMonitor::own_address() const {
   sockaddr_storage address = {};
   socklen_t size = sizeof address;
   getsockname(listener_, reinterpret_cast<sockaddr*>(&address), &size);
   return {reinterpret_cast<const char*>(&address), size};
 }
 
-// It keeps no connection: a large group would run out of descriptors.
-void Lifelines::meet(const std::vector<std::string>& addresses) {
+// No connection is kept open, because a large group would run out of descriptors.
+void PeerMonitor::set_addresses(const std::vector<std::string>& addresses) {
   using namespace std::chrono;
-  const auto deadline = steady_clock::now() + kTimeToMeet;
+  const auto deadline = steady_clock::now() + kConnectTimeout;
   for (const std::string& address : addresses) {
-    Line& line = lines_.emplace_back();
+    Peer& state = peers_.emplace_back();
     const int64_t left = ceil<milliseconds>(deadline - steady_clock::now()).count();
-    if (call(line.socket, address, static_cast<int>(std::max<int64_t>(left, 0))) == 0) {
-      line.address = address;
+    if (try_connect(state.socket, address, static_cast<int>(std::max<int64_t>(left, 0))) == 0) {
+      state.address = address;
     }
-    hang_up(line.socket);
+    close_socket(state.socket);
   }
 }
 
-bool Lifelines::is_gone(int peer) {
-  Line& line = lines_.at(peer);
-  if (line.is_gone || line.address.empty()) return line.is_gone;
-  const int outcome = call(line.socket, line.address, 0);
-  if (outcome != 0 && outcome != EINPROGRESS) hang_up(line.socket);
-  line.is_gone = outcome == ECONNREFUSED || outcome == ECONNRESET;
-  return line.is_gone;
+bool PeerMonitor::is_gone(int peer) {
+  Peer& state = peers_.at(peer);
+  if (state.is_gone || state.address.empty()) return state.is_gone;
+  const int outcome = try_connect(state.socket, state.address, 0);
+  if (outcome != 0 && outcome != EINPROGRESS) close_socket(state.socket);
+  state.is_gone = outcome == ECONNREFUSED || outcome == ECONNRESET;
+  return state.is_gone;
 }
 
-void Lifelines::cut() {
+void PeerMonitor::stop_listening() {
   shutdown(listener_, SHUT_RDWR);
 }
 

@@ -1,5 +1,5 @@
-// The library's whole use of a backend: ordered batches of contiguous sends and receives.
-// Free of LibTorch; group.cpp implements it over a c10d::Backend.
+// All that the library asks of a backend: ordered batches of contiguous sends and receives. This
+// header is free of LibTorch; group.cpp implements it over a c10d::Backend.
 #pragma once
 
 #include <chrono>
@@ -12,7 +12,8 @@ namespace shardproof {
 
 class Transport {
  public:
-  // The n-th send from one rank to another meets the n-th receive, and both have the same size.
+  // A send or a receive. There are no tags: the n-th send from one rank to another meets the n-th
+  // receive, and both must have the same size.
   struct Transfer {
     int peer;  // A position in `ranks`.
     bool outgoing;
@@ -22,8 +23,8 @@ class Transport {
 
   virtual ~Transport() = default;
 
-  // Starts the transfers together; on a GPU, after what its current stream has queued. Their memory
-  // must stay until they are waited for.
+  // Starts a batch of transfers together. On a GPU they follow the work that is queued on the
+  // current stream. Their memory must stay valid until they have been waited for.
   virtual void post(const std::vector<Transfer>& batch) = 0;
 
   // Blocks the host until the oldest batch that has not been waited for is complete.
@@ -32,11 +33,11 @@ class Transport {
   // peers have been cut off so that they fail too, and every later call throws the same.
   virtual void wait() = 0;
 
-  std::vector<int> ranks;  // Global.
-  int position = 0;        // This rank's, in `ranks`.
-  detail::DeviceId device;
-  detail::Buffer
-      staging;  // On a GPU: what exchanges stage in, so that they allocate nothing there.
+  std::vector<int> ranks;   // The global rank at each position in the group.
+  int position = 0;         // This rank's position in `ranks`.
+  detail::DeviceId device;  // Where the backend needs its buffers to be.
+  // A group on a GPU allocates its staging memory once, so that exchanges allocate nothing there.
+  detail::Buffer staging;
   std::chrono::milliseconds timeout{};
 };
 

@@ -1,4 +1,9 @@
-// A checkpoint's index, the file `.metadata`. docs/checkpoint-format.md describes it.
+// The index of a distributed checkpoint (DCP), the file `.metadata`, as plain structs.
+//
+// The index lists items, each a tensor or another value under a flat key. A tensor is stored as
+// chunks. The bytes of a chunk, or of a non-tensor item, are a record in one of the data files.
+// docs/checkpoint-format.md describes the format. Checkpoints in the other formats are described by
+// the same structs once they are read.
 #pragma once
 
 #include <optional>
@@ -12,21 +17,24 @@
 
 namespace shardproof::detail {
 
-enum class Layout {
+enum class CheckpointFormat {
   dcp,           // One `.metadata`.
   dcp_per_rank,  // An index for each rank.
   safetensors,   // Only the files' headers, as in a Hugging Face model.
 };
 
+// How a record's bytes are stored.
 enum class Encoding {
-  zip,   // As torch.save writes it; or a part of a safetensors file, which nothing announces.
-  zstd,  // A zip, compressed.
+  // A zip archive as torch.save writes it. PyTorch's index marks its safetensors records no
+  // differently, so the reader must tell the two apart.
+  zip,
+  zstd,  // Such an archive, compressed with zstd.
   raw,   // A tensor's row-major bytes.
 };
 
 // Where a record is.
 struct Location {
-  int file = -1;  // In Index::files; negative if the index does not say.
+  int file = -1;  // A position in Index::files; negative if the index gives no location.
   int64_t offset = 0;
   int64_t length = 0;
   Encoding encoding = Encoding::zip;
@@ -37,18 +45,20 @@ struct Chunk {
   Location location;
 };
 
-// A tensor, or any other value as one record.
+// An entry of the index: a tensor, or any other value, which is stored as a single record.
 struct Item {
   std::string key;
-  Path path;              // String keys and list positions. Not read where there is an exact tree.
-  Dtype dtype = nullptr;  // Null: not a tensor.
+  // The keys and list positions that `key` was joined from. It is left empty when an index with an
+  // exact tree is read.
+  Path path;
+  Dtype dtype = nullptr;  // Null if the item is not a tensor.
   Shape shape;
-  std::vector<Chunk> chunks;  // Not empty, and inside the tensor.
-  Location location;          // Of a non-tensor's record.
+  std::vector<Chunk> chunks;  // Each has at least one element, and lies inside the tensor.
+  Location location;          // The record of an item that is not a tensor.
   // The records that no load reads: those of empty chunks, and other ranks' copies.
-  std::vector<Chunk> spares;
-  // Why it cannot be read. With this, only its key and path count.
-  std::optional<Error> defect;
+  std::vector<Chunk> unused_chunks;
+  // Why the item cannot be read. If this is set, only `key` and `path` are meaningful.
+  std::optional<Error> error;
 };
 
 // Calls `visit(box, location)` for each record of an item. A non-tensor's box has no dimensions.
@@ -56,10 +66,11 @@ template <class SomeItem, class Visit>
 void for_each_record(SomeItem& item, const Visit& visit) {
   if (!item.dtype) visit(Box{}, item.location);
   for (auto& chunk : item.chunks) visit(chunk.box, chunk.location);
-  for (auto& chunk : item.spares) visit(chunk.box, chunk.location);
+  for (auto& chunk : item.unused_chunks) visit(chunk.box, chunk.location);
 }
 
-// An item that is a tensor (`tensor` is 0), or one of the distinct tensors inside an item.
+// Identifies a tensor in a checkpoint. For a tensor item, `tensor` is 0. In any other item it
+// numbers the distinct tensors that the item's value holds.
 struct TensorAddress {
   int item;
   int tensor;
@@ -67,19 +78,21 @@ struct TensorAddress {
   auto operator<=>(const TensorAddress&) const = default;
 };
 
-// What flat keys lose.
+// What flat keys lose: integer keys, empty dicts, tuples and ties. Only our own indexes have it.
 struct ExactTree {
-  Outline skeleton;  // The containers above the items, with item numbers as leaves.
+  TreeSpec skeleton;  // The containers above the items, with item numbers as leaves.
+  // Each is a group of addresses that are one tied tensor.
   std::vector<std::vector<TensorAddress>> ties;
 };
 
 struct Index {
-  std::vector<std::string> files;  // Relative to the folder, and inside it.
+  std::vector<std::string> files;  // The data files, relative to the folder and inside it.
   std::vector<Item> items;
   std::optional<ExactTree> exact;  // Absent where PyTorch wrote the checkpoint.
-  Layout layout = Layout::dcp;
+  CheckpointFormat format = CheckpointFormat::dcp;
 };
 
+// The field of the pickled index that holds the exact tree.
 inline constexpr std::string_view kExactTreeField = "shardproof";
 inline constexpr int kExactTreeVersion = 1;
 
@@ -89,8 +102,8 @@ inline constexpr size_t kTrailerBytes = 8;
 
 std::string encode(const Index& index);
 
-// Throws Error: `corrupt`, or `unsupported` for a newer version. What concerns only one item
-// becomes its `defect`.
+// Throws Error: `corrupt`, or `unsupported` for a newer version. A problem that affects only one
+// item is not thrown, but stored as that item's `error`.
 Index decode_index(std::string_view bytes);
 
 }  // namespace shardproof::detail

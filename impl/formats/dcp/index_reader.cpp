@@ -1,10 +1,15 @@
+// Decodes an index from the pickle of PyTorch's Metadata object.
 #include <algorithm>
 #include <limits>
 #include <memory_resource>
+#include <string>
+#include <string_view>
 #include <unordered_map>
 #include <utility>
+#include <vector>
 
 #include "base/crc32.h"
+#include "base/errors.h"
 #include "base/little_endian.h"
 #include "formats/dcp/index.h"
 #include "formats/pickle/pickle_reader.h"
@@ -21,7 +26,7 @@ bool has_trailer(std::string_view bytes) {
          bytes.substr(bytes.size() - kTrailerBytes).starts_with(kTrailerMagic);
 }
 
-// The pickle alone, checked if there is a trailer.
+// Returns the pickle without its trailer. If it has one, the CRC32 is checked.
 std::string_view checked_pickle(std::string_view bytes) {
   if (!has_trailer(bytes)) return bytes;
   ByteCursor in(bytes);
@@ -44,7 +49,7 @@ const Shape& offset_of(const Chunk& chunk) {
 class IndexReader {
  public:
   explicit IndexReader(std::string_view bytes)
-      : trailed_(has_trailer(bytes)), pickle_(checked_pickle(bytes)) {}
+      : has_trailer_(has_trailer(bytes)), pickle_(checked_pickle(bytes)) {}
 
   Index run() {
     const PyValue& root = pickle_.root();
@@ -63,7 +68,7 @@ class IndexReader {
       });
     }
     for (Item& item : index_.items) {
-      std::erase_if(item.spares, [](const Chunk& chunk) { return chunk.location.file < 0; });
+      std::erase_if(item.unused_chunks, [](const Chunk& chunk) { return chunk.location.file < 0; });
     }
     if (exact) {
       index_.exact = {read_value(pickle_, exact->at("tree")).tree, read_ties(exact->at("ties"))};
@@ -84,10 +89,11 @@ class IndexReader {
                       ", but this release of shardproof reads only up to version " +
                       std::to_string(kExactTreeVersion));
     }
-    if (exact.find("trailer") && !trailed_) throw_corrupt("its CRC32 trailer is missing");
+    if (exact.find("trailer") && !has_trailer_) throw_corrupt("its CRC32 trailer is missing");
   }
 
-  // Every look-up hashes the key, so it is charged even where it is not copied.
+  // Charges a string to the pickle's budget. Every look-up hashes its key, so a key is charged even
+  // where it is not copied.
   std::string_view charged(std::string_view text) {
     pickle_.charge(std::ssize(text));
     return text;
@@ -118,16 +124,16 @@ class IndexReader {
     Item& item = index_.items.emplace_back();
     item.key = key;
     if (value.name() == "BytesStorageMetadata") return;
-    noting_defect(item, [&] { read_tensor(item, value); });
+    recording_error(item, [&] { read_tensor(item, value); });
   }
 
   template <class Action>
-  static void noting_defect(Item& item, const Action& action) {
-    if (item.defect) return;
+  static void recording_error(Item& item, const Action& action) {
+    if (item.error) return;
     try {
       action();
     } catch (const Error& error) {
-      item.defect.emplace(error.kind(), "'" + item.key + "' in the index: " + error.what());
+      item.error.emplace(error.kind(), "'" + item.key + "' in the index: " + error.what());
     }
   }
 
@@ -149,10 +155,10 @@ class IndexReader {
         throw_corrupt("it has a chunk of shape " + to_text(box.size) + " at " +
                       to_text(box.offset) + ", outside its shape " + to_text(item.shape));
       }
-      (is_empty ? item.spares : item.chunks).push_back({std::move(box)});
+      (is_empty ? item.unused_chunks : item.chunks).push_back({std::move(box)});
     }
     std::ranges::sort(item.chunks, {}, offset_of);
-    std::ranges::sort(item.spares, {}, offset_of);
+    std::ranges::sort(item.unused_chunks, {}, offset_of);
   }
 
   int file_number(std::string_view name) {
@@ -182,7 +188,7 @@ class IndexReader {
   void read_location(const PyValue& address, const PyValue& info) {
     Item* item = find_item(address.at("fqn").text());
     if (!item) return;
-    noting_defect(*item, [&] {
+    recording_error(*item, [&] {
       const Location location{file_number(info.at("relative_path").text()),
                               info.at("offset").integer(), info.at("length").integer(),
                               read_encoding(info)};
@@ -196,12 +202,13 @@ class IndexReader {
       }
       const Shape offset = read_shape(address.at("offset"));
       Chunk* chunk = chunk_at(item->chunks, offset);
-      if (!chunk) chunk = chunk_at(item->spares, offset);
+      if (!chunk) chunk = chunk_at(item->unused_chunks, offset);
       if (chunk) chunk->location = location;
     });
   }
 
-  // A custom planner may have put anything here. What is not a path is left out.
+  // A custom planner may have put anything into `planner_data`, so whatever is not a path is
+  // ignored.
   void read_path(const PyValue& key, const PyValue& value) {
     Item* item = key.type() == Type::text ? find_item(key.text()) : nullptr;
     if (!item || value.type() != Type::tuple || std::ssize(value.items()) > kMaxDepth) return;
@@ -232,7 +239,7 @@ class IndexReader {
     return ties;
   }
 
-  bool trailed_;
+  bool has_trailer_;
   Pickle pickle_;
   Index index_;
   std::pmr::monotonic_buffer_resource arena_;

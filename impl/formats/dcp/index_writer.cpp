@@ -1,4 +1,8 @@
+// Encodes an index as the pickle of PyTorch's Metadata object.
 #include <map>
+#include <string>
+#include <string_view>
+#include <vector>
 
 #include "base/crc32.h"
 #include "base/little_endian.h"
@@ -12,10 +16,10 @@ namespace {
 constexpr std::string_view kMetadataModule = "torch.distributed.checkpoint.metadata";
 constexpr std::string_view kFilesystemModule = "torch.distributed.checkpoint.filesystem";
 
-// A name that the pickle spells out once, and then recalls.
-struct Recalled {
+// The name of a class or a field. It is written out once, and taken from pickle's memo after that.
+struct MemoizedName {
   std::string_view name;
-  std::string_view module;  // Of a class. Empty for a field.
+  std::string_view module;  // Empty for a field.
   PickleWriter::Slot slot;
 };
 
@@ -45,29 +49,29 @@ class IndexWriter {
     return out_;
   }
 
-  PickleWriter& field(Recalled& key) {
+  PickleWriter& field(MemoizedName& key) {
     out_.shared(key.slot, [&] { out_.text(key.name); });
     return out_;
   }
 
-  void push_class(Recalled& type) {
+  void push_class(MemoizedName& type) {
     out_.shared(type.slot, [&] { out_.global(type.module, type.name); });
   }
 
-  void instance(Recalled& type) {
+  void instance(MemoizedName& type) {
     push_class(type);
     out_.op(Opcode::empty_tuple);
     out_.op(Opcode::newobj);
   }
 
   template <class PushFields>
-  void object(Recalled& type, const PushFields& push_fields) {
+  void object(MemoizedName& type, const PushFields& push_fields) {
     instance(type);
     out_.dict(push_fields);
     out_.op(Opcode::build);
   }
 
-  void size_field(Recalled& key, const Shape& values) {
+  void size_field(MemoizedName& key, const Shape& values) {
     field(key).shared(shapes_[values], [&] {
       push_class(size_class_);
       out_.integers(values);
@@ -162,24 +166,24 @@ class IndexWriter {
 
   const Index& index_;
   PickleWriter out_;
-  Recalled properties_class_{"TensorProperties", kMetadataModule};
-  Recalled tensor_class_{"TensorStorageMetadata", kMetadataModule};
-  Recalled chunk_class_{"ChunkStorageMetadata", kMetadataModule};
-  Recalled bytes_class_{"BytesStorageMetadata", kMetadataModule};
-  Recalled address_class_{"MetadataIndex", kMetadataModule};
-  Recalled location_class_{"_StorageInfo", kFilesystemModule};
-  Recalled metadata_class_{"Metadata", kMetadataModule};
-  Recalled size_class_{"Size", "torch"};
-  Recalled properties_{"properties"};
-  Recalled size_{"size"};
-  Recalled chunks_{"chunks"};
-  Recalled offsets_{"offsets"};
-  Recalled sizes_{"sizes"};
-  Recalled fqn_{"fqn"};
-  Recalled offset_{"offset"};
-  Recalled relative_path_{"relative_path"};
-  Recalled length_{"length"};
-  // Only what Python cannot change is shared between items.
+  MemoizedName properties_class_{"TensorProperties", kMetadataModule};
+  MemoizedName tensor_class_{"TensorStorageMetadata", kMetadataModule};
+  MemoizedName chunk_class_{"ChunkStorageMetadata", kMetadataModule};
+  MemoizedName bytes_class_{"BytesStorageMetadata", kMetadataModule};
+  MemoizedName address_class_{"MetadataIndex", kMetadataModule};
+  MemoizedName location_class_{"_StorageInfo", kFilesystemModule};
+  MemoizedName metadata_class_{"Metadata", kMetadataModule};
+  MemoizedName size_class_{"Size", "torch"};
+  MemoizedName properties_{"properties"};
+  MemoizedName size_{"size"};
+  MemoizedName chunks_{"chunks"};
+  MemoizedName offsets_{"offsets"};
+  MemoizedName sizes_{"sizes"};
+  MemoizedName fqn_{"fqn"};
+  MemoizedName offset_{"offset"};
+  MemoizedName relative_path_{"relative_path"};
+  MemoizedName length_{"length"};
+  // Items share only immutable objects, so that Python code that changes one item changes no other.
   std::map<Shape, PickleWriter::Slot> shapes_;
   std::map<Dtype, PickleWriter::Slot> dtypes_;
   std::vector<PickleWriter::Slot> files_;

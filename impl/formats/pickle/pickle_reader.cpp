@@ -7,6 +7,7 @@
 #include <utility>
 #include <vector>
 
+#include "base/errors.h"
 #include "base/little_endian.h"
 #include "formats/pickle/opcodes.h"
 
@@ -18,7 +19,7 @@ class Unpickler {
   Unpickler(std::string_view bytes, std::pmr::memory_resource& arena)
       : in_(bytes), size_(bytes.size()), arena_(arena), none_(make(Type::none)) {}
 
-  // One function, so that the cursor and the stack stay in registers.
+  // Everything is inlined into this function, so that the cursor and the stack stay in registers.
   [[gnu::flatten]] const PyValue* run() {
     if (static_cast<Opcode>(in_.number(1)) != Opcode::proto) throw_corrupt("it is not a pickle");
     in_.take(1);
@@ -40,7 +41,8 @@ class Unpickler {
  private:
   using Type = PyValue::Type;
 
-  // Each of these four returns whether the opcode is one of its own.
+  // Each of the next four functions runs one family of opcodes, and returns false for any other.
+  // Their helpers return true so that a case fits on one line.
   bool run_scalar(Opcode opcode) {
     switch (opcode) {
       case Opcode::none:
@@ -161,27 +163,29 @@ class Unpickler {
         stack_.resize(stack_.size() - pop_mark());
         return true;
       case Opcode::memoize:
-        return remember(memo_.size());
+        return memo_put(memo_.size());
       case Opcode::binput:
-        return remember(in_.number(1));
+        return memo_put(in_.number(1));
       case Opcode::long_binput:
-        return remember(in_.number(4));
+        return memo_put(in_.number(4));
       case Opcode::binget:
-        return recall(in_.number(1));
+        return memo_get(in_.number(1));
       case Opcode::long_binget:
-        return recall(in_.number(4));
+        return memo_get(in_.number(4));
       default:
         return false;
     }
   }
 
-  // Python drops an object that its own parts have made already, and recalls that one instead.
+  // A discarded object usually means a call that is made for its side effect. The exception is an
+  // object in a cycle: if pickling its parts has made it already, Python pops it and gets the first
+  // copy from the memo.
   void note_discarded(const PyValue& value) {
     if (value.type_ != Type::object) return;
     ByteCursor ahead = in_;
     const auto next = static_cast<Opcode>(ahead.number(1));
-    const bool recalls = next == Opcode::binget || next == Opcode::long_binget;
-    const uint64_t slot = recalls ? ahead.number(next == Opcode::binget ? 1 : 4) : memo_.size();
+    const bool is_memo_get = next == Opcode::binget || next == Opcode::long_binget;
+    const uint64_t slot = is_memo_get ? ahead.number(next == Opcode::binget ? 1 : 4) : memo_.size();
     has_side_effects_ |= slot >= memo_.size() || !memo_[slot] ||
                          !memo_[slot]->is_object(value.module(), value.name());
   }
@@ -194,7 +198,8 @@ class Unpickler {
     return text;
   }
 
-  // Words, cut from larger blocks, since the arena costs a virtual call.
+  // Cuts memory from larger blocks, since each call to the arena is virtual. `bytes` must be a
+  // multiple of the word size, which keeps the results aligned.
   [[gnu::always_inline]] void* allocate(size_t bytes) {
     constexpr size_t kLargestBlock = 64 << 10;
     if (bytes > room_) {
@@ -222,7 +227,7 @@ class Unpickler {
     return push(value);
   }
 
-  // An index is mostly these, so each is made once.
+  // Most of an index's values are small integers, so each is made only once.
   bool push_small_integer(uint64_t integer) {
     PyValue*& value = small_integers_[integer];
     if (value != nullptr) return push(value);
@@ -310,14 +315,14 @@ class Unpickler {
     return true;
   }
 
-  bool remember(uint64_t slot) {
+  bool memo_put(uint64_t slot) {
     if (slot >= size_) throw_corrupt("the pickle's memo is larger than the pickle");
     if (slot >= memo_.size()) memo_.resize(slot + 1);
     memo_[slot] = top();
     return true;
   }
 
-  bool recall(uint64_t slot) {
+  bool memo_get(uint64_t slot) {
     if (slot >= memo_.size() || !memo_[slot]) throw_corrupt("the pickle recalls an unknown value");
     return push(memo_[slot]);
   }
@@ -341,12 +346,12 @@ Pickle::Pickle(std::string_view bytes) {
   root_ = unpickler.run();
   size_ = unpickler.consumed();
   has_side_effects_ = unpickler.has_side_effects();
-  allowance_ = (int64_t{16} << 20) + 128 * static_cast<int64_t>(size_);
+  budget_ = (int64_t{16} << 20) + 128 * static_cast<int64_t>(size_);
 }
 
 void Pickle::charge(int64_t bytes) {
-  allowance_ -= bytes;
-  if (allowance_ < 0) throw_corrupt("the pickle expands out of all proportion to its size");
+  budget_ -= bytes;
+  if (budget_ < 0) throw_corrupt("the pickle expands out of all proportion to its size");
 }
 
 }  // namespace shardproof::detail

@@ -1,4 +1,5 @@
-// Parses a Python pickle into inert values. Nothing that a pickle names is looked up or called.
+// Parses a Python pickle into a graph of plain values. Nothing that the pickle names is imported or
+// called, so untrusted input is safe to parse.
 #pragma once
 
 #include <cstdint>
@@ -12,8 +13,8 @@
 
 namespace shardproof::detail {
 
-// An accessor that does not suit the value throws Error (corrupt). Values may be shared, and may
-// form cycles.
+// One value of a parsed pickle, which owns it. Values may be shared, and may form cycles. Calling
+// an accessor that does not suit the value's type throws Error (corrupt).
 class PyValue {
  public:
   enum class Type : uint8_t {
@@ -24,7 +25,8 @@ class PyValue {
     real,
     text,
     bytes,
-    bytearray,  // From here on, values have an identity.
+    // This type and those below are mutable or hold other values, so their identity matters.
+    bytearray,
     tuple,
     list,
     dict,
@@ -40,30 +42,34 @@ class PyValue {
 
   bool boolean() const;
   int64_t integer() const;
-  std::string_view digits() const;  // Of a big integer: little-endian, in two's complement.
+  // Returns a big integer's bytes: little-endian, in two's complement.
+  std::string_view digits() const;
   double real() const;
   std::string_view text() const;
   std::string_view bytes() const;
 
-  // Of a tuple or a list, or the tuple that identifies a persistent value.
+  // Returns the items of a tuple or a list, or of the tuple that identifies a persistent value.
   Items items() const;
 
-  // Keys and values in turn: of a dict, or those that were set on an object.
+  // Returns keys and values alternately: those of a dict, or those that were set on an object.
   Items entries() const;
 
-  // Of a global, or of the global that makes an object. Empty for anything else.
+  // These name a global, or the global that is called to make an object. They are empty for any
+  // other value.
   std::string_view module() const;
   std::string_view name() const;
   bool is_object(std::string_view module, std::string_view name) const;
 
+  // The arguments of the call that makes an object.
   Items arguments() const;
-  const PyValue& state() const;  // None if the object got none.
+  const PyValue& state() const;  // What an object's __setstate__ would get, or None.
 
-  // The value under a string key of a dict, or of an object's state. Null if it is absent or None.
+  // Look up a string key in a dict, or in an object's state. If the value is absent or None, `find`
+  // returns null and `at` throws.
   const PyValue* find(std::string_view key) const;
   const PyValue& at(std::string_view key) const;
 
-  // Of a tuple or list of integers, or a torch.Size.
+  // Reads a tuple or list of integers, or a torch.Size.
   Shape shape() const;
 
  private:
@@ -82,9 +88,10 @@ class PyValue {
   const PyValue* global() const;
 
   Type type_ = Type::none;
-  Opcode made_by_ = Opcode::reduce;  // Of an object,
-  Type filled_as_ = Type::none;      // and whether its other items went in as a list's or a dict's.
-  uint32_t size_ = 0;                // Of `chars_` or `items_`.
+  Opcode made_by_ = Opcode::reduce;  // The opcode that made an object.
+  // Whether an object's further items were added as to a list or as to a dict.
+  Type filled_as_ = Type::none;
+  uint32_t size_ = 0;  // The length of `chars_` or `items_`.
   uint32_t capacity_ = 0;
   union {
     int64_t integer_ = 0;
@@ -94,7 +101,8 @@ class PyValue {
   };
 };
 
-// Time and memory are linear in the size of the bytes, which must outlive the pickle.
+// A parsed pickle. Parsing takes time and memory linear in the input. Strings are not copied, so
+// the input must outlive this object.
 class Pickle {
  public:
   // Throws Error (corrupt).
@@ -102,21 +110,23 @@ class Pickle {
 
   const PyValue& root() const { return *root_; }
 
-  // How many of the bytes it takes up; any others follow its end.
+  // How many bytes of the input the pickle takes up. Any others follow its end.
   size_t size() const { return size_; }
 
-  // Whether it makes a call only for its effect, which no value then shows.
+  // Whether the pickle makes a call and discards the result, as it does to set an object's state
+  // through a separate function. The values do not show what such a call would do.
   bool has_side_effects() const { return has_side_effects_; }
 
-  // Whoever expands shared values charges the bytes that this takes. Throws Error (corrupt) once
-  // the total is out of all proportion to the pickle.
+  // A small pickle can refer to the same value so often that expanding it would exhaust memory. So
+  // code that copies values out must charge the bytes that it uses to this budget. Throws Error
+  // (corrupt) once the total is out of all proportion to the pickle's size.
   void charge(int64_t bytes);
 
  private:
   std::pmr::monotonic_buffer_resource arena_;
   const PyValue* root_ = nullptr;
   size_t size_ = 0;
-  int64_t allowance_ = 0;
+  int64_t budget_ = 0;
   bool has_side_effects_ = false;
 };
 

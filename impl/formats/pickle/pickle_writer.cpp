@@ -42,7 +42,7 @@ void PickleWriter::text(std::string_view utf8) {
   bytes_.append(utf8);
 }
 
-// Protocol 2 has no bytes type. Python writes the string with those code points, and encodes it.
+// Protocol 2 has no bytes type. Like Python, this writes a call that encodes a string as Latin-1.
 void PickleWriter::bytes(std::string_view value) {
   std::string utf8;
   utf8.reserve(value.size());
@@ -79,12 +79,12 @@ std::string PickleWriter::finish() {
   return bytes_.take();
 }
 
-size_t PickleWriter::remember() {
-  memo_op(Opcode::binput, Opcode::long_binput, remembered_);
-  return remembered_++;
+size_t PickleWriter::memo_put() {
+  memo_op(Opcode::binput, Opcode::long_binput, memo_size_);
+  return memo_size_++;
 }
 
-void PickleWriter::recall(size_t slot) {
+void PickleWriter::memo_get(size_t slot) {
   memo_op(Opcode::binget, Opcode::long_binget, slot);
 }
 

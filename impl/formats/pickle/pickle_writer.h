@@ -12,11 +12,13 @@
 
 namespace shardproof::detail {
 
-// Each method but `op` pushes one value on the unpickler's stack.
+// A pickle is a program for a stack machine. Unless it says otherwise, each method writes the
+// opcodes that push one value on that stack.
 class PickleWriter {
  public:
   PickleWriter();
 
+  // Writes a single opcode, whatever its effect.
   void op(Opcode opcode) { bytes_.number(static_cast<uint8_t>(opcode), 1); }
 
   void none() { op(Opcode::none); }
@@ -26,10 +28,11 @@ class PickleWriter {
   void real(double value);
   void text(std::string_view utf8);
   void bytes(std::string_view value);
-  void integers(const Shape& values);  // A tuple.
+  void integers(const Shape& values);  // Pushes a tuple.
   void global(std::string_view module, std::string_view name);
 
-  // `push` pushes the elements, or the keys and values in turn.
+  // In these three, `push` is a function that pushes the elements, or a dict's keys and values
+  // alternately.
   template <class Push>
   void tuple(const Push& push) {
     marked(push, Opcode::tuple);
@@ -45,7 +48,7 @@ class PickleWriter {
     marked(push, Opcode::setitems);
   }
 
-  // The result of calling a global on the arguments that `push` pushes.
+  // Pushes the result of calling a global on the arguments that `push` pushes.
   template <class Push>
   void call(std::string_view module, std::string_view name, const Push& push) {
     global(module, name);
@@ -53,19 +56,20 @@ class PickleWriter {
     op(Opcode::reduce);
   }
 
-  // Runs `push`, which pushes one value, only the first time for each slot; later, that same value
-  // is pushed again.
+  // Pushes a value that occurs many times. The first call with an empty `slot` runs `push`, which
+  // must push one value, and memoizes it. Later calls with that slot push it from the memo.
   using Slot = std::optional<size_t>;
   template <class Push>
   void shared(Slot& slot, const Push& push) {
-    if (slot) return recall(*slot);
+    if (slot) return memo_get(*slot);
     push();
-    slot = remember();
+    slot = memo_put();
   }
 
-  // `remember` pushes nothing. It returns a slot from which `recall` pushes the top value again.
-  size_t remember();
-  void recall(size_t slot);
+  // `memo_put` stores the top value in the memo, pushes nothing, and returns the value's slot.
+  // `memo_get` pushes the value in a slot.
+  size_t memo_put();
+  void memo_get(size_t slot);
 
   // Ends the pickle. Throws Error (unsupported) if it is too large to be read back.
   std::string finish();
@@ -81,7 +85,7 @@ class PickleWriter {
   void memo_op(Opcode short_form, Opcode long_form, size_t slot);
 
   ByteSink bytes_;
-  size_t remembered_ = 0;
+  size_t memo_size_ = 0;
 };
 
 }  // namespace shardproof::detail

@@ -1,4 +1,7 @@
 // The accessors of PyValue.
+#include <string>
+#include <string_view>
+
 #include "base/errors.h"
 #include "formats/pickle/pickle_reader.h"
 #include "layout/box.h"

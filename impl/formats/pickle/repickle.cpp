@@ -5,6 +5,7 @@
 #include <unordered_map>
 #include <unordered_set>
 #include <utility>
+#include <vector>
 
 #include "base/errors.h"
 #include "layout/dtype.h"
@@ -12,8 +13,8 @@
 
 namespace shardproof::detail {
 
-// Writes parsed values out again. Strings, numbers and names are written wherever they occur, since
-// Python shares equal ones or not as it happens; everything else keeps its identity.
+// Writes parsed values as a pickle again. Strings, numbers and globals are written out at each use,
+// because whether Python shares equal ones is an accident. Every other shared value stays shared.
 class Repickler {
  public:
   // Gives a storage's number in the output, from its name in the input.
@@ -33,7 +34,8 @@ class Repickler {
   static constexpr int64_t kValueCost = 32;
   static constexpr std::string_view kBuiltins = "__builtin__";  // As protocol 2 names the module.
 
-  // Each level of Python objects takes a few here: the object, its state, and a container.
+  // Enforces the limits on size and depth. One level of Python objects takes several levels here:
+  // the object, its state, and a container.
   void enter(int depth) {
     source_.charge(kValueCost);
     if (depth <= 4 * kMaxDepth) return;
@@ -41,12 +43,12 @@ class Repickler {
                 "it holds a value nested more than " + std::to_string(4 * kMaxDepth) + " deep");
   }
 
-  // A tuple exists only after its items, so a cycle through one is walked twice, and all that lies
-  // on a cycle counts as shared.
+  // Collects the values that need a slot in the memo. A tuple is made only after its items, so a
+  // cycle through one is written twice. For that reason every value on a cycle counts as shared.
   void find_shared(const PyValue& value) {
     enter(static_cast<int>(path_.size()));
     if (value.type() < Type::bytearray || value.type() == Type::global) return;
-    const bool is_storage = value.type() == Type::persistent;  // Written anew each time.
+    const bool is_storage = value.type() == Type::persistent;  // It is written out at each use.
     if (!is_storage && !seen_.insert(&value).second) {
       shared_.insert(&value);
       source_.charge(std::ssize(path_));
@@ -61,7 +63,7 @@ class Repickler {
 
   void write(const PyValue& value, int depth) {
     enter(depth);
-    if (recall(value)) return;
+    if (memo_get(value)) return;
     switch (value.type()) {
       case Type::none:
         return out_.none();
@@ -79,10 +81,10 @@ class Repickler {
         return out_.bytes(chars(value));
       case Type::bytearray:
         out_.call(kBuiltins, "bytearray", [&] { out_.bytes(chars(value)); });
-        return made(value);
+        return finish_value(value);
       case Type::tuple:
         out_.tuple([&] { write_all(all(value), depth); });
-        if (value.size_ > 0) made(value);
+        if (value.size_ > 0) finish_value(value);
         return;
       case Type::set:
       case Type::frozenset:
@@ -90,11 +92,11 @@ class Repickler {
           out_.op(Opcode::empty_list);
           fill(Type::list, all(value), depth);
         });
-        return made(value);
+        return finish_value(value);
       case Type::list:
       case Type::dict:
         out_.op(value.type() == Type::list ? Opcode::empty_list : Opcode::empty_dict);
-        made(value);
+        finish_value(value);
         return fill(value.type(), value.type() == Type::list ? all(value) : value.entries(), depth);
       case Type::global:
         return write_global(value);
@@ -112,19 +114,20 @@ class Repickler {
     return {value.chars_, value.size_};
   }
 
-  bool recall(const PyValue& value) {
+  bool memo_get(const PyValue& value) {
     const auto found = slots_.find(&value);
-    if (found != slots_.end()) out_.recall(found->second);
+    if (found != slots_.end()) out_.memo_get(found->second);
     return found != slots_.end();
   }
 
-  // The value is on top of the stack. If its own parts led back to it, it was made there first.
-  void made(const PyValue& value) {
+  // Call this with the value on top of the stack, to memoize it if it is shared. If its own parts
+  // led back to it, it was made there first, and that copy replaces this one.
+  void finish_value(const PyValue& value) {
     if (slots_.contains(&value)) {
       out_.op(Opcode::pop);
-      recall(value);
+      memo_get(value);
     } else if (shared_.contains(&value)) {
-      slots_.emplace(&value, out_.remember());
+      slots_.emplace(&value, out_.memo_put());
     }
   }
 
@@ -152,7 +155,7 @@ class Repickler {
     write_all(parts.first(PyValue::kKeywords + (value.made_by_ == Opcode::newobj_ex)), depth);
     out_.op(value.made_by_);
     const bool is_first = !slots_.contains(&value);
-    made(value);
+    finish_value(value);
     if (!is_first) return;
     fill(value.filled_as_,
          value.filled_as_ == Type::dict ? value.entries() : parts.subspan(PyValue::kObjectHead),
@@ -196,7 +199,8 @@ std::string class_name(const PyValue& global) {
   return "builtins." + (name == "xrange" ? "range" : name);
 }
 
-// From a numpy.dtype, which is made of a letter and a size in bytes: "f8".
+// Names a scalar's class from its numpy.dtype, whose argument is a letter and a size in bytes:
+// "f8".
 std::string numpy_scalar_type(const PyValue& dtype) {
   constexpr std::pair<char, std::string_view> kKinds[] = {
       {'f', "float"}, {'i', "int"}, {'u', "uint"}, {'c', "complex"}};
@@ -213,7 +217,8 @@ std::string numpy_scalar_type(const PyValue& dtype) {
   return "numpy.generic";
 }
 
-// Most objects are made by calling their class. These functions stand in for theirs.
+// Most objects are made by calling their class. For those that a helper function makes, this names
+// the class and not the function.
 std::string object_type(const PyValue& value) {
   if (value.name().empty()) return "builtins.object";
   const PyValue::Items arguments = value.arguments();
@@ -234,7 +239,7 @@ std::string object_type(const PyValue& value) {
 
 }  // namespace
 
-Opaque capture(Pickle& pickle, const PyValue& value, const ReadStorage& read_storage) {
+Opaque extract_opaque(Pickle& pickle, const PyValue& value, const ReadStorage& read_storage) {
   if (pickle.has_side_effects()) {
     throw Error(ErrorKind::unsupported, "it holds an object whose state is set by a separate call");
   }
@@ -251,7 +256,7 @@ Opaque capture(Pickle& pickle, const PyValue& value, const ReadStorage& read_sto
   return opaque;
 }
 
-void embed(PickleWriter& out, const Opaque& opaque, size_t first_storage) {
+void write_opaque(PickleWriter& out, const Opaque& opaque, size_t first_storage) {
   try {
     Pickle pickle(opaque.pickle);
     if (pickle.has_side_effects()) throw_corrupt("its state is set by a separate call");

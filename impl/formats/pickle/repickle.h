@@ -1,4 +1,5 @@
-// Cuts a Python object out of one pickle and puts it into another, without knowing what it means.
+// Copies a Python object out of one pickle and into another without interpreting it. This is how a
+// load and a later save preserve the objects that a state has no type for, its Opaque leaves.
 #pragma once
 
 #include <functional>
@@ -14,14 +15,14 @@ namespace shardproof::detail {
 // Returns the bytes of the storage that a pickle refers to by that name.
 using ReadStorage = std::function<std::string(std::string_view name)>;
 
-// `value` is a part of `pickle`. Objects that were pickled alike give equal results, whatever
-// surrounded them. Throws Error: `corrupt`, or `unsupported` if it is nested too deep or cannot be
-// told apart from the rest.
-Opaque capture(Pickle& pickle, const PyValue& value, const ReadStorage& read_storage);
+// Makes a pickle of its own of `value`, which belongs to `pickle`. Objects that were pickled alike
+// give equal results, whatever surrounded them. Throws Error: `corrupt`, or `unsupported` if the
+// value is nested too deep or the pickle has side effects that the copy would lose.
+Opaque extract_opaque(Pickle& pickle, const PyValue& value, const ReadStorage& read_storage);
 
-// Pushes the object, with its storages numbered from `first_storage`. Throws Error (unsupported)
-// if it is not what `capture` could have returned.
-void embed(PickleWriter& out, const Opaque& opaque, size_t first_storage);
+// Pushes the object, with its storages renumbered to start at `first_storage`. Throws Error
+// (unsupported) if it is not something that `extract_opaque` could have returned.
+void write_opaque(PickleWriter& out, const Opaque& opaque, size_t first_storage);
 
 // The class of a value, as Python would name it: "builtins.int", "collections.Counter".
 std::string python_type(const PyValue& value);

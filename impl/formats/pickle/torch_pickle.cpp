@@ -1,8 +1,11 @@
 #include "formats/pickle/torch_pickle.h"
 
+#include <string_view>
 #include <unordered_map>
 #include <utility>
+#include <variant>
 
+#include "base/errors.h"
 #include "base/little_endian.h"
 #include "layout/box.h"
 
@@ -36,21 +39,21 @@ void write_tensor(PickleWriter& out, const StoredTensor& tensor) {
   });
 }
 
-void write_node(PickleWriter& out, const Outline& tree, const std::vector<StoredTensor>& tensors,
+void write_node(PickleWriter& out, const TreeSpec& tree, const std::vector<StoredTensor>& tensors,
                 std::vector<std::string_view>& storages) {
   const auto write_children = [&] {
-    for_each_child(tree, [&](const Key& key, const Outline& child) {
-      if (tree.get_if<Outline::Dict>()) write_key(out, key);
+    for_each_child(tree, [&](const Key& key, const TreeSpec& child) {
+      if (tree.get_if<TreeSpec::Dict>()) write_key(out, key);
       write_node(out, child, tensors, storages);
     });
   };
   if (const auto* ref = tree.get_if<TensorRef>()) {
     write_tensor(out, tensors[ref->id]);
-  } else if (tree.get_if<Outline::Dict>()) {
+  } else if (tree.get_if<TreeSpec::Dict>()) {
     out.dict(write_children);
-  } else if (tree.get_if<Outline::List>()) {
+  } else if (tree.get_if<TreeSpec::List>()) {
     out.list(write_children);
-  } else if (tree.get_if<Outline::Tuple>()) {
+  } else if (tree.get_if<TreeSpec::Tuple>()) {
     out.tuple(write_children);
   } else if (const auto* flag = tree.get_if<bool>()) {
     out.boolean(*flag);
@@ -63,14 +66,15 @@ void write_node(PickleWriter& out, const Outline& tree, const std::vector<Stored
   } else if (const auto* bytes = tree.get_if<Bytes>()) {
     out.bytes(bytes->data);
   } else if (const auto* opaque = tree.get_if<Opaque>()) {
-    embed(out, *opaque, tensors.size() + storages.size());
+    write_opaque(out, *opaque, tensors.size() + storages.size());
     storages.insert(storages.end(), opaque->storages.begin(), opaque->storages.end());
   } else {
     out.none();
   }
 }
 
-// Thrown past all the containers of a value that is too deep for a tree, or that holds itself.
+// Thrown when a value is too deep for a tree, or holds itself. `read_value` catches it, and makes
+// the whole value one Opaque leaf.
 struct TooDeep {};
 
 std::string qualified_name(const PyValue& value) {
@@ -97,9 +101,9 @@ class ValueReader {
   ValueReader(Pickle& pickle, const ReadStorage& read_storage)
       : pickle_(pickle), read_storage_(read_storage) {}
 
-  Outline read(const PyValue& value, int depth) {
+  TreeSpec read(const PyValue& value, int depth) {
     if (depth > kMaxDepth) throw TooDeep{};
-    pickle_.charge(sizeof(Outline));
+    pickle_.charge(sizeof(TreeSpec));
     switch (value.type()) {
       case Type::none:
         return None{};
@@ -114,9 +118,9 @@ class ValueReader {
       case Type::bytes:
         return Bytes{std::string(charged(value.bytes()))};
       case Type::tuple:
-        return read_sequence<Outline::Tuple>(value, depth);
+        return read_sequence<TreeSpec::Tuple>(value, depth);
       case Type::list:
-        return read_sequence<Outline::List>(value, depth);
+        return read_sequence<TreeSpec::List>(value, depth);
       case Type::dict:
         return read_dict(value, value, depth);
       case Type::object:
@@ -129,7 +133,7 @@ class ValueReader {
   std::vector<StoredTensor> take_tensors() { return std::move(tensors_); }
 
  private:
-  Outline opaque(const PyValue& value) { return capture(pickle_, value, read_storage_); }
+  TreeSpec opaque(const PyValue& value) { return extract_opaque(pickle_, value, read_storage_); }
 
   std::string_view charged(std::string_view chars) {
     pickle_.charge(std::ssize(chars));
@@ -137,20 +141,21 @@ class ValueReader {
   }
 
   template <class Sequence>
-  Outline read_sequence(const PyValue& value, int depth) {
+  TreeSpec read_sequence(const PyValue& value, int depth) {
     Sequence items;
     for (const PyValue* item : value.items()) items.push_back(read(*item, depth + 1));
     return items;
   }
 
-  // `holder` is `value`, or the object that is made of it.
-  Outline read_dict(const PyValue& value, const PyValue& holder, int depth) {
+  // `holder` is `value` itself, or the object that wraps it. It becomes an Opaque leaf if a key is
+  // neither a string nor an integer.
+  TreeSpec read_dict(const PyValue& value, const PyValue& holder, int depth) {
     const PyValue::Items entries = value.entries();
     for (size_t i = 0; i < entries.size(); i += 2) {
       const Type type = entries[i]->type();
       if (type != Type::integer && type != Type::text) return opaque(holder);
     }
-    Outline::Dict dict;
+    TreeSpec::Dict dict;
     KeyFinder finder(dict);
     for (size_t i = 0; i < entries.size(); i += 2) {
       Key key = entries[i]->type() == Type::integer ? Key(entries[i]->integer())
@@ -162,7 +167,7 @@ class ValueReader {
     return dict;
   }
 
-  Outline read_object(const PyValue& value, int depth) {
+  TreeSpec read_object(const PyValue& value, int depth) {
     const PyValue::Items arguments = value.arguments();
     const auto is = [&](std::string_view module, std::string_view name, size_t count) {
       return arguments.size() == count && value.is_object(module, name);
@@ -172,7 +177,7 @@ class ValueReader {
     if (is(kTensorModule, "_rebuild_parameter", 3)) return read(*arguments[0], depth + 1);
     if (is("collections", "OrderedDict", 0)) return read_dict(value, value, depth);
     if (is("collections", "Counter", 1)) return read_dict(*arguments[0], value, depth);
-    if (is("torch", "Size", 1)) return read_sequence<Outline::Tuple>(*arguments[0], depth);
+    if (is("torch", "Size", 1)) return read_sequence<TreeSpec::Tuple>(*arguments[0], depth);
     if (is("_codecs", "encode", 2) && arguments[1]->text() == "latin1") {
       return Bytes{latin1(charged(arguments[0]->text()))};
     }
@@ -180,7 +185,7 @@ class ValueReader {
     return opaque(value);
   }
 
-  Outline read_tensor(PyValue::Items arguments, bool typed) {
+  TreeSpec read_tensor(PyValue::Items arguments, bool typed) {
     const size_t required = typed ? 6 : 7;
     if (arguments.size() < required || arguments[0]->items().size() < 3) {
       throw_corrupt("a tensor lacks some of its fields");
@@ -207,6 +212,7 @@ class ValueReader {
     return TensorRef{id_of(std::move(tensor), storage[2]->text())};
   }
 
+  // Equal views of one storage are tied, and get the same id.
   int id_of(StoredTensor tensor, std::string_view storage) {
     for (auto [seen, end] = by_storage_.equal_range(storage); seen != end; ++seen) {
       pickle_.charge(1);
@@ -239,7 +245,7 @@ void write_key(PickleWriter& out, const Key& key) {
   }
 }
 
-std::vector<std::string_view> write_value(PickleWriter& out, const Outline& tree,
+std::vector<std::string_view> write_value(PickleWriter& out, const TreeSpec& tree,
                                           const std::vector<StoredTensor>& tensors) {
   std::vector<std::string_view> storages;
   write_node(out, tree, tensors, storages);
@@ -251,7 +257,7 @@ StoredValue read_value(Pickle& pickle, const PyValue& value, const ReadStorage& 
     ValueReader reader(pickle, read_storage);
     return {reader.read(value, 0), reader.take_tensors()};
   } catch (const TooDeep&) {
-    return {capture(pickle, value, read_storage)};
+    return {extract_opaque(pickle, value, read_storage)};
   }
 }
 

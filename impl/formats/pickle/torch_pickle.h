@@ -1,7 +1,9 @@
-// Trees as torch.save pickles them, with their tensors' data in separate storages.
+// Writes and reads values as torch.save pickles them. Such a pickle describes its tensors, but
+// their data is in storages, which are separate entries of the surrounding zip archive.
 #pragma once
 
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "formats/pickle/pickle_reader.h"
@@ -12,7 +14,8 @@
 
 namespace shardproof::detail {
 
-// A strided view of the zip entry data/<storage>. Offset and strides are in elements.
+// A tensor as the pickle describes it: a strided view of the zip entry data/<storage>. The offset
+// and the strides are in elements.
 struct StoredTensor {
   Dtype dtype;
   std::string storage;
@@ -24,20 +27,22 @@ struct StoredTensor {
 };
 
 struct StoredValue {
-  Outline tree;
+  TreeSpec tree;
   std::vector<StoredTensor> tensors;  // By TensorRef::id, in the order of first appearance.
 };
 
-// Each tensor must fill its storage, in row-major order. Returns the storages of the tree's opaque
-// values, which are numbered on from the number of tensors.
-std::vector<std::string_view> write_value(PickleWriter& out, const Outline& tree,
+// Pushes `tree`, whose TensorRefs index `tensors`. Each tensor must fill its storage, in row-major
+// order. Returns the storages of the tree's Opaque leaves, which point into the tree. The caller
+// must store them under the numbers from `tensors.size()` up.
+std::vector<std::string_view> write_value(PickleWriter& out, const TreeSpec& tree,
                                           const std::vector<StoredTensor>& tensors);
 
-// Reads `value`, a part of `pickle`. OrderedDict and Counter become dicts, torch.Size a tuple, and
-// whatever else a tree has no type for is opaque. Throws Error (corrupt, unsupported).
+// Reads `value`, which belongs to `pickle`. OrderedDict and Counter become dicts, torch.Size a
+// tuple, and whatever else a tree has no type for an Opaque leaf. `read_storage` supplies the data
+// of tensors inside those. Throws Error (corrupt, unsupported).
 StoredValue read_value(Pickle& pickle, const PyValue& value, const ReadStorage& read_storage = {});
 
-// Of a global such as torch.float32. Throws Error (unsupported, corrupt).
+// Reads a global such as torch.float32. Throws Error (unsupported, corrupt).
 Dtype read_dtype(const PyValue& value);
 
 void write_key(PickleWriter& out, const Key& key);

@@ -19,9 +19,8 @@ class Walker final : public nlohmann::json_sax<nlohmann::json> {
 
   bool null() override { return emit(JsonType::other); }
   bool boolean(bool) override { return emit(JsonType::other); }
-  bool number_integer(number_integer_t) override {
-    return emit(JsonType::other);
-  }  // A negative one.
+  // The parser calls this only for negative integers.
+  bool number_integer(number_integer_t) override { return emit(JsonType::other); }
   bool number_float(number_float_t, const string_t&) override { return emit(JsonType::other); }
   bool binary(binary_t&) override { return emit(JsonType::other); }
   bool string(string_t& text) override { return emit(JsonType::text, text); }

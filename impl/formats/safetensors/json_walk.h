@@ -9,10 +9,11 @@
 
 namespace shardproof::detail {
 
+// One value of a JSON text. It is valid only during the call that it is passed to.
 struct JsonValue {
   enum class Type { object, array, text, count, other };  // A count is from 0 to 2^63 - 1.
 
-  // The keys that lead to it from the root; an empty one for each array on the way.
+  // The keys that lead to the value from the root, with an empty key for each array on the way.
   std::span<const std::string> path;
   Type type;
   std::string_view text;
@@ -25,7 +26,7 @@ struct JsonValue {
 inline constexpr size_t kMaxJsonDepth = 16;
 
 // Visits each value in the order of the text, a container before what it holds. Throws Error
-// (corrupt) if the text is not JSON or is nested deeper than that.
+// (corrupt) if the text is not JSON or is nested deeper than kMaxJsonDepth.
 void walk_json(std::string_view text, const std::function<void(const JsonValue&)>& visit);
 
 }  // namespace shardproof::detail

@@ -4,6 +4,7 @@
 #include <unordered_map>
 #include <utility>
 
+#include "base/errors.h"
 #include "base/little_endian.h"
 #include "formats/safetensors/json_walk.h"
 
@@ -13,7 +14,8 @@ namespace {
 using JsonType = JsonValue::Type;
 
 constexpr int64_t kLengthBytes = 8;
-constexpr std::string_view kPackedPairs = "F4";  // Its shapes count halves of bytes.
+// This dtype's shapes count 4-bit values, where PyTorch's count pairs of them.
+constexpr std::string_view kPackedPairs = "F4";
 
 constexpr std::pair<std::string_view, std::string_view> kDtypes[] = {
     {"BOOL", "bool"},
@@ -37,14 +39,15 @@ constexpr std::pair<std::string_view, std::string_view> kDtypes[] = {
     {"F8_E8M0", "float8_e8m0fnu"},
     {kPackedPairs, "float4_e2m1fn_x2"}};
 
-Dtype dtype_spelt(std::string_view spelling) {
+Dtype dtype_from_name(std::string_view spelling) {
   for (const auto& [theirs, ours] : kDtypes) {
     if (theirs == spelling) return dtype_named(ours);
   }
   return nullptr;
 }
 
-// Takes in a value that is, or is inside, an array of counts whose path has `depth` parts.
+// Collects an array of counts, whose path has `depth` parts. Call it with the array itself, and
+// then with each value inside.
 void read_counts(const JsonValue& value, size_t depth, std::optional<Shape>& counts) {
   if (value.path.size() == depth) {
     value.expect(JsonType::array);
@@ -123,7 +126,7 @@ class HeaderParser {
     tensor.start = data_start() + begin;
     tensor.length = end - begin;
     tensor.shape = *std::exchange(shape_, {});
-    tensor.dtype = dtype_spelt(tensor.dtype_name);
+    tensor.dtype = dtype_from_name(tensor.dtype_name);
     if (tensor.dtype_name == kPackedPairs) {
       if (tensor.shape.empty() || tensor.shape.back() % 2 != 0) {
         tensor.dtype = nullptr;
@@ -159,7 +162,8 @@ class HeaderParser {
   int64_t file_size_;
   std::vector<Safetensor> tensors_;
   std::unordered_map<std::string, size_t> positions_;
-  std::optional<Shape> shape_;  // Of the last tensor, until it is complete.
+  // The last tensor's shape and data_offsets, until `complete_tensor` takes them.
+  std::optional<Shape> shape_;
   std::optional<Shape> range_;
   std::optional<std::string> sharding_;
 };

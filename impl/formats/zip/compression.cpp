@@ -4,7 +4,12 @@
 #include <zstd.h>
 
 #include <algorithm>
+#include <memory>
 #include <new>
+#include <string>
+#include <utility>
+
+#include "base/errors.h"
 
 namespace shardproof::detail {
 namespace {
@@ -59,6 +64,8 @@ class ZstdDecoder {
   bool is_inside_frame_ = false;
 };
 
+// Keeps the start and the end of the contents in memory, because a zip reader jumps between the
+// directory at the end and the small entries at the start.
 class ZstdFile final : public InputFile {
  public:
   explicit ZstdFile(ByteRange stream) : stream_(std::move(stream)) {

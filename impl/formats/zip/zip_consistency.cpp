@@ -1,6 +1,10 @@
-// ZipReader::audit.
+// Implements ZipReader::check_consistency, which compares the fields that a zip archive stores
+// twice.
 #include <algorithm>
+#include <string>
+#include <utility>
 
+#include "base/errors.h"
 #include "base/little_endian.h"
 #include "formats/zip/zip_constants.h"
 #include "formats/zip/zip_reader.h"
@@ -9,9 +13,10 @@ namespace shardproof::detail {
 namespace {
 
 constexpr int kHasDescriptor = 1 << 3;
-constexpr int kHarmlessFlags = kHasDescriptor | 1 << 11 | 6;  // UTF-8 names; the deflate level.
+// The other bits mark UTF-8 names and give the deflate level.
+constexpr int kHarmlessFlags = kHasDescriptor | 1 << 11 | 6;
 
-// Whether the next fields, each a width and a value, are those.
+// Reads fields, each given as a width and an expected value, and returns whether all of them match.
 bool next_are(ByteCursor& in, std::initializer_list<std::pair<int, int64_t>> fields) {
   return std::ranges::all_of(fields, [&](const auto& field) {
     return in.number(field.first) == static_cast<uint64_t>(field.second);
@@ -20,12 +25,12 @@ bool next_are(ByteCursor& in, std::initializer_list<std::pair<int, int64_t>> fie
 
 }  // namespace
 
-void ZipReader::audit() const {
-  audit_end();
-  for (const std::string& name : names()) audit_entry(*find(name));
+void ZipReader::check_consistency() const {
+  check_end();
+  for (const std::string& name : names()) check_entry(*find(name));
 }
 
-void ZipReader::audit_entry(const Entry& entry) const {
+void ZipReader::check_entry(const Entry& entry) const {
   const auto require = [&](bool holds, const char* part) {
     if (!holds)
       throw_corrupt("the zip " + std::string(part) + " of " + std::string(entry.name) +
@@ -50,7 +55,8 @@ void ZipReader::audit_entry(const Entry& entry) const {
   require(in.rest() == name && archive_.contains(start, entry.stored_size), "header");
   if ((entry.flags & kHasDescriptor) == 0) return require(has_crc, "header");
 
-  // Nothing says how wide its sizes are. At least the end record follows, so both can be read.
+  // Nothing says whether the descriptor's sizes have 4 bytes or 8, so both are tried. The longer
+  // form can always be read, because at least the end record follows.
   const std::string descriptor = archive_.read(start + entry.stored_size, 24);
   const auto fits = [&](int width) {
     ByteCursor fields(descriptor);
@@ -61,7 +67,7 @@ void ZipReader::audit_entry(const Entry& entry) const {
   require(fits(4) || fits(8), "descriptor");
 }
 
-void ZipReader::audit_end() const {
+void ZipReader::check_end() const {
   constexpr int64_t kZip64Bytes = zip::kEnd64Bytes + zip::kEnd64LocatorBytes;
   const int64_t count = std::ssize(entries_);
   const int64_t directory_end = directory_offset_ + directory_size_;

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "base/crc32.h"
+#include "base/errors.h"
 #include "base/little_endian.h"
 #include "formats/zip/compression.h"
 #include "formats/zip/zip_constants.h"

@@ -11,8 +11,8 @@
 
 namespace shardproof::detail {
 
-// Reads parts of one entry, and checks the checksum of the whole. Each byte is read once if the
-// parts come in rising order.
+// Reads parts of one entry, and verifies the checksum of the whole entry. Each byte is read only
+// once if the parts are asked for in rising order.
 class EntryReader {
  public:
   // A `crc` of 0 means that there is none.
@@ -22,13 +22,13 @@ class EntryReader {
   int64_t size() const { return contents_.size(); }
   bool has_checksum() const { return expected_ != 0; }
 
-  // Whether the bytes before `end` that no `read` asks for can stay unread.
+  // Whether bytes before `end` may stay unread. They may not if the checksum still needs them.
   bool can_skip(int64_t end) const { return !has_checksum() || end <= checked_; }
 
-  // What it reads is unchecked until `finish` has returned.
+  // The bytes are not verified until `finish` has returned.
   void read(int64_t offset, void* out, int64_t bytes);
 
-  // Reads what was left out, unless the entry has no checksum.
+  // Reads the bytes that were left out, and compares the checksum. Does nothing if there is none.
   void finish();
 
   void skip_checksum() { expected_ = 0; }
@@ -43,31 +43,31 @@ class EntryReader {
   int64_t checked_ = 0;
 };
 
-// Entries are named without the archive's one top folder.
+// All of an archive's entries are in one top folder. The names used here leave that folder out.
 class ZipReader {
  public:
   explicit ZipReader(ByteRange archive);
 
   bool contains(std::string_view name) const { return find(name) != nullptr; }
 
-  // In the order of their bytes.
+  // Returns the entries' names in the order in which they are stored.
   std::vector<std::string> names() const;
 
   // A deflated entry is inflated in memory.
   EntryReader open(std::string_view name) const;
 
-  // A whole entry of at most `limit` bytes, checked.
+  // Reads a whole entry and verifies its checksum. Throws if it has more than `limit` bytes.
   std::string read(std::string_view name, int64_t limit) const;
 
-  // Checks that the archive agrees with itself where it repeats itself. Reading needs none of that,
-  // but other readers, such as PyTorch's, rely on some of it.
-  void audit() const;
+  // Checks that the fields which the format stores twice agree. This reader needs only one copy of
+  // each, but others, such as PyTorch's, rely on some of the second copies.
+  void check_consistency() const;
 
  private:
   struct Entry {
     std::string_view folder;  // With its slash.
     std::string_view name;
-    int64_t header;
+    int64_t header;  // The offset of its local header.
     int64_t size;
     int64_t stored_size;
     uint32_t crc;
@@ -78,14 +78,15 @@ class ZipReader {
   };
 
   const Entry* find(std::string_view name) const;
-  void audit_entry(const Entry& entry) const;
-  void audit_end() const;
+  void check_entry(const Entry& entry) const;
+  void check_end() const;
 
   ByteRange archive_;
   int64_t directory_offset_;
   int64_t directory_size_;
-  ByteRange directory_{std::string_view()};  // In memory; it holds the entries' names.
-  std::vector<Entry> entries_;               // By name.
+  // It is kept in memory, since the entries' names point into it.
+  ByteRange directory_{std::string_view()};
+  std::vector<Entry> entries_;  // Sorted by name.
 };
 
 }  // namespace shardproof::detail

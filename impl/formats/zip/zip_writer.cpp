@@ -28,8 +28,8 @@ void ZipWriter::put_common_fields(bool zip64) {
   put(zip64 ? kZip64Version : kPlainVersion, 2);
   put(0x0808, 2);  // The name is UTF-8, and a descriptor follows the data.
   put(0, 2);       // Not compressed.
-  put(0, 2);       // Midnight,
-  put(0x21, 2);    // 1 January 1980.
+  put(0, 2);       // The time: midnight.
+  put(0x21, 2);    // The date: 1 January 1980.
 }
 
 void ZipWriter::begin_entry(std::string_view name, int64_t size) {
@@ -93,8 +93,8 @@ void ZipWriter::put_central_header(const Entry& entry) {
   put_or_defer(entry.size);
   put(kArchiveFolder.size() + entry.name.size(), 2);
   put(wide_bytes > 0 ? 4 + wide_bytes : 0, 2);
-  put(0, 4);  // No comment or disk number,
-  put(0, 6);  // and no attributes.
+  put(0, 4);  // No comment or disk number.
+  put(0, 6);  // No attributes.
   put_or_defer(entry.offset);
   put_name(entry);
   if (wide.empty()) return;

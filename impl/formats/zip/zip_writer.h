@@ -14,14 +14,16 @@ namespace shardproof::detail {
 
 class ZipWriter {
  public:
-  // Sizes and offsets from `zip64_from` up go in zip64 fields.
+  // The file must outlive the writer. Sizes and offsets from `zip64_from` up go in zip64 fields;
+  // tests lower it to get those in a small archive.
   explicit ZipWriter(OutputFile& file, int64_t zip64_from = zip::kSeeZip64);
 
-  // The bytes so far, flushed or not. Between archives, where the next one starts.
+  // The number of bytes written so far, flushed or not. Between archives, this is where the next
+  // one starts.
   int64_t position() const { return flushed_ + std::ssize(buffer_); }
 
-  // An entry is `begin_entry`, then `append` until it has that size, then `end_entry`.
-  // Its name gets the folder that PyTorch expects.
+  // To write an entry in parts, call `begin_entry`, then `append` until it has that size, and then
+  // `end_entry`. Its name is put inside the top folder that PyTorch expects.
   void begin_entry(std::string_view name, int64_t size);
   void append(std::string_view bytes);
   void end_entry();
@@ -31,12 +33,13 @@ class ZipWriter {
   // Completes the archive of the entries since the last call.
   void end_archive();
 
+  // Passes the buffered bytes to the file. The destructor does not do this.
   void flush();
 
  private:
   struct Entry {
     std::string name;  // Without the folder.
-    int64_t offset;    // Of its header, in the archive.
+    int64_t offset;    // Where its local header starts in the archive.
     int64_t size;
     uint32_t crc = 0;
   };

@@ -24,11 +24,11 @@ namespace shardproof {
 class Accelerator {
  public:
   struct Identity {
-    std::string name;  // Of the model.
+    std::string name;  // The GPU's model name.
     std::string uuid;  // The same in every process that sees this GPU.
   };
 
-  // Of LibTorch's allocator, in bytes. Reserved memory includes what it has cached.
+  // The statistics of LibTorch's allocator, in bytes. Reserved memory includes what it has cached.
   struct MemoryUse {
     int64_t allocated = 0;
     int64_t peak_allocated = 0;
@@ -43,12 +43,12 @@ class Accelerator {
   // True for a test double, whose results say nothing about GPUs.
   virtual bool is_stand_in() const = 0;
 
-  // Of the GPUs that this process sees; 0 without a driver.
+  // The number of GPUs that this process sees; 0 without a driver.
   virtual int count() const = 0;
   virtual Identity identify(int gpu) const = 0;
   virtual bool has_context(int gpu) const = 0;
 
-  // Page-locked host memory. No copy may still be using it when the last owner lets go.
+  // Allocates page-locked host memory. No copy may still be using it when the last owner lets go.
   virtual std::shared_ptr<void> allocate_pinned(int64_t bytes) = 0;
 
   virtual MemoryUse memory_use(int gpu) const = 0;
@@ -63,7 +63,7 @@ class Accelerator {
   // Queues work that touches no memory and lasts roughly that long.
   virtual void occupy(c10::Stream stream, std::chrono::milliseconds duration) = 0;
 
-  // Such as "NCCL 2.28.9".
+  // The communication library and its version, such as "NCCL 2.28.9".
   virtual std::string backend_version() const = 0;
 
   // Called by all `size` ranks; returns once they are connected, however long that takes. The
@@ -73,10 +73,10 @@ class Accelerator {
                                                     std::chrono::milliseconds timeout) = 0;
 };
 
-// CUDA if the library was built with it, and otherwise null.
+// Returns the CUDA accelerator if the library was built with CUDA, and otherwise null.
 Accelerator* accelerator();
 
-// Replaces it for the rest of the process's life. Call this before any other function.
+// Replaces the accelerator for the rest of the process's life. Call this before any other function.
 void set_accelerator(std::unique_ptr<Accelerator> replacement);
 
 }  // namespace shardproof

@@ -22,14 +22,14 @@ enum class KeyRule {
 };
 
 struct SaveOptions {
-  // Where replicas differ (BatchNorm buffers), take this rank's instead of refusing; of what it
-  // does not hold, the first holder's.
+  // If set, replicas may differ, as BatchNorm's buffers do, and this rank's copy is saved. What it
+  // does not hold is taken from the first rank that does.
   std::optional<int> replicas_from;
   KeyRule key_rule = KeyRule::current;
 };
 
-// Writes the union of the ranks' dicts, replicas once. An interrupted save leaves the folder's old
-// checkpoint or the new one.
+// Writes the union of the ranks' dicts, with one copy of replicated data. An interrupted save
+// leaves the folder's old checkpoint or the new one.
 void save(const State& state, const std::filesystem::path& folder, const Group& group,
           const SaveOptions& options = {});
 
@@ -55,20 +55,20 @@ class AsyncSave {
                                                     const SaveOptions& options = {});
 
 struct LoadOptions {
-  // False: load the keys that both sides have, and leave the rest.
+  // If false, only the keys that both sides have are loaded, and the rest is left as it is.
   bool strict = true;
-  // True: convert tensors to the template's dtype instead of refusing.
+  // If true, tensors are converted to the template's dtype instead of being refused.
   bool cast = false;
   // Where meta tensors are materialised, and where `load` puts its tensors.
   at::Device device = at::kCPU;
 };
 
-// Fills the template in place, from any saved layout, and replaces its non-tensor leaves. For
-// loading, `folder` may also be the path of an index or of one .safetensors file.
+// Fills `destination`, the template, in place from any saved layout, and replaces its non-tensor
+// leaves. For loading, `folder` may also be the path of an index or of one .safetensors file.
 void load_into(State& destination, const std::filesystem::path& folder, const Group& group,
                const LoadOptions& options = {});
 
-// The whole checkpoint, unsharded. Some ranks may call this while others call load_into.
+// Returns the whole checkpoint, unsharded. Some ranks may call this while others call load_into.
 State load(const std::filesystem::path& folder, const Group& group,
            const LoadOptions& options = {});
 

@@ -7,7 +7,7 @@
 
 namespace shardproof {
 
-// In order of precedence: where several apply, on any ranks, every rank gets the first.
+// The kinds are in order of precedence: if several apply, on any ranks, every rank gets the first.
 // docs/contract.md says what state each kind leaves behind.
 enum class ErrorKind {
   missing_key,

@@ -21,12 +21,12 @@ namespace shardproof {
 class Pending;
 class Transport;
 namespace detail {
-class Lifelines;
+class PeerMonitor;
 }
 
 struct GroupOptions {
   // The global rank of each of the backend's ranks. Operations take, and messages show, global
-  // ranks. Empty: 0, 1, 2 and so on.
+  // ranks. If empty, they are 0, 1, 2 and so on.
   std::vector<int> ranks;
 
   // Where the backend wants its buffers: the CPU for Gloo, the rank's GPU for NCCL. Data that
@@ -38,8 +38,9 @@ struct GroupOptions {
   std::chrono::milliseconds timeout = std::chrono::minutes(10);
 };
 
-// Copies refer to the same group. One operation at a time, in the same order on every rank that
-// takes part. After `peer_lost` or `timeout` the group is spent, and a new one is needed.
+// Copies refer to the same group. It runs one operation at a time, and every rank that takes part
+// must call them in the same order. After `peer_lost` or `timeout` the group cannot be used again,
+// and a new one is needed.
 class Group {
  public:
   // An NCCL backend must be connected already (eagerConnectSingleDevice), and every two of its
@@ -59,19 +60,19 @@ class Group {
                     const std::string& interface = "lo");
 
   // Connects the `options.ranks` over NCCL, on the GPU `options.device` or, if that names none, the
-  // thread's current one. Every two ranks are connected when it returns. Throws Error
-  // (unsupported) without CUDA or a GPU, and under the cudaMallocAsync allocator. It sets an
-  // environment variable for a moment, so no other thread may be reading the environment.
+  // thread's current one. Every two ranks are connected when it returns. Throws Error (unsupported)
+  // without CUDA or a GPU, and under the cudaMallocAsync allocator. It sets an environment variable
+  // for a moment, so no other thread may be reading the environment.
   //
-  // NCCL picks its own network (NCCL_SOCKET_IFNAME). Over `interface` the ranks only learn that a
-  // peer has died; where it does not join them, a death shows as a timeout. Empty: the first one
-  // that is not loopback.
+  // NCCL picks its own network (NCCL_SOCKET_IFNAME). `interface` is used only to learn that a peer
+  // has died; if the ranks cannot reach each other over it, a death shows as a timeout. An empty
+  // `interface` means the first one that is not loopback.
   static Group nccl(const std::filesystem::path& meeting_file, int rank, GroupOptions options,
                     const std::string& interface = "lo");
   static Group nccl(const c10::intrusive_ptr<c10d::Store>& store, int rank, GroupOptions options,
                     const std::string& interface = "lo");
 
-  int rank() const;  // Global.
+  int rank() const;  // This process's global rank.
   const std::vector<int>& ranks() const;
   c10d::Backend& backend() const;
   void set_timeout(std::chrono::milliseconds timeout);
@@ -80,12 +81,12 @@ class Group {
 
  private:
   Group(const c10::intrusive_ptr<c10d::Backend>& backend, GroupOptions options,
-        std::shared_ptr<detail::Lifelines> lifelines);
+        std::shared_ptr<detail::PeerMonitor> peer_monitor);
 
   std::shared_ptr<Transport> transport_;
 };
 
-// For Tensor::pending: the tensor is the output of this collective.
+// Returns a value for the `pending` field of a tensor that this collective is still writing.
 std::shared_ptr<Pending> pending_on(const c10::intrusive_ptr<c10d::Work>& work);
 
 }  // namespace shardproof

@@ -46,22 +46,24 @@ struct MeshPosition {
   Shape coordinate;
 };
 
-// What a rank's data stands for beside that of other ranks with the same boxes.
+// How a rank's data relates to that of other ranks with the same boxes: as a summand, or as a copy.
 struct Role {
-  int term = 0;     // Which summand of a partial tensor this is,
-  int terms = 1;    // and how many there are.
+  int term = 0;     // Which summand of a partial tensor this is.
+  int terms = 1;    // How many summands there are.
   int replica = 0;  // Ranks with the same number hold one full copy between them.
 
   bool operator==(const Role&) const = default;
 };
 
+// What one rank holds of a global tensor.
 struct LocalLayout {
   Shape local_shape;
   std::vector<Piece> pieces;  // In row-major order; none of them is empty.
   Role role;
 };
 
-// One placement for each mesh dimension. Throws Error (shape_mismatch) if they do not fit `shape`.
+// Computes the layout of the rank at `position`, given one placement for each mesh dimension.
+// Throws Error (shape_mismatch) if they do not fit `shape`.
 LocalLayout mesh_layout(const Shape& shape, const std::vector<Placement>& placements,
                         const MeshPosition& position);
 

@@ -20,7 +20,8 @@
 
 namespace shardproof {
 
-// Work in flight that is still writing a tensor. group.h makes one from a c10d::Work.
+// Work in flight that is still writing a tensor. `pending_on` in group.h makes one from a
+// c10d::Work.
 class Pending {
  public:
   virtual ~Pending() = default;
@@ -47,20 +48,21 @@ struct Shard {
 // One rank's share of a global tensor. The factories throw Error (shape_mismatch, dtype_mismatch)
 // if the local data does not fit.
 struct ShardedTensor {
-  // As a DTensor with those placements.
+  // Describes `local` as a DTensor with those placements would.
   static ShardedTensor on_mesh(at::Tensor local, Shape shape,
                                const std::vector<Placement>& placements,
                                const MeshPosition& position);
 
-  // As FSDP1's flat parameter: `chunk` is number `index` of `chunks` equal, padded chunks of
-  // `numel` elements. No operation reads or writes the padding.
+  // Describes a part of FSDP1's flat parameter: `chunk` is number `index` of `chunks` equal, padded
+  // chunks that hold `numel` elements in all. No operation reads or writes the padding.
   static ShardedTensor flat(const at::Tensor& chunk, int64_t numel, int index, int chunks);
 
-  // As a torch ShardedTensor: any number of local tensors, each with its global offset.
+  // Describes any number of local tensors, each with its global offset, as torch's ShardedTensor
+  // does.
   static ShardedTensor from_shards(const std::vector<std::pair<Shape, at::Tensor>>& shards,
                                    Shape shape, at::ScalarType dtype, at::Device device);
 
-  Shape shape;
+  Shape shape;  // The global shape.
   at::ScalarType dtype = at::kFloat;
   at::Device device = at::kCPU;
   std::vector<Shard> shards;

@@ -1,5 +1,6 @@
-// Between states and LibTorch's modules and optimizers, in the form of PyTorch's get_state_dict, so
-// that a job saved by Python resumes in C++ and the reverse. docs/training.md shows a whole loop.
+// Converts between states and LibTorch's modules and optimizers. The states have the form of
+// PyTorch's get_state_dict, so that a job saved by Python resumes in C++ and the reverse.
+// docs/training.md shows a whole loop.
 //
 // No other rank is involved. The setters take whole tensors, as `load` and `gather` return them,
 // and copy them. They check everything first: after an Error, nothing has changed.
@@ -19,8 +20,8 @@ class Optimizer;
 
 namespace shardproof {
 
-// The parameters and buffers, under names such as "0.weight". They share the module's memory, so
-// load_into fills the module itself, and a tied weight stays tied.
+// Returns the parameters and buffers, under names such as "0.weight". They share the module's
+// memory, so load_into fills the module itself, and a tied weight stays tied.
 State module_state(const torch::nn::Module& module);
 
 // The state must have exactly the module's keys, shapes and dtypes.

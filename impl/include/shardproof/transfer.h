@@ -23,14 +23,15 @@ namespace shardproof {
 // any GPU arrives on the group's, or under Gloo on the thread's current one. So does one that is
 // mapped to a GPU without an index.
 struct MapLocation {
-  // Sender's device to receiver's. A source without an index matches every device of its type.
+  // Pairs of a sender's device and the receiver's. A sender's device without an index matches every
+  // device of its type.
   std::vector<std::pair<at::Device, at::Device>> devices;
   // For tensors that `devices` does not match.
   std::optional<at::Device> otherwise;
 };
 
 struct GatherOptions {
-  // The ranks that get the result; the others get an empty dict. Unset: all.
+  // The ranks that get the result; the others get an empty dict. If unset, all ranks get it.
   std::optional<std::vector<int>> to;
   // Puts every tensor of the result on the CPU.
   bool cpu_offload = false;
@@ -74,8 +75,8 @@ State broadcast(const State& state, int src, const Group& group,
 void broadcast_into(const State& state, State& destination, int src, const Group& group,
                     const FillOptions& options = {});
 
-// The recursive union of all ranks' states, on rank `to`, in new CPU memory. The others get an
-// empty dict. Called by every rank of the group.
+// Returns the recursive union of all ranks' states on rank `to`, in new CPU memory. The others get
+// an empty dict. Called by every rank of the group.
 State consolidate(const State& state, int to, const Group& group);
 
 }  // namespace shardproof
