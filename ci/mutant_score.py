@@ -29,6 +29,7 @@ def verdicts(binary: str, subject: str, bug: str, cases: str) -> dict[str, str]:
         results = Path(folder, "results.json")
         command = [binary, "run", "--subject", str(MUTANTS / f"{subject}.py"), "--filter", cases]
         command += ["--python", sys.executable, "--json", str(results), "--scratch", folder]
+        command += ["--jobs", str(len(os.sched_getaffinity(0)))]
         done = subprocess.run(
             command, env={**os.environ, "BUG": bug}, capture_output=True, encoding="utf-8"
         )

@@ -28,5 +28,6 @@ function(add_pytest name file)
   set(environment "SHARDPROOF_BINARY=$<TARGET_FILE:shardproof>"
                   "SHARDPROOF_PLANTED=$<TARGET_FILE:planted>" ${ARG_ENVIRONMENT})
   set_tests_properties("${name}" PROPERTIES
+    COST 1  # They are the longest, so ctest starts them first and no core is idle at the end.
     LABELS "${ARG_LABEL}" SKIP_RETURN_CODE 77 ENVIRONMENT "${environment}")
 endfunction()

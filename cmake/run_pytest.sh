@@ -25,4 +25,6 @@ shift 2
 folder=$(mktemp -d)
 trap 'rm -rf "$folder"' EXIT
 trap 'exit 1' INT TERM
+# With a fixed hash seed a failure can be repeated, and a run needs only one fork server.
+export PYTHONHASHSEED=0
 PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 "$python" -B -m pytest --basetemp "$folder/t" "$@"

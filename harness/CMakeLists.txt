@@ -3,11 +3,15 @@ find_package(CLI11 REQUIRED)
 find_package(fmt REQUIRED)
 find_package(nlohmann_json REQUIRED)
 find_package(pugixml REQUIRED)
+find_package(Seccomp REQUIRED)
 find_package(tomlplusplus REQUIRED)
 
 # What a rank and its warden share.
 add_library(shardproof_protocol STATIC
   process/child.cpp
+  process/seccomp_filter.cpp
+  process/socket_pair.cpp
+  protocol/calls.cpp
   protocol/channel.cpp
   protocol/encoding.cpp
   values/dtype.cpp
@@ -16,35 +20,35 @@ add_library(shardproof_protocol STATIC
   values/text.cpp)
 target_include_directories(shardproof_protocol PUBLIC $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}>)
 target_link_libraries(shardproof_protocol
-  PUBLIC $<BUILD_INTERFACE:nlohmann_json::nlohmann_json> PRIVATE fmt::fmt)
+  PUBLIC $<BUILD_INTERFACE:nlohmann_json::nlohmann_json> PRIVATE absl::strings fmt::fmt)
 shardproof_compile_together(shardproof_protocol AS protocol)
 
 # All of the binary but its command line and the checkpoint tools. It sees neither impl/ nor LibTorch.
 add_library(shardproof_harness STATIC
-  bench/bencher.cpp
+  bench/benchmark_runner.cpp
   bench/floors.cpp
-  bench/measurement.cpp
   bench/payload.cpp
   bench/series.cpp
   checker/byte_check.cpp
   checker/checker.cpp
   checker/memory_check.cpp
-  checker/stray.cpp
   checker/training_check.cpp
+  checker/value_origin.cpp
   explore/draft.cpp
   explore/random_scenario.cpp
   explore/random_state.cpp
   explore/shrink.cpp
   explore/toml_text.cpp
   faults/damage.cpp
+  faults/fault_injector.cpp
   faults/file_calls.cpp
   faults/mapped_writes.cpp
-  faults/saboteur.cpp
   faults/short_write.cpp
-  faults/stall_watch.cpp
+  faults/stall_detector.cpp
   faults/sync_journal.cpp
   model/assemble.cpp
   model/buffers.cpp
+  model/case_analysis.cpp
   model/content.cpp
   model/declare.cpp
   model/edits.cpp
@@ -56,9 +60,10 @@ add_library(shardproof_harness STATIC
   model/job.cpp
   model/load.cpp
   model/match.cpp
+  model/merge_states.cpp
+  model/model.cpp
   model/number.cpp
   model/operations.cpp
-  model/outline.cpp
   model/region.cpp
   model/save.cpp
   model/sharding.cpp
@@ -66,24 +71,25 @@ add_library(shardproof_harness STATIC
   model/trained.cpp
   model/training.cpp
   model/transfer.cpp
-  model/unite.cpp
-  model/world.cpp
   network/admission.cpp
   network/host_address.cpp
   network/tcp.cpp
-  output/bench_table.cpp
-  output/console.cpp
-  output/output_file.cpp
-  output/provenance.cpp
-  output/results_benchmark.cpp
-  output/results_json.cpp
-  output/results_junit.cpp
-  output/summary.cpp
+  results/bench_table.cpp
+  results/console.cpp
+  results/measurement.cpp
+  results/output_file.cpp
+  results/provenance.cpp
+  results/results_benchmark.cpp
+  results/results_json.cpp
+  results/results_junit.cpp
+  results/summary.cpp
   scenario/controls.cpp
-  scenario/faults.cpp
+  scenario/grammar.cpp
   scenario/job.cpp
   scenario/known_failure.cpp
+  scenario/notation.cpp
   scenario/parse_expect.cpp
+  scenario/parse_fault.cpp
   scenario/parse_state.cpp
   scenario/parse_step.cpp
   scenario/parse_toml.cpp
@@ -91,29 +97,33 @@ add_library(shardproof_harness STATIC
   scenario/scenario.cpp
   scenario/scenario_error.cpp
   scenario/shapes_from.cpp
-  scenario/slips.cpp
-  scenario/spellings.cpp
   scenario/toml_value.cpp
+  scenario/typos.cpp
   supervisor/attempt.cpp
+  supervisor/case_runner.cpp
+  supervisor/child_wardens.cpp
+  supervisor/fork_server.cpp
+  supervisor/forked_wardens.cpp
   supervisor/interrupts.cpp
-  supervisor/launched_crew.cpp
-  supervisor/local_crew.cpp
+  supervisor/launched_wardens.cpp
   supervisor/log_tail.cpp
-  supervisor/pool.cpp
-  supervisor/runner.cpp
+  supervisor/parallel_run.cpp
+  supervisor/rank_environment.cpp
+  supervisor/rank_pool.cpp
   supervisor/scratch.cpp
   supervisor/selection.cpp
   supervisor/subject.cpp
   verdict/call_verdict.cpp
-  verdict/course_keeper.cpp
   verdict/judgement.cpp
   verdict/known_failures.cpp
+  verdict/timeline_tracker.cpp
   warden/caller.cpp
-  warden/case_keeper.cpp
+  warden/case_driver.cpp
   warden/messages.cpp
   warden/page_cache.cpp
   warden/peak_memory.cpp
   warden/rank_client.cpp
+  warden/rank_process.cpp
   warden/running_rank.cpp
   warden/stacks.cpp
   warden/state_json.cpp
@@ -121,7 +131,8 @@ add_library(shardproof_harness STATIC
 target_compile_definitions(shardproof_harness PUBLIC SHARDPROOF_VERSION="${PROJECT_VERSION}")
 target_link_libraries(shardproof_harness
   PUBLIC shardproof_protocol fmt::fmt
-  PRIVATE benchmark::benchmark Deflate::deflate pugixml::pugixml Threads::Threads tomlplusplus::tomlplusplus)
+  PRIVATE benchmark::benchmark Deflate::deflate pugixml::pugixml Seccomp::seccomp Threads::Threads
+          tomlplusplus::tomlplusplus)
 shardproof_compile_together(shardproof_harness)
 
 add_subdirectory(checkpoint_tools)

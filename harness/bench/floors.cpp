@@ -4,19 +4,21 @@
 
 #include <algorithm>
 
-#include "output/summary.h"
 #include "protocol/constants.h"
+#include "results/summary.h"
 
 namespace harness {
 namespace {
 
 constexpr int64_t kDeviceCopyBytes = 256 << 20;
 
+// Returns the number of int64 elements that hold `bytes`, and at least one.
 int64_t words(int64_t bytes) {
   return std::max<int64_t>((bytes + 7) / 8, 1);
 }
 
-// The first rank and the last are the likeliest to be on different hosts.
+// Returns a scenario that sends the payload as one message. It goes from the first rank to the
+// last, because those two are the likeliest to be on different hosts.
 std::string message_scenario(const Payload& payload, const Platform& platform) {
   return fmt::format(R"(
     ranks = {0}
@@ -31,6 +33,7 @@ std::string message_scenario(const Payload& payload, const Platform& platform) {
                      platform.backend == "nccl" ? "cuda" : "cpu");
 }
 
+// Returns a scenario in which the ranks write and then read equal shares of the payload.
 std::string disk_scenario(const Payload& payload) {
   return fmt::format(R"toml(
     ranks = {}
@@ -43,7 +46,9 @@ std::string disk_scenario(const Payload& payload) {
                      payload.members, words(payload.bytes));
 }
 
-// The first save to each place allocates it.
+// Returns a scenario that times copies to, from and within a GPU. The floor subject treats a save
+// of a GPU tensor as a copy. The first save under each name allocates the destination, so only the
+// second is timed.
 std::string device_scenario() {
   return fmt::format(R"(
     ranks = 1
@@ -63,7 +68,7 @@ std::string device_scenario() {
 
 }  // namespace
 
-Floors::Floors(Runner& runner, const SubjectProgram& program, const RunnerOptions& options)
+Floors::Floors(CaseRunner& runner, const SubjectProgram& program, const RunnerOptions& options)
     : runner_(runner),
       subject_{"floor",
                {"env", std::string(kFloorsVariable) + "=1", "sh", "-c", R"(exec "$0")",

@@ -1,28 +1,35 @@
-// The floors are measured as any subject is, and checked as well: by running scenarios of one
-// tensor on a subject that only moves its bytes (ranks/cpp/floors.cpp).
+// Measures floors. A step's floor is the time that the hardware needs just to move the step's
+// bytes, as one message, one write or one read.
+//
+// A floor is timed and checked like any other step: a generated scenario with a single tensor runs
+// on a subject that does nothing but move that tensor's bytes (ranks/cpp/floors.cpp).
 #pragma once
 
-#include "bench/measurement.h"
-#include "supervisor/runner.h"
+#include "results/measurement.h"
+#include "supervisor/case_runner.h"
 
 namespace harness {
 
 class Floors {
  public:
-  // `program` is any that links the C++ rank library.
-  Floors(Runner& runner, const SubjectProgram& program, const RunnerOptions& options);
+  // `program` may be any subject that links the C++ rank library, which contains the floor subject.
+  // `runner` and `options` must outlive this object.
+  Floors(CaseRunner& runner, const SubjectProgram& program, const RunnerOptions& options);
 
-  // One sample for each payload. Nothing for one that has no floor, or where the ranks cannot run.
+  // Returns one time in seconds for each payload, in order. An entry is unset if the payload has no
+  // floor or if the floor's scenario is skipped. Throws std::runtime_error if that scenario fails.
   std::vector<std::optional<double>> measure(const std::vector<Payload>& payloads);
 
-  // Bytes a second for "device_to_host", "host_to_device" and "device_to_device".
+  // Returns the speed of plain GPU copies in bytes a second, under the keys "device_to_host",
+  // "host_to_device" and "device_to_device".
   std::map<std::string, double> device_copies();
 
  private:
-  // Seconds, by the steps' `measure`.
+  // Runs the scenario with that TOML text, and returns the seconds of each measured step, keyed by
+  // the step's `measure`. The map is empty if the scenario is skipped.
   std::map<std::string, double> run(const std::string& scenario);
 
-  Runner& runner_;
+  CaseRunner& runner_;
   SubjectProgram subject_;
   const RunnerOptions& options_;
 };

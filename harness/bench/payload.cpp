@@ -25,14 +25,16 @@ int64_t sum(const State& state, int64_t (*bytes_of)(const Tensor&)) {
   return bytes;
 }
 
-// Each function describes an operation that `world` has just performed.
-struct Describe {
-  const World& world;
+// A visitor that fills in `payload` for the operation that `model` has just performed.
+struct DescribePayload {
+  const Model& model;
   const std::string& last_saved;
   Payload& payload;
 
-  int first() const { return world.topology().members[0]; }
-  double all_but_own() const { return 1 - 1.0 / payload.members; }
+  int first() const { return model.topology().members[0]; }
+
+  // The fraction of an evenly sharded tensor that is on other ranks than a given one.
+  double remote_fraction() const { return 1 - 1.0 / payload.members; }
 
   void over_network(int64_t bytes, double bus_factor) const {
     payload.bytes = bytes;
@@ -42,31 +44,32 @@ struct Describe {
   }
 
   void on_disk(const std::string& checkpoint, Floor floor) const {
-    payload.bytes = sum(*world.checkpoints.versions.at(checkpoint).back().state, whole_bytes);
+    payload.bytes = sum(*model.checkpoints.versions.at(checkpoint).back().state, whole_bytes);
     payload.floor = floor;
   }
 
   void operator()(const op::Gather& gather) const {
-    over_network(sum(world.structure(first(), gather.from), gathered_bytes), all_but_own());
+    over_network(sum(model.structure(first(), gather.from), gathered_bytes), remote_fraction());
   }
   void operator()(const op::Consolidate& consolidate) const {
-    over_network(sum(world.structure(consolidate.to.value, consolidate.into), whole_bytes),
-                 all_but_own());
+    over_network(sum(model.structure(consolidate.to.value, consolidate.into), whole_bytes),
+                 remote_fraction());
   }
   void operator()(const op::Send& send) const {
-    int64_t bytes = 0;  // Of the largest pair's, as pairs run side by side.
+    // The pairs of ranks run at the same time, so the payload is that of the largest pair.
+    int64_t bytes = 0;
     for (const Rank& src : send.src) {
-      bytes = std::max(bytes, sum(world.structure(src.value, send.from), local_bytes));
+      bytes = std::max(bytes, sum(model.structure(src.value, send.from), local_bytes));
     }
     over_network(bytes, 1);
   }
   void operator()(const op::Broadcast& broadcast) const {
-    const bool scatters = sum(world.structure(first(), broadcast.into), gathered_bytes) > 0;
-    over_network(sum(world.structure(broadcast.src.value, broadcast.from), whole_bytes),
-                 scatters ? all_but_own() : 1);
+    const bool scatters = sum(model.structure(first(), broadcast.into), gathered_bytes) > 0;
+    over_network(sum(model.structure(broadcast.src.value, broadcast.from), whole_bytes),
+                 scatters ? remote_fraction() : 1);
   }
   void operator()(const op::Local& local) const {
-    payload.bytes = sum(world.structure(first(), local.from), local_bytes);
+    payload.bytes = sum(model.structure(first(), local.from), local_bytes);
   }
   void operator()(const op::Save& save) const {
     on_disk(save.checkpoint.value, save.async ? Floor::none : Floor::write);
@@ -75,20 +78,21 @@ struct Describe {
   void operator()(const op::Load& load) const {
     on_disk(load.checkpoint.value, Floor::read);
     if (load.strict) return;
-    payload.bytes = std::min(payload.bytes, sum(world.structure(first(), load.into), whole_bytes));
+    payload.bytes = std::min(payload.bytes, sum(model.structure(first(), load.into), whole_bytes));
   }
   void operator()(const auto& /*edit*/) const {
-    throw ScenarioError(world.step().where, "a " + payload.op + " step makes no call to time",
+    throw ScenarioError(model.step().where, "a " + payload.op + " step makes no call to time",
                         "move measure to the step under test");
   }
 };
 
-// The host tensors of the step's result whose memory no state had before.
-int64_t new_host_bytes(const World& before, const World& after, int rank, const std::string& name) {
+// Returns the bytes of host memory that `rank` needs for the step's result, the state called
+// `name`. Only tensors whose memory belonged to no state before the step count.
+int64_t new_host_bytes(const Model& before, const Model& after, int rank, const std::string& name) {
   const State* result = after.find(rank, name);
   if (result == nullptr || std::holds_alternative<op::Local>(after.step().operation)) return 0;
   std::set<uint64_t> allocated;
-  for (const auto& [other, state] : before.holdings(rank)) {
+  for (const auto& [other, state] : before.states_of(rank)) {
     for (const Tensor& tensor : state->tensors) {
       if (!tensor.is_meta()) allocated.insert(tensor.allocation);
     }
@@ -105,32 +109,32 @@ int64_t new_host_bytes(const World& before, const World& after, int rank, const 
 
 }  // namespace
 
-std::vector<Payload> payloads_of(const Case& scenario, const Settings& settings,
-                                 const Outline& outline) {
-  const Discoveries& discoveries =
-      std::ranges::find(outline.courses, 0, &Course::ends_at)->discoveries;
+std::vector<Payload> payloads_of(const Case& scenario, const ModelSettings& settings,
+                                 const CaseAnalysis& analysis) {
+  const LoadedVersions& loaded_versions =
+      std::ranges::find(analysis.timelines, 0, &CheckpointTimeline::ends_at)->loaded_versions;
   std::vector<Payload> payloads;
-  World world(scenario, settings);
+  Model model(scenario, settings);
   for (const Step& step : scenario.steps) {
     if (step.measure.empty()) {
-      world.advance(discoveries);
+      model.advance(loaded_versions);
       continue;
     }
     if (step.expect.error || step.is_disrupted()) {
       throw ScenarioError(step.where, "a step that is meant to fail cannot be timed",
                           "remove measure");
     }
-    const World before = world.fork();
-    const Effect effect = world.advance(discoveries);
-    const Topology& topology = world.topology();
+    const Model before = model.fork();
+    const Effect effect = model.advance(loaded_versions);
+    const Topology& topology = model.topology();
     Payload& payload =
-        payloads.emplace_back(Payload{step.measure, world.steps_taken(), step.op_name,
+        payloads.emplace_back(Payload{step.measure, model.steps_taken(), step.op_name(),
                                       topology.ranks, static_cast<int>(topology.members.size())});
     const auto& saving = before.checkpoints.in_flight;
-    std::visit(Describe{world, saving.empty() ? "" : saving.front().checkpoint, payload},
+    std::visit(DescribePayload{model, saving.empty() ? "" : saving.front().checkpoint, payload},
                step.operation);
     for (int rank = 0; rank < topology.ranks; ++rank) {
-      payload.result_bytes.push_back(new_host_bytes(before, world, rank, effect.state));
+      payload.result_bytes.push_back(new_host_bytes(before, model, rank, effect.state));
     }
   }
   return payloads;

@@ -2,29 +2,31 @@
 
 #include <algorithm>
 
-#include "output/summary.h"
-#include "scenario/faults.h"
+#include "results/summary.h"
+#include "scenario/parse_fault.h"
 #include "values/text.h"
 
 namespace harness {
 namespace {
 
-void raise_to(std::vector<int64_t>& peaks, const Sample& sample, int64_t Cost::* field) {
+// Raises each rank's entry of `peaks` to that rank's `field` in `sample`, if that is higher.
+void update_peaks(std::vector<int64_t>& peaks, const Sample& sample, int64_t Cost::* field) {
   peaks.resize(sample.costs.size());
   for (size_t rank = 0; rank < peaks.size(); ++rank) {
     peaks[rank] = std::max(peaks[rank], sample.costs[rank].*field);
   }
 }
 
-// Whether the model alone can stand in for the step, in a case without jobs or faults.
+// Returns whether the warden can produce the step's result from the model alone, without calling
+// the subject. This assumes a case without jobs or faults.
 bool can_be_omitted(const Step& step) {
   if (const auto* save = std::get_if<op::Save>(&step.operation)) return !save->async;
-  return !step.expect.error &&
-         std::set<std::string>{"gather", "local", "send", "broadcast", "consolidate", "load"}
-             .contains(step.op_name);
+  return !step.expect.error && info_of(step.operation).performer == Performer::subject &&
+         !std::holds_alternative<op::Wait>(step.operation);
 }
 
-// The numbers of the steps that load what the save with that number has written.
+// Returns the numbers of the steps that load what the save at step `number` has written. Step
+// numbers count from 1.
 std::vector<int> loads_of(const std::vector<Step>& steps, int number) {
   const std::string& checkpoint = std::get<op::Save>(steps[number - 1].operation).checkpoint.value;
   std::vector<int> loads;
@@ -48,19 +50,20 @@ Series::Series(SubjectProgram subject, const SelectedCase& selected,
   steps_ = std::move(scenario.steps);
 }
 
-void Series::repeat(Runner& runner, bool cold_cache) {
+void Series::repeat(CaseRunner& runner, bool cold_cache) {
   last_ = runner.run(selected_, subject_, omitted_);
-  while (omit(last_.stopped_at)) {
-    causes_.push_back(last_);
+  while (omit(last_.stopped_at_step)) {
+    omission_causes_.push_back(last_);
     last_ = runner.run(selected_, subject_, omitted_);
   }
   add_samples(cold_cache);
 }
 
-// Returns whether that has changed anything.
+// Omits `step` from later runs if that is allowed; omitting a save also omits the loads that read
+// it. Returns true if the step is newly omitted, so that the case is worth running again.
 bool Series::omit(int step) {
   if (!omits_failed_steps_ || step == 0 || !can_be_omitted(steps_[step - 1])) return false;
-  if (steps_[step - 1].op_name == "save") {
+  if (std::holds_alternative<op::Save>(steps_[step - 1].operation)) {
     for (const int load : loads_of(steps_, step)) omitted_.insert(load);
   }
   return omitted_.insert(step).second;
@@ -77,11 +80,12 @@ void Series::add_samples(bool cold_cache) {
     if (payload.floor == Floor::read) measurement.cache = cold_cache ? "cold" : "warm";
     measurement.seconds.push_back(sample.slowest());
     if (std::ranges::all_of(sample.costs, &Cost::has_host_peak)) {
-      raise_to(measurement.extra_host_bytes, sample, &Cost::extra_host_bytes);
+      update_peaks(measurement.extra_host_bytes, sample, &Cost::extra_host_bytes);
     }
     if (last_.gpu.name.empty()) continue;
-    raise_to(measurement.extra_device_bytes, sample, &Cost::extra_device_bytes);
-    raise_to(measurement.extra_reserved_device_bytes, sample, &Cost::extra_reserved_device_bytes);
+    update_peaks(measurement.extra_device_bytes, sample, &Cost::extra_device_bytes);
+    update_peaks(measurement.extra_reserved_device_bytes, sample,
+                 &Cost::extra_reserved_device_bytes);
   }
 }
 
@@ -89,7 +93,8 @@ bool Series::has_failed() const {
   return last_.verdict != Verdict::pass && last_.verdict != Verdict::skip;
 }
 
-// For a save, or for the wait of one.
+// Returns whether a load has passed on the checkpoint that `step` wrote. `step` is a save, or the
+// wait of an async save.
 bool Series::was_loaded(int step) const {
   for (const auto& [save, wait] : waits_of_saves(steps_)) {
     if (static_cast<int>(wait) + 1 == step) return was_loaded(static_cast<int>(save) + 1);
@@ -99,21 +104,22 @@ bool Series::was_loaded(int step) const {
 }
 
 std::vector<Measurement> Series::measurements() const {
-  std::vector<Measurement> earned;
-  if (has_failed()) return earned;
+  std::vector<Measurement> valid;
+  if (has_failed()) return valid;
   for (const auto& [step, measurement] : by_step_) {
     const bool saves = measurement.payload.op == "save" || measurement.payload.op == "wait";
-    if (!omitted_.contains(step) && (!saves || was_loaded(step))) earned.push_back(measurement);
+    if (!omitted_.contains(step) && (!saves || was_loaded(step))) valid.push_back(measurement);
   }
-  return earned;
+  return valid;
 }
 
-PeerResult Series::summary() const {
+BaselineResult Series::summary() const {
   std::vector<std::string> messages;
-  messages.reserve(causes_.size() + 1);
-  for (const CaseResult& cause : causes_) messages.push_back(message_of(cause));
+  messages.reserve(omission_causes_.size() + 1);
+  for (const CaseResult& cause : omission_causes_) messages.push_back(message_of(cause));
   if (last_.verdict != Verdict::pass) messages.push_back(message_of(last_));
-  return {subject_.name, last_.versions, causes_.empty() ? last_.verdict : causes_[0].verdict,
+  return {subject_.name, last_.versions,
+          omission_causes_.empty() ? last_.verdict : omission_causes_[0].verdict,
           join(messages, "\n")};
 }
 

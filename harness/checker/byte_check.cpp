@@ -14,7 +14,8 @@
 namespace harness {
 namespace {
 
-constexpr int64_t kLongestStray = 8;  // Elements that an explanation goes by.
+// The most consecutive wrong elements that are used to work out where they came from.
+constexpr int64_t kMostElementsTraced = 8;
 
 bool block_matches(const Blob& blob, int64_t block, std::string_view expected) {
   if (blob.bytes <= kBlockBytes) return blob.data == expected;
@@ -27,10 +28,11 @@ std::string block_of(const Blob& blob, int64_t block, const Report& report) {
   return blob.bytes <= kBlockBytes ? std::string(blob.data) : report.fetch(blob, block);
 }
 
-// Both hold the local elements from `first` on.
-std::string describe_elements(const Site& site, const std::string& path, const Tensor& tensor,
-                              const Region& region, int64_t first, const std::string& expected,
-                              const std::string& found) {
+// Describes the first difference between `expected` and `found`, which both hold the local elements
+// from position `first` on. The two are equal if the block changed after its CRC32 was reported.
+std::string describe_elements(const ValueLocation& location, const std::string& path,
+                              const Tensor& tensor, const Region& region, int64_t first,
+                              const std::string& expected, const std::string& found) {
   if (found == expected) {
     return "the data was wrong when the operation returned, and became right only afterwards";
   }
@@ -42,7 +44,8 @@ std::string describe_elements(const Site& site, const std::string& path, const T
   int64_t wrong = 0;
   while (!differs(wrong)) ++wrong;
   int64_t length = 1;
-  while (length < kLongestStray && wrong + length < count && differs(wrong + length)) ++length;
+  while (length < kMostElementsTraced && wrong + length < count && differs(wrong + length))
+    ++length;
 
   std::optional<Run> stretch;
   region.for_each_stretch(tensor.shape, first + wrong, length, [&](int64_t at, int64_t elements) {
@@ -53,7 +56,7 @@ std::string describe_elements(const Site& site, const std::string& path, const T
       tensor.shape.empty() ? "" : "at " + show(unravel(stretch->start, tensor.shape)) + " ",
       show_element(*tensor.dtype, &expected[wrong * size]),
       show_element(*tensor.dtype, &found[wrong * size]),
-      explain_elements(site, path, tensor, stretch->start,
+      explain_elements(location, path, tensor, stretch->start,
                        std::string_view(found).substr(wrong * size, stretch->length * size)));
 }
 
@@ -65,7 +68,7 @@ std::string path_of_tensor(const State& state, size_t position) {
   return first.value_or("");
 }
 
-// The tensor that starts nearest below that byte of the buffer, or else the first.
+// Returns the tensor that starts nearest below that byte of the buffer, or else the first tensor.
 size_t tensor_near(const State& state, const Buffer& buffer, int64_t byte) {
   size_t nearest = buffer.users[0].first;
   for (const auto& [t, r] : buffer.users) {
@@ -84,7 +87,8 @@ std::optional<int64_t> first_changed_byte(const State& state, const Buffer& buff
     if (block_matches(blob, start / kBlockBytes, expected)) continue;
     if (margins.empty()) margins = buffer_margins(state, buffer);
     const std::string found = block_of(blob, start / kBlockBytes, report);
-    if (found == expected) return start;  // Wrong when the operation returned, and since restored.
+    // The block was wrong when the operation returned, and has been restored since.
+    if (found == expected) return start;
     for (int64_t i = 0; i < std::ssize(expected); ++i) {
       if (found[i] != expected[i] && margins[start + i] != 0) return start + i;
     }
@@ -94,7 +98,7 @@ std::optional<int64_t> first_changed_byte(const State& state, const Buffer& buff
 
 }  // namespace
 
-std::optional<std::string> check_bytes(const Site& site, const std::string& path,
+std::optional<std::string> check_bytes(const ValueLocation& location, const std::string& path,
                                        const Tensor& tensor, const LocalPair& local,
                                        const Report& report, bool explain) {
   const int64_t size = tensor.dtype->size;
@@ -111,7 +115,7 @@ std::optional<std::string> check_bytes(const Site& site, const std::string& path
     tensor.content->read_local(*local.region, first, count, expected.data());
     if (block_matches(*blob, first / per_block, expected)) continue;
     if (!explain) return "has wrong values";
-    return describe_elements(site, path, tensor, *local.region, first, expected,
+    return describe_elements(location, path, tensor, *local.region, first, expected,
                              block_of(*blob, first / per_block, report));
   }
   return std::nullopt;

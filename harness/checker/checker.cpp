@@ -5,13 +5,14 @@
 #include <algorithm>
 
 #include "checker/byte_check.h"
-#include "checker/stray.h"
+#include "checker/value_origin.h"
 #include "model/expectations.h"
 #include "values/text.h"
 
 namespace harness {
 namespace {
 
+// Explaining a wrong value takes a search, so only this many findings get an explanation.
 constexpr size_t kMostExplained = 12;
 
 std::string show_boxes(const std::vector<Box>& boxes) {
@@ -25,42 +26,43 @@ std::string contrast(std::string_view what, std::string_view expected, std::stri
   return fmt::format("expected {}{}, found {}", what, expected, found);
 }
 
-// Walks one state.
+// Compares one reported state with the model's. Appends the differences to `findings`, and the
+// tensors whose memory can be checked to `placed`.
 class StateCheck {
  public:
-  StateCheck(const Site& site, const Report& report, const std::string& own_gpu,
+  StateCheck(const ValueLocation& location, const Report& report, const std::string& own_gpu,
              std::vector<Finding>& findings, std::vector<PlacedTensor>& placed)
-      : site_(site),
+      : location_(location),
         report_(report),
-        seen_(report.states.at(site.name)),
+        seen_(report.states.at(location.name)),
         own_gpu_(own_gpu),
         findings_(findings),
         placed_(placed) {}
 
   void run() {
-    compare(site_.state.tree, seen_.tree, "");
-    for (auto& [path, text] : check_margins(site_.state, seen_, report_)) {
+    compare(location_.state.tree, seen_.tree, "");
+    for (auto& [path, text] : check_margins(location_.state, seen_, report_)) {
       add(path, std::move(text));
     }
   }
 
  private:
   void add(const std::string& path, std::string text) {
-    findings_.push_back({site_.name, path, std::move(text)});
+    findings_.push_back({location_.name, path, std::move(text)});
   }
 
   bool explains() const { return findings_.size() < kMostExplained; }
 
   void compare(const Node& expected, const Node& found, const std::string& path) {
     if (expected.is_tensor() && found.is_tensor()) {
-      compare_tensor(site_.state.tensor(expected), seen_.tensors.at(found.integer), path);
+      compare_tensor(location_.state.tensor(expected), seen_.tensors.at(found.integer), path);
     } else if (expected.is_container() && expected.kind == found.kind) {
       compare_items(expected, found, path);
     } else if (!same(expected, found)) {
       const bool other_type = expected.kind != found.kind && !found.is_tensor();
       add(path, contrast("", show(expected), show(found)) +
                     (other_type ? ", of type " + type_name(found) : "") +
-                    (explains() ? explain_value(site_, path, found) : ""));
+                    (explains() ? explain_value(location_, path, found) : ""));
     }
   }
 
@@ -93,7 +95,7 @@ class StateCheck {
     }
     if (tensor.shape != found.shape) {
       return contrast("shape ", show(tensor.shape), show(found.shape)) +
-             explain_surplus(tensor, found, report_);
+             explain_oversize(tensor, found, report_);
     }
     if (tensor.dtype->name != found.dtype) {
       return contrast("dtype ", tensor.dtype->name, found.dtype);
@@ -122,7 +124,8 @@ class StateCheck {
     return std::nullopt;
   }
 
-  // Pairs each region that has data with the local tensor that holds it.
+  // Pairs each region that has data with the reported local tensor that holds it. Returns a
+  // description if the two do not correspond.
   std::optional<std::string> pair_locals(const Tensor& tensor, const ReportedTensor& found,
                                          std::vector<LocalPair>& pairs) const {
     const std::vector<Region>& regions = tensor.sharding.regions;
@@ -170,16 +173,16 @@ class StateCheck {
       return;
     }
     if (tensor.is_meta()) return;
-    placed_.push_back({site_.name, path, &site_.state, &tensor, pairs});
+    placed_.push_back({location_.name, path, &location_.state, &tensor, pairs});
     for (const LocalPair& pair : pairs) {
-      if (auto text = check_bytes(site_, path, tensor, pair, report_, explains())) {
+      if (auto text = check_bytes(location_, path, tensor, pair, report_, explains())) {
         add(path, std::move(*text));
         return;
       }
     }
   }
 
-  const Site& site_;
+  const ValueLocation& location_;
   const Report& report_;
   const ReportedState& seen_;
   const std::string& own_gpu_;
@@ -194,14 +197,14 @@ std::vector<Finding> Checker::check(const Report& report, const std::string& res
   std::vector<Finding> findings;
   std::vector<PlacedTensor> placed;
   for (const bool is_result : {true, false}) {
-    for (const auto& [name, state] : world_.holdings(rank_)) {
+    for (const auto& [name, state] : model_.states_of(rank_)) {
       if ((name == result) != is_result || state->retired_by != 0) continue;
       if (!report.states.contains(name)) {
         findings.push_back({name, "", "expected a state, found none"});
         continue;
       }
-      const Site site{world_, rank_, name, *state};
-      StateCheck(site, report, own_gpu_, findings, placed).run();
+      const ValueLocation location{model_, rank_, name, *state};
+      StateCheck(location, report, own_gpu_, findings, placed).run();
     }
   }
   const auto kept_apart = [&](const PlacedTensor& a, const PlacedTensor& b) {

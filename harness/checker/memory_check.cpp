@@ -8,7 +8,7 @@
 namespace harness {
 namespace {
 
-// The addresses that one local tensor spans.
+// The range of addresses from a local tensor's first byte to its last.
 struct Span {
   uint64_t begin = 0;
   uint64_t end = 0;
@@ -32,7 +32,7 @@ struct Span {
   }
 };
 
-// For spans that overlap: views with gaps may interleave and yet share no byte.
+// Whether two overlapping spans have a byte in common. Views with gaps may interleave without one.
 bool share_bytes(const Span& a, const Span& b) {
   if (a.begin == b.begin || (a.is_dense() && b.is_dense())) return true;
   const std::vector<uint64_t> others = b.element_addresses();
@@ -68,7 +68,7 @@ void check_overlaps(const std::vector<PlacedTensor>& placed, std::vector<Span> s
       const PlacedTensor& a = placed[first];
       const PlacedTensor& b = placed[second];
       const bool allowed =
-          a.state != b.state && a.state->family == b.state->family && !kept_apart(a, b);
+          a.state != b.state && a.state->alias_group == b.state->alias_group && !kept_apart(a, b);
       if (!allowed && !sharers.contains(first) && share_bytes(spans[i], spans[j])) {
         sharers[first] = second;
       }

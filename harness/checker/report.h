@@ -1,4 +1,4 @@
-// What a rank says that it holds.
+// A rank's report of the states that it holds, and the findings that the checker makes from it.
 #pragma once
 
 #include <functional>
@@ -11,31 +11,39 @@
 
 namespace harness {
 
-// Bytes in row-major order: themselves if they fit one block, or else a CRC32 for each block.
+// The bytes of a local tensor, in row-major order, or of a watched buffer.
 struct Blob {
-  int64_t number = 0;  // For fetching a block.
-  int64_t bytes = 0;
+  int64_t number = 0;  // Identifies the blob to Report::fetch.
+  int64_t bytes = 0;   // The length of the real data.
+
+  // The data itself if it fits one block (kBlockBytes), or else a CRC32 of each block. It points
+  // into the payload that the report was parsed from, which must outlive it.
   std::string_view data;
 };
 
+// One local tensor: a whole plain tensor, or one of the rank's shards.
 struct ReportedLocal {
   Shape shape;
   Shape strides;
   uint64_t address = 0;
-  std::optional<std::vector<Box>> boxes;
-  std::optional<Blob> blob;  // Unset on the meta device.
+  std::optional<std::vector<Box>> boxes;  // The parts of the global tensor that it holds.
+  std::optional<Blob> blob;               // Unset on the meta device.
 };
 
 struct ReportedTensor {
   Shape shape;
   std::string dtype;
-  std::optional<std::string> device;  // A rank with no shard may not know.
+  std::optional<std::string> device;  // A rank that holds no shard may not know it.
   bool sharded = false;
   bool pending = false;
-  std::optional<bool> parameter;  // Unset where the language has no such class.
+
+  // Whether it is a Parameter. It is unset if the rank's language has no such class.
+  std::optional<bool> parameter;
+
   bool requires_grad = false;
 
-  // A sharded tensor gives its placements, or else its locals' boxes and its number of terms.
+  // A sharded tensor gives either its placements, or else its number of terms and the boxes of its
+  // local tensors.
   std::optional<std::vector<Placement>> placements;
   int terms = 1;
   std::vector<ReportedLocal> locals;
@@ -44,11 +52,13 @@ struct ReportedTensor {
 struct ReportedState {
   Node tree;
   std::vector<ReportedTensor> tensors;  // One for each tensor leaf, tied or not.
-  std::vector<Blob> watched;            // The state's watched buffers, in order.
+  std::vector<Blob> watched;            // The state's buffers that are Buffer::watched, in order.
 };
 
 struct Report {
   std::map<std::string, ReportedState> states;
+
+  // Asks the rank for the bytes of one block of a blob, as they are at the time of the call.
   std::function<std::string(const Blob& blob, int64_t block)> fetch;
 };
 

@@ -13,9 +13,10 @@ bool is_unknown(const Tensor& tensor) {
   return trained != nullptr && !trained->is_known();
 }
 
-// A job's tensors are small enough to be reported whole.
-void add_glimpses(const Tensor& tensor, const ReportedTensor& found,
-                  std::vector<Glimpse>& glimpses) {
+// Appends the parts of a trained value that this rank holds. A job's tensors are small enough that
+// a report carries their bytes, not checksums.
+void add_reported_bytes(const Tensor& tensor, const ReportedTensor& found,
+                        std::vector<ReportedBytes>& trained_bytes) {
   const std::vector<Region>& regions = tensor.sharding.regions;
   const int64_t size = tensor.dtype->size;
   for (size_t i = 0; i < std::min(regions.size(), found.locals.size()); ++i) {
@@ -24,8 +25,8 @@ void add_glimpses(const Tensor& tensor, const ReportedTensor& found,
     std::string_view bytes = blob->data;
     regions[i].for_each_stretch(
         tensor.shape, 0, regions[i].volume(), [&](int64_t first, int64_t count) {
-          glimpses.push_back({as_trained(tensor.content)->name, numel(tensor.shape) * size,
-                              first * size, std::string(bytes.substr(0, count * size))});
+          trained_bytes.push_back({as_trained(tensor.content)->name, numel(tensor.shape) * size,
+                                   first * size, std::string(bytes.substr(0, count * size))});
           bytes.remove_prefix(count * size);
         });
   }
@@ -33,42 +34,43 @@ void add_glimpses(const Tensor& tensor, const ReportedTensor& found,
 
 }  // namespace
 
-bool has_unknown_values(const World& world, const std::string& state) {
-  return !world.jobs().empty() && std::ranges::any_of(world.topology().members, [&](int rank) {
-    const State* held = world.find(rank, state);
+bool has_unknown_values(const Model& model, const std::string& state) {
+  return !model.jobs().empty() && std::ranges::any_of(model.topology().members, [&](int rank) {
+    const State* held = model.find(rank, state);
     return held != nullptr && std::ranges::any_of(held->tensors, is_unknown);
   });
 }
 
-std::vector<Glimpse> glimpse(const World& world, int rank, const std::string& state,
-                             const Report& report) {
-  const State* held = world.find(rank, state);
+std::vector<ReportedBytes> reported_bytes(const Model& model, int rank, const std::string& state,
+                                          const Report& report) {
+  const State* held = model.find(rank, state);
   const auto seen = report.states.find(state);
   if (held == nullptr || seen == report.states.end()) return {};
-  std::vector<Glimpse> glimpses;
+  std::vector<ReportedBytes> trained_bytes;
   for_each_leaf(held->tree, [&](const std::string& path, const Node& leaf) {
     if (!leaf.is_tensor() || !is_unknown(held->tensor(leaf))) return;
     const Node* found = find_path(seen->second.tree, path);
     if (found == nullptr || !found->is_tensor()) return;
-    add_glimpses(held->tensor(leaf), seen->second.tensors.at(found->integer), glimpses);
+    add_reported_bytes(held->tensor(leaf), seen->second.tensors.at(found->integer), trained_bytes);
   });
-  return glimpses;
+  return trained_bytes;
 }
 
-std::vector<Finding> check_training(const World& world, const Effect& effect) {
-  if (world.jobs().empty()) return {};  // Validation has then compared every value.
+std::vector<Finding> check_training(const Model& model, const Effect& effect) {
+  // Without a job, validating the case has already compared every value.
+  if (model.jobs().empty()) return {};
   std::vector<Finding> findings;
   for (const Change& change : effect.changes) {
     bool is_same = false;
     const auto compare = [&] {
       is_same = same_bytes(*change.before, *change.after, Region::whole(change.after->shape));
     };
-    if (world.trained().had_to_guess(compare) || !is_same) continue;
+    if (model.trained().reads_unknown_value(compare) || !is_same) continue;
     findings.push_back(
         {effect.state, change.path, "expected training to change it, found it as it was"});
   }
-  if (const std::optional<Name>& other = world.step().expect.equal_to) {
-    for (const auto& [path, text] : differences_from_equal(world, effect.state)) {
+  if (const std::optional<Name>& other = model.step().expect.equal_to) {
+    for (const auto& [path, text] : differences_from_equal(model, effect.state)) {
       findings.push_back(
           {effect.state, path, text + " (not equal to " + quote(other->value) + ")"});
     }

@@ -1,19 +1,23 @@
-// Reading trained values from a rank's report, and the checks that need all ranks' readings.
+// The model cannot predict trained values, so the ranks' first report defines them
+// (model/trained.h). This file reads those values from a report, and holds the checks that can run
+// only once the values of all ranks have been pooled.
 #pragma once
 
 #include "checker/report.h"
-#include "model/world.h"
+#include "model/model.h"
 
 namespace harness {
 
-// Whether that state, on any rank, has a trained value that no rank has shown yet.
-bool has_unknown_values(const World& world, const std::string& state);
+// Whether the named state, on any rank, has a trained value that no rank has reported yet.
+bool has_unknown_values(const Model& model, const std::string& state);
 
-// What the rank shows of those. A tensor that is not as the model says is left to the checker.
-std::vector<Glimpse> glimpse(const World& world, int rank, const std::string& state,
-                             const Report& report);
+// Returns the bytes that this rank contributes to those unknown values. A tensor that is missing or
+// has the wrong size is skipped, and left for the Checker to report.
+std::vector<ReportedBytes> reported_bytes(const Model& model, int rank, const std::string& state,
+                                          const Report& report);
 
-// Once they are known: that training changed what it must, and that expect.equal_to holds.
-std::vector<Finding> check_training(const World& world, const Effect& effect);
+// Checks that training changed the tensors that it must change, and that expect.equal_to holds.
+// Call this once the pooled values are known.
+std::vector<Finding> check_training(const Model& model, const Effect& effect);
 
 }  // namespace harness

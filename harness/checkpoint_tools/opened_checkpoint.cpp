@@ -6,7 +6,7 @@
 #include "base/errors.h"
 #include "checkpoint/raw_index.h"
 #include "checkpoint_tools/tools.h"
-#include "supervisor/errors.h"
+#include "values/errors.h"
 #include "values/text.h"
 
 namespace harness {

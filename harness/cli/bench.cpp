@@ -1,6 +1,6 @@
 #include <iostream>
 
-#include "bench/bencher.h"
+#include "bench/benchmark_runner.h"
 #include "bench/payload.h"
 #include "cli/commands.h"
 #include "cli/session.h"
@@ -18,9 +18,10 @@ int bench_command(const Arguments& arguments) {
   }
   SelectionOptions selection = runnable_selection(arguments, options);
   selection.check = [runnable = selection.check, settings = selection.settings](
-                        const ScenarioFile& file, const Case& scenario, const Outline& outline) {
-    runnable(file, scenario, outline);
-    payloads_of(scenario, settings, outline);
+                        const ScenarioFile& file, const Case& scenario,
+                        const CaseAnalysis& analysis) {
+    runnable(file, scenario, analysis);
+    payloads_of(scenario, settings, analysis);
   };
   const std::vector<SelectedCase> cases = select_cases(selection);
 
@@ -32,9 +33,9 @@ int bench_command(const Arguments& arguments) {
   bench.copy_floors = [&](std::map<std::string, double> rates) {
     session.note_device_copies(std::move(rates));
   };
-  return session.run([&](Runner& runner) {
-    Bencher bencher(runner, options, bench);
-    for (const SelectedCase& selected : cases) session.finished(selected, bencher.run(selected));
+  return session.run([&](CaseRunner& runner) {
+    BenchmarkRunner benchmarks(runner, options, bench);
+    for (const SelectedCase& selected : cases) session.finished(selected, benchmarks.run(selected));
   });
 }
 

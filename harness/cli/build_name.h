@@ -2,7 +2,8 @@
 
 namespace harness {
 
-// The commit, compiler, build type and LibTorch. cmake/BuildName.cmake writes the definition.
+// Returns a description of this build: its commit, compiler, build type and LibTorch.
+// cmake/BuildName.cmake generates the definition.
 const char* build_name();
 
 }  // namespace harness

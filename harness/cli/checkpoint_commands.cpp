@@ -7,8 +7,8 @@
 
 #include "checkpoint_tools/tools.h"
 #include "cli/commands.h"
-#include "output/output_file.h"
-#include "supervisor/errors.h"
+#include "results/output_file.h"
+#include "values/errors.h"
 #include "values/text.h"
 
 namespace harness {
@@ -32,7 +32,7 @@ int inspect(const CheckpointArguments& arguments) {
     throw UsageError("--json " + quote(arguments.json) + " would replace a checkpoint's file");
   }
   std::optional<OutputFile> file;
-  if (!arguments.json.empty()) file.emplace(arguments.json, OutputFile::Kind::results);
+  if (!arguments.json.empty()) file.emplace(arguments.json, OutputFile::Kind::inspection);
   std::ostream& table = arguments.json == "/dev/stdout" ? std::cerr : std::cout;
   const Inspection inspection = inspect_checkpoint(arguments.path, arguments.sha256, table);
   if (file && inspection.json) file->write(*inspection.json);

@@ -1,4 +1,4 @@
-// The commands inspect, verify and diff.
+// The commands inspect, verify and diff, which read stored checkpoints and start no ranks.
 #pragma once
 
 #include <functional>
@@ -9,8 +9,8 @@ class App;
 
 namespace harness {
 
-// If the command line names one of them, parsing sets `chosen` to a function that runs it and
-// returns the exit status.
+// Adds the three commands to `app`. If the command line names one of them, parsing sets `chosen` to
+// a function that runs it and returns the exit status. `chosen` must outlive the parsing.
 void add_checkpoint_commands(CLI::App& app, std::function<int()>& chosen);
 
 }  // namespace harness

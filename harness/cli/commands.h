@@ -1,5 +1,6 @@
-// The commands, after their arguments are parsed. Each returns the exit status, or throws
-// UsageError, Interrupted, or anything else for a failure of the harness.
+// The commands that work on scenarios. Each takes the parsed arguments and returns the exit status.
+// It throws UsageError for bad input and Interrupted after a signal; any other exception is a
+// failure of the harness.
 #pragma once
 
 #include <cstdint>
@@ -10,6 +11,7 @@ namespace harness {
 
 enum ExitStatus { kFine = 0, kFailed = 1, kBadUsage = 2, kHarnessFailed = 3, kAllSkipped = 77 };
 
+// The parsed command line, with its defaults. The help texts in main.cpp describe the options.
 struct Arguments {
   std::vector<std::string> paths;
   std::vector<std::string> filters;
@@ -27,16 +29,20 @@ struct Arguments {
   bool keep = false;
   bool no_skips = false;
   bool no_known_failures = false;
+  bool no_fork_server = false;
   bool verbose = false;
 
-  // For explore.
+  // Options of `run` only.
+  size_t jobs = 1;
+
+  // Options of `explore` only.
   uint64_t cases = 200;
   uint64_t failures = 1;
   double shrink_seconds = 120;
   std::string out = "explored";
 
-  // For bench.
-  bool timed = false;
+  // Options of `bench` only.
+  bool timed = false;  // Not an option: true if the command is `bench`.
   std::string against;
   int repetitions = 5;
   std::string cache = "warm";

@@ -3,7 +3,7 @@
 #include <fmt/format.h>
 
 #include "checkpoint_tools/tools.h"
-#include "supervisor/errors.h"
+#include "values/errors.h"
 #include "values/shape.h"
 #include "values/text.h"
 
@@ -11,12 +11,12 @@ namespace harness {
 namespace {
 
 std::string toml_string(const std::string& text) {
-  std::string spelt = "\"";
+  std::string quoted_text = "\"";
   for (const char c : printable(text)) {
     const bool is_special = c == '"' || c == '\\' || c == '\n' || c == '\t';
-    spelt += is_special ? fmt::format("\\u{:04x}", c) : std::string(1, c);
+    quoted_text += is_special ? fmt::format("\\u{:04x}", c) : std::string(1, c);
   }
-  return spelt + "\"";
+  return quoted_text + "\"";
 }
 
 }  // namespace

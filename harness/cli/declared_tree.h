@@ -1,4 +1,5 @@
-// From a stored checkpoint to the scenario language, for `shapes_from`.
+// Describes a stored checkpoint in the scenario language. This implements `shapes_from`, with which
+// a scenario declares a state shaped like an existing checkpoint.
 #pragma once
 
 #include <filesystem>
@@ -6,8 +7,8 @@
 
 namespace harness {
 
-// A TOML document whose `tree` declares the checkpoint's tensors under their flat keys. Throws
-// UsageError.
+// Returns a TOML document whose `tree` declares the shape and dtype of each of the checkpoint's
+// tensors, under its flat key. Throws UsageError if the checkpoint is damaged or holds no tensor.
 std::string declared_tree(const std::filesystem::path& checkpoint);
 
 }  // namespace harness

@@ -9,13 +9,15 @@
 #include "explore/random_scenario.h"
 #include "explore/shrink.h"
 #include "explore/toml_text.h"
-#include "supervisor/errors.h"
+#include "values/errors.h"
 #include "values/text.h"
 
 namespace harness {
 namespace {
 
-// Failures count as the same if they have one verdict, at one operation, in the same first words.
+// Returns a string that is equal for failures that count as the same: they have the same verdict at
+// the same kind of operation and, unless the first problem is about a state, its message starts
+// with the same letters. Returns an empty string if the case has no problems.
 std::string signature(const CaseResult& result) {
   constexpr size_t kLetters = 40;
   if (result.problems.empty()) return "";
@@ -27,12 +29,14 @@ std::string signature(const CaseResult& result) {
   return fmt::format("{} {} {}", name(result.verdict), result.op, letters);
 }
 
+// Runs random scenarios, and saves and shrinks those that fail.
 class Explorer {
  public:
-  Explorer(const Arguments& arguments, Session& session, Runner& runner)
+  Explorer(const Arguments& arguments, Session& session, CaseRunner& runner)
       : arguments_(arguments), session_(session), runner_(runner) {}
 
-  // Returns false once enough failures are found.
+  // Runs the random scenario with that number. A scenario that fails is written to a file, and
+  // shrunk if its signature is new. Returns false once enough failures have been found.
   bool explore(uint64_t number) {
     path_ = std::filesystem::path(arguments_.out) /
             fmt::format("seed_{}_case_{}.toml", arguments_.seed, number);
@@ -41,7 +45,7 @@ class Explorer {
     session_.starting("random scenarios", selected.name);
     CaseResult result = run_or_save(selected);
     if (!result.problems.empty()) {
-      // It is written at once, so that an interrupted run loses nothing.
+      // Write the scenario before shrinking it, so that an interrupted run does not lose it.
       const OutputFile file(path_, OutputFile::Kind::explored_scenario);
       file.write(selected.file->scenario.source());
       if (signatures_.insert(signature(result)).second) {
@@ -58,10 +62,11 @@ class Explorer {
     const auto file = std::make_shared<const ScenarioFile>(
         ScenarioFile{path_, {scenario_name(path_), toml_text(document)}});
     const Case scenario = file->scenario.make_case(0);
-    return {file, 0, scenario.name, scenario.description, outline(scenario, settings_)};
+    return {file, 0, scenario.name, scenario.description, analyze_case(scenario, settings_)};
   }
 
-  // If the harness itself fails on a scenario, that is worth having as a file too.
+  // Runs the case. If the harness itself throws, the scenario is written to its file first, so that
+  // the failure can be reproduced.
   CaseResult run_or_save(const SelectedCase& selected) {
     try {
       return runner_.run(selected);
@@ -74,7 +79,8 @@ class Explorer {
     }
   }
 
-  // Keeps the file and the result in step with the smallest document that fails.
+  // Shrinks `document`, giving up when --shrink-seconds have passed. `file` and `result` always
+  // reflect the smallest failing document found so far.
   void reduce(TomlValue document, const OutputFile& file, CaseResult& result) {
     const auto deadline = seconds_from_now(arguments_.shrink_seconds);
     shrink(std::move(document), [&](TomlValue candidate) -> std::optional<TomlValue> {
@@ -92,8 +98,8 @@ class Explorer {
 
   const Arguments& arguments_;
   Session& session_;
-  Runner& runner_;
-  Settings settings_{arguments_.seed, arguments_.device};
+  CaseRunner& runner_;
+  ModelSettings settings_{arguments_.seed, arguments_.device};
   std::filesystem::path path_;
   std::set<std::string> signatures_;
 };
@@ -102,7 +108,7 @@ class Explorer {
 
 int explore_command(const Arguments& arguments) {
   Session session(arguments, runner_options(arguments), arguments.cases);
-  return session.run([&](Runner& runner) {
+  return session.run([&](CaseRunner& runner) {
     Explorer explorer(arguments, session, runner);
     for (uint64_t number = 0; number < arguments.cases && explorer.explore(number);) ++number;
   });

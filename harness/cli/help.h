@@ -1,4 +1,4 @@
-// The ends of the --help pages. A test runs each example.
+// The footers of the --help pages. A test runs every example in them.
 #pragma once
 
 namespace harness::help {
@@ -11,7 +11,7 @@ inline constexpr const char* kOverview = R"(Examples:
 Each command has a --help of its own.)";
 
 inline constexpr const char* kRun = R"(Examples:
-  shardproof run --filter 'core/*'
+  shardproof run --filter 'core/*' --jobs 2
   shardproof run mine/ --subject pytorch --python python3
   shardproof run mine/ --subject mine.py --junit results.xml
 
@@ -21,6 +21,9 @@ Exit status: 0 fine; 1 a case failed; 2 bad usage or a bad scenario;
 inline constexpr const char* kList = R"(Examples:
   shardproof list mine/
   shardproof list -v --filter 'checkpoint/*')";
+
+inline constexpr const char* kSchema = R"(Examples:
+  shardproof schema > scenario.schema.json)";
 
 inline constexpr const char* kBench = R"(Examples:
   shardproof bench --against pytorch

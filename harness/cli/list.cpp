@@ -8,13 +8,12 @@ namespace harness {
 
 int list_command(const Arguments& arguments) {
   SelectionOptions selection = runnable_selection(arguments, {});
-  selection.check = [](const ScenarioFile& file, const Case& scenario, const Outline& /*outline*/) {
-    check_subjects({}, file, scenario);
-  };
+  selection.check = [](const ScenarioFile& file, const Case& scenario,
+                       const CaseAnalysis& /*analysis*/) { check_subjects({}, file, scenario); };
   for (const SelectedCase& selected : select_cases(selection)) {
     std::cout << printable(selected.name);
     if (arguments.verbose) {
-      std::cout << "  (" << plural(selected.outline.first.ranks, "rank") << ")  "
+      std::cout << "  (" << plural(selected.analysis.first.ranks, "rank") << ")  "
                 << printable(selected.description);
     }
     std::cout << '\n';

@@ -1,4 +1,4 @@
-// The command line.
+// The entry point of the `shardproof` binary: it parses the command line and runs a command.
 #include <CLI/CLI.hpp>
 #include <charconv>
 #include <csignal>
@@ -11,15 +11,17 @@
 #include "cli/report_commands.h"
 #include "network/admission.h"
 #include "process/child.h"
-#include "supervisor/errors.h"
+#include "scenario/grammar.h"
 #include "supervisor/scratch.h"
+#include "values/errors.h"
 #include "values/text.h"
 #include "warden/warden.h"
 
 namespace harness {
 namespace {
 
-// Later releases of CLI11 would reflow the examples.
+// A help formatter that prints the footer as it is written. Later releases of CLI11 would otherwise
+// reflow the examples.
 class VerbatimFooter : public CLI::Formatter {
   std::string make_footer(const CLI::App* /*app*/) const override { return ""; }
   std::string make_help(const CLI::App* app, std::string name,
@@ -85,6 +87,8 @@ void add_run_options(CLI::App& run, Arguments& arguments) {
   run.add_flag("--no-skips", arguments.no_skips, "A skipped case fails the run");
   run.add_flag("--no-known-failures", arguments.no_known_failures,
                "Ignore [[known_failure]] entries");
+  run.add_flag("--no-fork-server", arguments.no_fork_server,
+               "Start each rank afresh, which is slower");
   run.add_flag("-v,--verbose", arguments.verbose, "Show every case");
 }
 
@@ -117,7 +121,8 @@ void add_bench_options(CLI::App& bench, Arguments& arguments) {
       ->type_name("FILE");
 }
 
-// CLI11 lists what it did not expect, but does not say what may have been meant.
+// Returns a hint for a parse error, such as the option or command that was probably meant. CLI11
+// only lists the arguments that it did not expect.
 std::string hint_for_extras(const CLI::App& app) {
   const CLI::App& command = app.get_subcommands().empty() ? app : *app.get_subcommands()[0];
   const std::vector<std::string> extras = app.remaining(true);
@@ -131,12 +136,17 @@ std::string hint_for_extras(const CLI::App& app) {
   return suggest(extras[0], choices);
 }
 
+// Runs the command that `argv` names. The first few commands bypass CLI11: report and compare parse
+// their own arguments, and the others are internal ones that the harness itself starts.
 int dispatch(int argc, char** argv) {
   const std::string_view first = argc > 1 ? argv[1] : "";
   if (first == "report" || first == "compare") run_report_command({argv + 1, argv + argc});
   if (first == "cleaner") run_cleaner(inherited_socket());
   if (first == "warden") {
     run_warden(argc == 4 ? join_supervisor(Address::parse(argv[2]), argv[3]) : inherited_socket());
+  }
+  if (first == "forked-warden" && argc == 4) {
+    run_warden(inherited_socket(), ForkedChild{std::stoi(argv[2]), std::stoi(argv[3])});
   }
 
   Arguments arguments;
@@ -149,6 +159,11 @@ int dispatch(int argc, char** argv) {
   add_selection_options(run, arguments);
   add_value_options(run, arguments);
   add_run_options(run, arguments);
+  run.add_option("-j,--jobs", arguments.jobs, "How many cases run at a time")
+      ->type_name("N")
+      ->check(CLI::Range(1, 1024).description(""))
+      ->capture_default_str()
+      ->excludes("--launcher");
   CLI::App& list = *app.add_subcommand("list", "Validate scenarios and list their cases");
   add_selection_options(list, arguments);
   add_value_options(list, arguments);
@@ -166,6 +181,8 @@ int dispatch(int argc, char** argv) {
   add_checkpoint_commands(app, checkpoint_command);
   app.add_subcommand("report", "Turn results files into a dashboard with a history");
   app.add_subcommand("compare", "Fail on a new failure, or a regression in time or memory");
+  CLI::App& schema = *app.add_subcommand("schema", "Print the JSON Schema of scenario files");
+  schema.footer(help::kSchema);
   app.footer(help::kOverview);
   run.footer(help::kRun);
   list.footer(help::kList);
@@ -185,12 +202,13 @@ int dispatch(int argc, char** argv) {
   if (run.parsed()) return run_command(arguments);
   if (explore.parsed()) return explore_command(arguments);
   if (list.parsed()) return list_command(arguments);
+  if (schema.parsed()) return (std::cout << json_schema() << std::endl) ? kFine : kHarnessFailed;
   if (checkpoint_command) return checkpoint_command();
   std::cerr << app.help();
   return kBadUsage;
 }
 
-int complain(const std::exception& error, int status) {
+int print_error(const std::exception& error, int status) {
   std::cerr << "shardproof: " << printable(error.what()) << '\n';
   return status;
 }
@@ -200,14 +218,15 @@ int complain(const std::exception& error, int status) {
 
 int main(int argc, char** argv) {
   using namespace harness;
-  std::signal(SIGCHLD, SIG_DFL);  // If the parent ignored it, no child's end could be read.
+  // An ignored SIGCHLD is inherited from the parent, and would discard children's exit statuses.
+  std::signal(SIGCHLD, SIG_DFL);
   try {
     return dispatch(argc, argv);
   } catch (const UsageError& error) {
-    return complain(error, kBadUsage);
+    return print_error(error, kBadUsage);
   } catch (const Interrupted& interrupt) {
-    return complain(interrupt, 128 + interrupt.signal);
+    return print_error(interrupt, 128 + interrupt.signal);
   } catch (const std::exception& error) {
-    return complain(error, kHarnessFailed);
+    return print_error(error, kHarnessFailed);
   }
 }

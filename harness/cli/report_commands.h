@@ -5,7 +5,8 @@
 
 namespace harness {
 
-// Replaces this process. `arguments` begins with the command's name. Throws if Python cannot start.
+// Replaces this process with the Python program. `arguments` begins with the command's name. Throws
+// std::runtime_error if Python cannot be started.
 [[noreturn]] void run_report_command(std::span<char*> arguments);
 
 }  // namespace harness

@@ -13,18 +13,20 @@
 #include "cli/declared_tree.h"
 #include "network/host_address.h"
 #include "network/tcp.h"
-#include "output/provenance.h"
-#include "output/results_files.h"
-#include "supervisor/errors.h"
+#include "results/provenance.h"
+#include "results/results_files.h"
 #include "supervisor/installation.h"
 #include "supervisor/interrupts.h"
+#include "supervisor/rank_environment.h"
+#include "values/errors.h"
 #include "values/text.h"
 
 namespace harness {
 namespace {
 
-// As a multiple of the time that writing took, so that thousands of quick cases are not slowed.
-constexpr int kPauseAfterWriting = 20;
+// After writing partial results, wait this many times as long as the writing took before writing
+// again. Otherwise a run of thousands of quick cases would be slowed down.
+constexpr int kWritePauseFactor = 20;
 
 std::string utc_now() {
   const std::time_t now = std::time(nullptr);
@@ -34,6 +36,7 @@ std::string utc_now() {
   return text.data();
 }
 
+// Returns a shell command that runs only this case, with the same subject and seed.
 std::string rerun_command(const Arguments& arguments, const SelectedCase& selected) {
   const char* wrapper = std::getenv("SHARDPROOF_COMMAND");
   std::string file = selected.file->path;
@@ -56,6 +59,7 @@ std::string rerun_command(const Arguments& arguments, const SelectedCase& select
   add("--seed", std::to_string(arguments.seed), "");
   if (arguments.no_skips) words.emplace_back("--no-skips");
   if (arguments.no_known_failures) words.emplace_back("--no-known-failures");
+  if (arguments.no_fork_server) words.emplace_back("--no-fork-server");
   for (std::string& word : words) word = shell_word(word);
   return join(words, " ");
 }
@@ -64,14 +68,16 @@ Launcher launcher_of(const Arguments& arguments) {
   Launcher launcher{.command = arguments.launcher, .seconds_to_start = arguments.launch_timeout};
   if (arguments.listen.empty()) return launcher;
   Address address = Address::parse(arguments.listen);
-  const auto in_numbers = [&] { return own_address(listen_on(address).get()); };
+  const auto numeric_address = [&] { return own_address(listen_on(address).get()); };
   bool is_local = false;
   try {
-    if (is_own_host_name(address.host) && is_loopback(in_numbers())) {
+    if (is_own_host_name(address.host) && is_loopback(numeric_address())) {
       address.host = address_for_other_hosts();
     }
-    if (is_wildcard(in_numbers())) address_for_other_hosts();  // It may refuse.
-    is_local = is_loopback(in_numbers());
+    // For a wildcard, check now that this host has an address to give to others; the call throws if
+    // not.
+    if (is_wildcard(numeric_address())) address_for_other_hosts();
+    is_local = is_loopback(numeric_address());
   } catch (const std::runtime_error& error) {
     throw UsageError(std::string(error.what()) + "; --listen takes an address of this host");
   }
@@ -83,14 +89,14 @@ Launcher launcher_of(const Arguments& arguments) {
 }
 
 void check_runnable(const RunnerOptions& options, const ScenarioFile& file, const Case& scenario,
-                    const Outline& outline) {
+                    const CaseAnalysis& analysis) {
   check_subjects(options, file, scenario);
   const double memory =
       static_cast<double>(::sysconf(_SC_PHYS_PAGES)) * static_cast<double>(::sysconf(_SC_PAGESIZE));
-  if (outline.peak_host_bytes > memory && options.platform.launcher.command.empty()) {
+  if (analysis.peak_host_bytes > memory && options.platform.launcher.command.empty()) {
     throw ScenarioError(
-        outline.peak_where,
-        "the ranks would hold " + show_bytes(outline.peak_host_bytes) + " between them",
+        analysis.peak_where,
+        "the ranks would hold " + show_bytes(analysis.peak_host_bytes) + " between them",
         "the limit is this machine's memory, " + show_bytes(memory));
   }
 }
@@ -141,13 +147,14 @@ RunnerOptions runner_options(const Arguments& arguments) {
           .seed = arguments.seed,
           .known_failures = !arguments.no_known_failures,
           .timed = arguments.timed,
-          .cold_cache = arguments.cache == "cold"};
+          .cold_cache = arguments.cache == "cold",
+          .forks_ranks = !arguments.no_fork_server};
 }
 
 void check_subjects(const RunnerOptions& options, const ScenarioFile& file, const Case& scenario) {
   for (const Step& step : scenario.steps) {
     const auto* restart = std::get_if<op::Restart>(&step.operation);
-    if (restart && restart->subject) Runner::restart_subject(*restart->subject, file, options);
+    if (restart && restart->subject) CaseRunner::restart_subject(*restart->subject, file, options);
   }
 }
 
@@ -167,7 +174,9 @@ Session::Session(const Arguments& arguments, RunnerOptions options, size_t cases
       junit_(output_file(arguments.junit, OutputFile::Kind::junit)),
       benchmark_json_(output_file(arguments.benchmark_json, OutputFile::Kind::benchmark)),
       summary_{.subject = options_.subject.name,
-               .platform = options_.platform,
+               .backend = options_.platform.backend,
+               .device = options_.platform.device,
+               .launcher = options_.platform.launcher.command,
                .seed = arguments.seed,
                .no_skips = arguments.no_skips,
                .timed = arguments.timed,
@@ -195,7 +204,8 @@ void Session::unfinished(const SelectedCase& selected, CaseResult result) {
   write_results_so_far();
 }
 
-// So that a run that is killed, as by a scheduler, leaves what it has found.
+// Writes the results files while the run is still going, so that a run that is killed, for example
+// by a cluster's scheduler, leaves what it has found.
 void Session::write_results_so_far() {
   const auto start = Clock::now();
   if (start < next_write_ || (!json_ && !junit_)) return;
@@ -207,19 +217,21 @@ void Session::write_results_so_far() {
     if (json_ && !json_->is_stream()) json_->write(results_json(so_far));
     if (junit_ && !junit_->is_stream()) junit_->write(results_junit(so_far));
   } catch (const std::system_error&) {
-    next_write_ = Clock::time_point::max();  // The last write will report it.
+    // Stop writing partial results. The final write in `run` reports the error if it persists.
+    next_write_ = Clock::time_point::max();
     return;
   }
-  next_write_ = Clock::now() + (Clock::now() - start) * kPauseAfterWriting;
+  next_write_ = Clock::now() + (Clock::now() - start) * kWritePauseFactor;
 }
 
-int Session::run(const std::function<void(Runner&)>& cases) {
+int Session::run(const std::function<void(CaseRunner&)>& cases) {
   catch_interrupts();
   Scratch scratch(arguments_.scratch, arguments_.keep);
   if (options_.cold_cache) warn_if_in_memory(scratch.root());
   std::exception_ptr early_end;
   try {
-    Runner runner(options_, scratch);
+    ForkServers fork_servers(scratch.log_folder(), startup_variables(false));
+    CaseRunner runner(options_, scratch, fork_servers);
     cases(runner);
   } catch (const std::exception& error) {
     summary_.aborted = error.what();
@@ -229,7 +241,7 @@ int Session::run(const std::function<void(Runner&)>& cases) {
   summary_.seconds = std::chrono::duration<double>(Clock::now() - start_).count();
   console_.conclude();
   if (arguments_.keep) std::cout << "kept " << printable(scratch.root().string()) << '\n';
-  // One file that cannot be written does not cost the others.
+  // Try to write every file, even if an earlier one fails.
   for (const auto& [file, text] :
        {std::pair(&json_, &results_json), std::pair(&junit_, &results_junit),
         std::pair(&benchmark_json_, &results_benchmark)}) {

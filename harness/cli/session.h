@@ -1,37 +1,52 @@
-// What every command that starts ranks does around its cases: progress, results and exit status.
+// The work that run, bench and explore have in common: turning arguments into options, showing
+// progress, writing the results files and choosing the exit status.
 #pragma once
 
 #include "cli/commands.h"
-#include "output/console.h"
-#include "output/output_file.h"
-#include "supervisor/runner.h"
+#include "results/console.h"
+#include "results/output_file.h"
+#include "supervisor/case_runner.h"
 
 namespace harness {
 
-// Throws UsageError.
+// Converts the arguments to options for a CaseRunner. Throws UsageError if they conflict, or name a
+// subject that does not exist.
 RunnerOptions runner_options(const Arguments& arguments);
 
-// Throws ScenarioError if a restart names a subject that does not exist.
+// Throws ScenarioError if a restart step of `scenario` names a subject that does not exist.
 void check_subjects(const RunnerOptions& options, const ScenarioFile& file, const Case& scenario);
 
-// The cases that the arguments name. Each must have its subjects, and fit in this machine's memory.
+// Returns the options for selecting the cases that the arguments name. The selection rejects a case
+// whose subjects do not exist or, unless a launcher starts the ranks, one that does not fit in this
+// machine's memory.
 SelectionOptions runnable_selection(const Arguments& arguments, const RunnerOptions& options);
 
+// One invocation of a command that starts ranks. The command calls `run` once, and reports each
+// case from within it through `starting` and `finished`.
 class Session {
  public:
+  // `cases` is the number of cases that are meant to run. `arguments` must outlive this object.
   // Throws UsageError if a results file cannot be written.
   Session(const Arguments& arguments, RunnerOptions options, size_t cases);
 
-  // Writes the results however `cases` ends, then returns the exit status or rethrows.
-  int run(const std::function<void(Runner&)>& cases);
+  // Sets up a CaseRunner and calls `cases` with it. Writes the results files whether `cases`
+  // returns or throws, and then returns the exit status or rethrows.
+  int run(const std::function<void(CaseRunner&)>& cases);
 
+  // Shows that the case `name` of `scenario` is running.
   void starting(const std::string& scenario, const std::string& name);
+
+  // Records and prints a case's final result.
   void finished(const SelectedCase& selected, CaseResult result);
-  // What a case has shown so far. It stands as the case's result if the run ends before it does.
+  // Records the partial result of a case that is still running. It becomes the case's result if the
+  // run ends before `finished` is called.
   void unfinished(const SelectedCase& selected, CaseResult result);
+
+  // Records the speeds of plain GPU copies that `bench` has measured, in bytes a second.
   void note_device_copies(std::map<std::string, double> rates) {
     summary_.device_copies = std::move(rates);
   }
+
   size_t failures() const { return failures_; }
 
  private:
@@ -47,7 +62,7 @@ class Session {
   size_t failures_ = 0;
   std::optional<CaseResult> unfinished_;
   Clock::time_point start_ = Clock::now();
-  Clock::time_point next_write_ = start_;
+  Clock::time_point next_write_ = start_;  // Partial results are not written before this time.
 };
 
 }  // namespace harness

@@ -3,12 +3,13 @@
 #include <algorithm>
 
 #include "explore/toml_text.h"
-#include "model/outline.h"
+#include "model/case_analysis.h"
 #include "scenario/scenario.h"
 
 namespace harness {
 namespace {
 
+// Returns the first refusal that the model expects of any call in a step.
 std::optional<Refusal> refusal_in(const Effect& effect) {
   for (const RankEffect& rank : effect.ranks) {
     for (const Invocation& invocation : rank.calls) {
@@ -21,7 +22,7 @@ std::optional<Refusal> refusal_in(const Effect& effect) {
 }  // namespace
 
 std::optional<TomlValue> complete_draft(TomlValue document, const std::string& name,
-                                        const Settings& settings) {
+                                        const ModelSettings& settings) {
   const auto steps = std::ranges::find(document.items, "step", &TomlValue::key);
   if (steps == document.items.end()) return std::nullopt;
   for (TomlValue& step : steps->items) {
@@ -29,15 +30,15 @@ std::optional<TomlValue> complete_draft(TomlValue document, const std::string& n
   }
   try {
     Case scenario = Scenario(name, toml_text(document)).make_case(0);
-    World world(scenario, settings);
+    Model model(scenario, settings);
     for (size_t i = 0; i < scenario.steps.size(); ++i) {
-      const auto refusal = refusal_in(world.advance());
+      const auto refusal = refusal_in(model.advance());
       if (!refusal) continue;
       scenario.steps[i].expect.error = {refusal->kind};
       steps->items[i].items.push_back(
           parse_toml("expect.error = '" + harness::name(refusal->kind) + "'").items[0]);
     }
-    outline(scenario, settings);
+    analyze_case(scenario, settings);
   } catch (const ScenarioError&) {
     return std::nullopt;
   }

@@ -1,16 +1,17 @@
-// Turning a document that may make no sense into a valid scenario.
+// Turns a draft, a generated or shrunk TOML document that may make no sense, into a valid scenario.
 #pragma once
 
 #include <optional>
 
-#include "model/world.h"
+#include "model/model.h"
 #include "scenario/toml_value.h"
 
 namespace harness {
 
-// The document with `expect.error` on exactly the steps that the model refuses, and no other
-// expectation. Unset if it is not a valid scenario even so. `name` is the scenario's.
+// Returns `document` with `expect.error` on exactly the steps that the model refuses, and with no
+// other expectation. Returns nothing if the scenario is invalid even then. `name` is the scenario's
+// name.
 std::optional<TomlValue> complete_draft(TomlValue document, const std::string& name,
-                                        const Settings& settings);
+                                        const ModelSettings& settings);
 
 }  // namespace harness

@@ -12,33 +12,35 @@
 namespace harness {
 namespace {
 
-constexpr int kAttemptsForAStep = 8;
+constexpr int kAttemptsPerStep = 8;
 
-Topology random_topology(Dice& dice) {
-  Topology topology{.ranks = dice.pick({1, 2, 2, 2, 3, 3, 4, 4, 4, 4})};
+Topology random_topology(Rng& rng) {
+  Topology topology{.ranks = rng.pick({1, 2, 2, 2, 3, 3, 4, 4, 4, 4})};
   topology.members.resize(topology.ranks);
   std::iota(topology.members.begin(), topology.members.end(), 0);
-  if (topology.ranks > 2 && dice.percent(20)) {
-    dice.shuffle(topology.members);
+  if (topology.ranks > 2 && rng.percent(20)) {
+    rng.shuffle(topology.members);
     topology.members.pop_back();
-    if (dice.percent(70)) std::ranges::sort(topology.members);
+    if (rng.percent(70)) std::ranges::sort(topology.members);
   }
   const auto count = std::ssize(topology.members);
-  topology.mesh = count == 4 && dice.percent(60) ? Shape{2, 2}
-                  : dice.percent(8)              ? dice.pick({Shape{1, count}, Shape{count, 1}})
-                                                 : Shape{count};
+  topology.mesh = count == 4 && rng.percent(60) ? Shape{2, 2}
+                  : rng.percent(8)              ? rng.pick({Shape{1, count}, Shape{count, 1}})
+                                                : Shape{count};
   return topology;
 }
 
-// Proposes steps; most of those that make no sense are left to the model to reject.
+// Proposes random steps as TOML text. It makes little effort to keep them valid, and leaves most
+// senseless steps for the model to reject. Call `accept` to keep the latest proposal, so that later
+// steps can use the state that it makes.
 class StepWriter {
  public:
-  StepWriter(Dice& dice, const Topology& topology) : dice_(dice), topology_(topology) {}
+  StepWriter(Rng& rng, const Topology& topology) : rng_(rng), topology_(topology) {}
 
   std::string propose() {
     text_.clear();
     fresh_ = "s" + std::to_string(names_.size());
-    const int64_t kind = dice_.below(1000);
+    const int64_t kind = rng_.below(1000);
     if (kind < 130) {
       blank();
     } else if (kind < 220) {
@@ -46,8 +48,8 @@ class StepWriter {
       add("state", existing());
     } else if (kind < 360) {
       start("gather", fresh_);
-      if (dice_.percent(30)) text_ += fmt::format("to = [{}]\n", member());
-      if (dice_.percent(20)) text_ += "cpu_offload = true\n";
+      if (rng_.percent(30)) text_ += fmt::format("to = [{}]\n", member());
+      if (rng_.percent(20)) text_ += "cpu_offload = true\n";
     } else if (kind < 450) {
       start(kind < 400 ? "local" : "consolidate", fresh_);
       if (kind >= 400) text_ += fmt::format("to = {}\n", member());
@@ -75,18 +77,18 @@ class StepWriter {
     add("from", existing());
     add("into", into);
   }
-  std::string existing() { return dice_.pick(names_); }
-  std::string destination() { return dice_.percent(60) ? existing() : fresh_; }
-  int member() { return dice_.pick(topology_.members); }
+  std::string existing() { return rng_.pick(names_); }
+  std::string destination() { return rng_.percent(60) ? existing() : fresh_; }
+  int member() { return rng_.pick(topology_.members); }
 
   void blank() {
     start("blank", fresh_);
-    if (dice_.percent(40)) {
-      add("layout", dice_.percent(30) ? "none" : random_layout(dice_, topology_.mesh, 1, true));
+    if (rng_.percent(40)) {
+      add("layout", rng_.percent(30) ? "none" : random_layout(rng_, topology_.mesh, 1, true));
     }
-    if (dice_.percent(25)) add("device", dice_.pick({"meta", "meta", "cpu"}));
-    if (dice_.percent(30)) add("memory", random_memory(dice_));
-    if (dice_.percent(8)) add("dtype", random_dtype(dice_));
+    if (rng_.percent(25)) add("device", rng_.pick({"meta", "meta", "cpu"}));
+    if (rng_.percent(30)) add("memory", random_memory(rng_));
+    if (rng_.percent(8)) add("dtype", random_dtype(rng_));
   }
 
   void transfer(bool is_send) {
@@ -94,26 +96,26 @@ class StepWriter {
     start(is_send ? "send" : "broadcast", into);
     const int src = member();
     const int dst = member();
-    if (is_send && dice_.percent(15)) {
+    if (is_send && rng_.percent(15)) {
       text_ += fmt::format("src = [{0}, {1}]\ndst = [{1}, {0}]\n", src, dst);
     } else {
       text_ += fmt::format("src = {}\n", src) + (is_send ? fmt::format("dst = {}\n", dst) : "");
     }
     if (into != fresh_) return;
-    if (is_send && dice_.percent(40)) add("like", existing());
-    if (dice_.percent(20)) add("map_location", dice_.pick({"cpu", "meta"}));
+    if (is_send && rng_.percent(40)) add("like", existing());
+    if (rng_.percent(20)) add("map_location", rng_.pick({"cpu", "meta"}));
   }
 
   void checkpoint(bool is_save) {
     add("op", is_save ? "save" : "load");
     add("checkpoint", "ckpt");
     add(is_save ? "from" : "into", is_save ? existing() : destination());
-    if (is_save && dice_.percent(20)) text_ += fmt::format("replicas_from = {}\n", member());
-    if (!is_save && dice_.percent(15)) text_ += "strict = false\n";
-    if (!is_save && dice_.percent(15)) text_ += "cast = true\n";
+    if (is_save && rng_.percent(20)) text_ += fmt::format("replicas_from = {}\n", member());
+    if (!is_save && rng_.percent(15)) text_ += "strict = false\n";
+    if (!is_save && rng_.percent(15)) text_ += "cast = true\n";
   }
 
-  Dice& dice_;
+  Rng& rng_;
   const Topology& topology_;
   std::vector<std::string> names_ = {"a", "b"};
   std::string fresh_;
@@ -121,27 +123,28 @@ class StepWriter {
   bool has_saved_ = false;
 };
 
-std::optional<TomlValue> attempt(Dice& dice, const std::string& name, const Settings& settings) {
-  const Topology topology = random_topology(dice);
+// Builds a scenario one step at a time. Returns nothing if no acceptable first step is found.
+std::optional<TomlValue> attempt(Rng& rng, const std::string& name, const ModelSettings& settings) {
+  const Topology topology = random_topology(rng);
   std::string text =
       fmt::format("description = 'A random scenario.'\nranks = {}\ntimeout = 10\n", topology.ranks);
   if (std::ssize(topology.members) < topology.ranks) {
     text += "members = " + show(Shape(topology.members.begin(), topology.members.end())) + "\n";
   }
   if (topology.mesh.size() > 1) text += "mesh = " + show(topology.mesh) + "\n";
-  const uint64_t tree_seed = dice.next();
-  text += "state.a = " + random_state(tree_seed, dice, topology, dice.percent(45)) + "\n";
-  text += "state.b = " + random_state(tree_seed, dice, topology, dice.percent(85)) + "\n";
+  const uint64_t tree_seed = rng.next();
+  text += "state.a = " + random_state(tree_seed, rng, topology, rng.percent(45)) + "\n";
+  text += "state.b = " + random_state(tree_seed, rng, topology, rng.percent(85)) + "\n";
 
-  StepWriter steps(dice, topology);
+  StepWriter steps(rng, topology);
   std::optional<TomlValue> document;
-  for (int64_t wanted = 2 + dice.below(7); wanted > 0; --wanted) {
-    for (int tried = 0; tried < kAttemptsForAStep; ++tried) {
+  for (int64_t wanted = 2 + rng.below(7); wanted > 0; --wanted) {
+    for (int tried = 0; tried < kAttemptsPerStep; ++tried) {
       const std::string longer = text + steps.propose();
       auto completed = complete_draft(parse_toml(longer), name, settings);
-      // Left to chance, most steps would be refusals.
+      // Most random steps are ones that the model refuses, so three in four of those are discarded.
       if (!completed ||
-          (completed->find("step")->items.back().find("expect") != nullptr && dice.percent(75))) {
+          (completed->find("step")->items.back().find("expect") != nullptr && rng.percent(75))) {
         continue;
       }
       text = longer;
@@ -156,10 +159,10 @@ std::optional<TomlValue> attempt(Dice& dice, const std::string& name, const Sett
 
 }  // namespace
 
-TomlValue random_scenario(const std::string& name, uint64_t number, const Settings& settings) {
-  Dice dice(mix(mix(settings.seed), std::to_string(number)));
+TomlValue random_scenario(const std::string& name, uint64_t number, const ModelSettings& settings) {
+  Rng rng(mix(mix(settings.seed), std::to_string(number)));
   while (true) {
-    if (auto document = attempt(dice, name, settings)) return std::move(*document);
+    if (auto document = attempt(rng, name, settings)) return std::move(*document);
   }
 }
 

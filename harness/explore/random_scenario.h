@@ -1,12 +1,13 @@
-// Random valid scenarios.
+// Generates the random scenarios that `shardproof explore` runs.
 #pragma once
 
-#include "model/world.h"
+#include "model/model.h"
 #include "scenario/toml_value.h"
 
 namespace harness {
 
-// The same one for the same `number` and settings.
-TomlValue random_scenario(const std::string& name, uint64_t number, const Settings& settings);
+// Returns the TOML document of a valid random scenario called `name`. The same `number` and
+// `settings` always give the same scenario.
+TomlValue random_scenario(const std::string& name, uint64_t number, const ModelSettings& settings);
 
 }  // namespace harness

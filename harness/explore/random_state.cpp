@@ -7,15 +7,19 @@
 namespace harness {
 namespace {
 
-constexpr int kDeepest = 3;
+constexpr int kMaxDepth = 3;
 
-// Every function here draws one number a statement: C++ leaves the order of arguments open.
+// Writes one random state. The `tree` generators decide its keys, shapes and dtypes, and `style_`
+// decides the rest.
+//
+// Never draw numbers in two arguments of one call. C++ does not fix the order in which arguments
+// are evaluated, so the state would depend on the compiler.
 class StateWriter {
  public:
-  StateWriter(Dice& style, const Topology& topology, bool sharded)
+  StateWriter(Rng& style, const Topology& topology, bool sharded)
       : style_(style), topology_(topology), sharded_(sharded) {}
 
-  std::string dict(Dice tree, const std::string& path, int depth) {
+  std::string dict(Rng tree, const std::string& path, int depth) {
     std::vector<Key> keys = {"w", "b", "lr", "a.b", "a", "0", "é x", int64_t{0}, int64_t{25}};
     tree.shuffle(keys);
     keys.resize(depth == 0 ? 1 + tree.below(5) : tree.below(4));
@@ -36,8 +40,8 @@ class StateWriter {
 
  private:
   std::string node(uint64_t seed, const std::string& path, int depth) {
-    Dice tree(seed);
-    const int64_t kind = tree.below(depth < kDeepest ? 100 : 75);
+    Rng tree(seed);
+    const int64_t kind = tree.below(depth < kMaxDepth ? 100 : 75);
     if (kind < 52) return tensor(tree, path);
     if (kind < 58 && !tensors_.empty()) {
       const auto [target, target_seed] = tree.pick(tensors_);
@@ -67,7 +71,7 @@ class StateWriter {
                         "{ tuple = [0.9, 0.999] }"});
   }
 
-  std::string tensor(Dice tree, const std::string& path) {
+  std::string tensor(Rng tree, const std::string& path) {
     tensors_.emplace_back(path, tree);
     Shape shape(tree.pick({0, 1, 1, 1, 2, 2, 2, 2, 3, 4}));
     for (int64_t& size : shape) size = tree.percent(4) ? 0 : 1 + tree.below(9);
@@ -98,6 +102,7 @@ class StateWriter {
     return ", shards = [" + join(shards, ", ") + "]";
   }
 
+  // Splits a box at random, and appends its pieces to `shards`, each on a random member.
   void cut(Shape offset, Shape size, int depth, std::vector<std::string>& shards) {
     const int64_t dim = style_.below(std::ssize(size));
     if (depth == 2 || size[dim] < 2 || style_.percent(20)) {
@@ -113,29 +118,30 @@ class StateWriter {
     cut(offset, size, depth + 1, shards);
   }
 
-  Dice& style_;
+  Rng& style_;
   const Topology& topology_;
   bool sharded_;
-  std::vector<std::pair<std::string, Dice>> tensors_;  // Each one's path, and how it was made.
+  // The tensors that a later leaf may be tied to: the path of each, and the generator that made it.
+  std::vector<std::pair<std::string, Rng>> tensors_;
 };
 
 }  // namespace
 
-std::string random_state(uint64_t tree_seed, Dice& style, const Topology& topology, bool sharded) {
-  return StateWriter(style, topology, sharded).dict(Dice(tree_seed), "", 0);
+std::string random_state(uint64_t tree_seed, Rng& style, const Topology& topology, bool sharded) {
+  return StateWriter(style, topology, sharded).dict(Rng(tree_seed), "", 0);
 }
 
-std::string random_layout(Dice& dice, const Shape& mesh, int64_t dims, bool may_sum) {
+std::string random_layout(Rng& rng, const Shape& mesh, int64_t dims, bool may_sum) {
   std::vector<std::string> words;
   for (size_t m = 0; m < mesh.size(); ++m) {
-    const int64_t kind = dice.below(100);
-    const int64_t dim = dims == 0 ? 0 : dice.below(dims);
+    const int64_t kind = rng.below(100);
+    const int64_t dim = dims == 0 ? 0 : rng.below(dims);
     if (kind < 10 && may_sum) {
       words.emplace_back("partial");
     } else if (kind < 30 || dims == 0) {
       words.emplace_back("replicate");
     } else if (kind < 42) {
-      words.push_back(fmt::format("strided({}, {})", dim, 2 + dice.below(2)));
+      words.push_back(fmt::format("strided({}, {})", dim, 2 + rng.below(2)));
     } else {
       words.push_back(fmt::format("shard({})", kind < 50 ? dim - dims : dim));
     }
@@ -143,12 +149,12 @@ std::string random_layout(Dice& dice, const Shape& mesh, int64_t dims, bool may_
   return join(words, ", ");
 }
 
-std::string random_dtype(Dice& dice) {
-  return dice.pick(dtype_names());
+std::string random_dtype(Rng& rng) {
+  return rng.pick(dtype_names());
 }
 
-std::string random_memory(Dice& dice) {
-  return dice.pick({"contiguous", "transposed", "channels_last", "sliced"});
+std::string random_memory(Rng& rng) {
+  return rng.pick({"contiguous", "transposed", "channels_last", "sliced"});
 }
 
 }  // namespace harness

@@ -9,7 +9,8 @@ namespace harness {
 namespace {
 
 using Kind = TomlValue::Kind;
-using Route = std::vector<size_t>;  // Positions, from the document down.
+// The path from the document to one of its values, as a position in `items` at each level.
+using Route = std::vector<size_t>;
 using Edit = std::function<void(TomlValue&)>;
 
 TomlValue& follow(TomlValue& document, const Route& route) {
@@ -18,15 +19,15 @@ TomlValue& follow(TomlValue& document, const Route& route) {
   return *value;
 }
 
-void everywhere(TomlValue& value, const Edit& edit) {
+void for_each_value(TomlValue& value, const Edit& edit) {
   edit(value);
-  for (TomlValue& item : value.items) everywhere(item, edit);
+  for (TomlValue& item : value.items) for_each_value(item, edit);
 }
 
-// An entry's key, or the first half of a dict's pair.
+// Returns the key of a table's entry or, for a [key, value] pair of a `dict`, its first element.
 std::string key_of(const TomlValue& item) {
   const bool is_pair = item.kind == Kind::array && item.items.size() == 2;
-  return item.key.empty() && is_pair ? item.items[0].spliced() : item.key;
+  return item.key.empty() && is_pair ? item.items[0].inline_text() : item.key;
 }
 
 std::vector<TomlValue> simpler_values(const TomlValue& value) {
@@ -40,16 +41,18 @@ std::vector<TomlValue> simpler_values(const TomlValue& value) {
   if (value.key == "layout" && value.text != "shard(0)" && value.text != "none") {
     simpler.emplace_back(value).text = "shard(0)";
   }
-  // A container gives way to what it holds.
+  // A container can be replaced by any table that it holds.
   for (const TomlValue& item : value.items) {
     if (item.kind == Kind::table && !value.key.empty()) simpler.emplace_back(item).key = value.key;
   }
   return simpler;
 }
 
+// The edits that may shrink one document. Each is applied to a copy of that document.
 class Reductions {
  public:
-  // The coarsest first.
+  // Lists the edits that might make `document` smaller. The walk is breadth-first, so the edits
+  // that remove the most come first.
   explicit Reductions(const TomlValue& document) {
     std::vector<std::pair<Route, const TomlValue*>> level = {{{}, &document}};
     while (!level.empty()) {
@@ -69,11 +72,13 @@ class Reductions {
   std::vector<Edit> edits;
 
  private:
-  // A source and its template must mostly change together, so each edit is tried on all alike too.
+  // Adds the edits for `item`, which is at `position` in the value at `parent`. A source state and
+  // its template usually have to change together, so a removal or a reshape is also tried on all
+  // items with the same key or shape at once.
   void add(const Route& parent, size_t position, const TomlValue& item) {
     if (const std::string key = key_of(item); !key.empty() && parent.size() > 1) {
       edits.emplace_back([key](TomlValue& document) {
-        everywhere(document, [&](TomlValue& value) {
+        for_each_value(document, [&](TomlValue& value) {
           if (&value == &document) return;
           std::erase_if(value.items, [&](const TomlValue& other) { return key_of(other) == key; });
         });
@@ -95,9 +100,9 @@ class Reductions {
 
   void add_reshapes(const TomlValue& shape) {
     const auto replace_by = [&](const TomlValue& smaller) {
-      edits.emplace_back([old = shape.spliced(), smaller](TomlValue& document) {
-        everywhere(document, [&](TomlValue& value) {
-          if (value.key == "tensor" && value.spliced() == old) value = smaller;
+      edits.emplace_back([old = shape.inline_text(), smaller](TomlValue& document) {
+        for_each_value(document, [&](TomlValue& value) {
+          if (value.key == "tensor" && value.inline_text() == old) value = smaller;
         });
       });
     };
@@ -113,10 +118,10 @@ class Reductions {
     }
   }
 
-  // Keeps each layout's last placement.
+  // Makes the mesh one-dimensional, and keeps only the last placement of each layout.
   static void flatten_mesh(TomlValue& document) {
     std::erase_if(document.items, [](const TomlValue& entry) { return entry.key == "mesh"; });
-    everywhere(document, [](TomlValue& value) {
+    for_each_value(document, [](TomlValue& value) {
       if (value.key != "layout") return;
       size_t start = 0;
       for (const char* word : {"replicate", "partial", "shard", "strided"}) {

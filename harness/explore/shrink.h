@@ -1,4 +1,4 @@
-// Making a failing scenario small.
+// Reduces a failing scenario to a small one that fails in the same way.
 #pragma once
 
 #include <functional>
@@ -8,10 +8,12 @@
 
 namespace harness {
 
-// Returns the candidate, perhaps changed, if it is a valid scenario that fails in the same way.
+// Tests a candidate document. Returns it, possibly adjusted, if it is a valid scenario that still
+// fails in the same way, and returns nothing otherwise.
 using StillFails = std::function<std::optional<TomlValue>(TomlValue candidate)>;
 
-// Tries ever smaller documents until no single reduction fails any more.
+// Applies one reduction at a time to `document`, such as removing a step or shortening a dimension,
+// and keeps those that `still_fails` accepts. Returns when it accepts no further reduction.
 TomlValue shrink(TomlValue document, const StillFails& still_fails);
 
 }  // namespace harness

@@ -34,7 +34,7 @@ std::string entry_text(const TomlValue& entry);
 std::string value_text(const TomlValue& value) {
   if (value.kind == Kind::text) return string_text(value.text);
   if (value.kind == Kind::real) return show(parse_literal(value));
-  if (value.kind != Kind::array && value.kind != Kind::table) return value.spliced();
+  if (value.kind != Kind::array && value.kind != Kind::table) return value.inline_text();
   std::vector<std::string> parts;
   parts.reserve(value.items.size());
   for (const TomlValue& item : value.items) {

@@ -7,8 +7,8 @@
 #include <cstring>
 #include <fstream>
 
+#include "values/errors.h"
 #include "values/text.h"
-#include "verdict/outcome.h"
 
 namespace harness {
 namespace {
@@ -16,7 +16,8 @@ namespace {
 namespace fs = std::filesystem;
 using How = op::Corrupt::How;
 
-constexpr uintmax_t kSearchedBytes = 64 << 20;  // At the start of each file.
+// Only this many bytes at the start of each file are searched for tensor data.
+constexpr uintmax_t kSearchedBytes = 64 << 20;
 constexpr int64_t kShortestSample = 8;
 constexpr int64_t kLongestSample = 32;
 constexpr size_t kSampledTensors = 64;
@@ -33,14 +34,15 @@ bool is_index(const fs::path& file) {
          glob_match("*manifest*", file.filename().string());
 }
 
-// Where the first storage of a torch.save archive starts. DCP's data files are rows of those.
+// Returns the offset of the first non-empty storage in a torch.save (zip) archive. DCP's data files
+// are concatenations of such archives.
 std::optional<size_t> storage_in_archive(std::string_view bytes) {
   constexpr std::string_view kEntry = "PK\3\4";
   constexpr size_t kLengthsAt = 26;
   constexpr size_t kNameAt = 30;
   for (size_t at = bytes.find(kEntry); at != std::string::npos && at + kNameAt < bytes.size();
        at = bytes.find(kEntry, at + 1)) {
-    std::array<uint16_t, 2> lengths{};  // Of the name and the extra field.
+    std::array<uint16_t, 2> lengths{};  // The lengths of the name and of the extra field.
     std::memcpy(lengths.data(), &bytes[at + kLengthsAt], sizeof lengths);
     const size_t payload = at + kNameAt + lengths[0] + lengths[1];
     if (payload >= bytes.size() ||
@@ -54,7 +56,8 @@ std::optional<size_t> storage_in_archive(std::string_view bytes) {
   return std::nullopt;
 }
 
-// Where a saved tensor's first elements are, in any format that stores them as they are.
+// Returns the offset of a saved tensor's first elements, found by searching for their bytes. This
+// works for any format that stores elements unchanged.
 std::optional<size_t> known_elements(std::string_view bytes, const State& saved) {
   for (int64_t length = kLongestSample; length >= kShortestSample; length /= 2) {
     for (size_t i = 0; i < std::min(saved.tensors.size(), kSampledTensors); ++i) {
@@ -62,7 +65,7 @@ std::optional<size_t> known_elements(std::string_view bytes, const State& saved)
       const int64_t count = length / tensor.dtype->size;
       if (!tensor.content || count == 0 || numel(tensor.shape) < count) continue;
       const std::string sample = tensor.content->bytes(0, count);
-      // A header may well hold zeros.
+      // A sample that is mostly zeros could match a header by chance.
       if (std::ranges::count(sample, '\0') * 2 > length) continue;
       if (const size_t at = bytes.find(sample); at != std::string::npos) return at;
     }
@@ -70,21 +73,22 @@ std::optional<size_t> known_elements(std::string_view bytes, const State& saved)
   return std::nullopt;
 }
 
-// A file, and a byte of it that matters.
-using Spot = std::pair<fs::path, size_t>;
+// A file, and the offset of a byte in it that a load depends on.
+using FileOffset = std::pair<fs::path, size_t>;
 
-Spot spot_in_index(const std::vector<fs::path>& files) {
+FileOffset offset_in_index(const std::vector<fs::path>& files) {
   const auto index = std::ranges::find_if(files, is_index);
   if (index == files.end()) throw Skipped("the checkpoint has no index file to damage");
-  // Rounded down, so that the length of a path in the index does not decide what is struck.
+  // The offset is rounded down to a power of two, so that the length of a path stored in the index
+  // does not decide which byte is damaged.
   return {*index, std::bit_floor(fs::file_size(*index) / 2)};
 }
 
-Spot spot_in_data(std::vector<fs::path> files, const State& saved, bool needs_payload) {
+FileOffset offset_in_data(std::vector<fs::path> files, const State& saved, bool needs_payload) {
   const auto found = std::ranges::find_if(files, is_index);
   const std::string index = found == files.end() ? "" : head_of(*found);
   std::erase_if(files, [](const fs::path& file) { return is_index(file) || fs::is_empty(file); });
-  // Files that the index does not name may be left over from an earlier save.
+  // Prefer files that the index names, since the others may be left over from an earlier save.
   std::ranges::stable_partition(files, [&](const fs::path& file) {
     return index.find(file.filename().string()) != std::string::npos;
   });
@@ -100,8 +104,8 @@ Spot spot_in_data(std::vector<fs::path> files, const State& saved, bool needs_pa
   return {files[0], fs::file_size(files[0]) / 2};
 }
 
-// `at` is the byte to flip a bit of, or the length to cut the file to.
-void spoil(const fs::path& file, How how, size_t at, int64_t bit) {
+// `at` is the offset of the byte in which to flip a bit, or the length to cut the file to.
+void damage_file(const fs::path& file, How how, size_t at, int64_t bit) {
   if (how == How::remove) {
     fs::remove(file);
   } else if (how == How::truncate) {
@@ -114,8 +118,9 @@ void spoil(const fs::path& file, How how, size_t at, int64_t bit) {
   }
 }
 
-// The middle comes first, since that is the likeliest to be data.
-std::vector<size_t> places_in(size_t size, How how) {
+// Returns the offsets at which a sweep damages a file. The middle comes first, since it is the
+// likeliest to hold tensor data.
+std::vector<size_t> sweep_offsets(size_t size, How how) {
   if (how == How::remove) return {0};
   if (size == 0) return {};
   if (how == How::truncate) return {size / 2, size - 1, 0};
@@ -137,23 +142,23 @@ std::vector<fs::path> files_of(const fs::path& checkpoint) {
 
 void damage(const fs::path& checkpoint, const op::Corrupt& corrupt, const State& saved, int bit) {
   const std::vector<fs::path> files = files_of(checkpoint);
-  const auto [file, at] = corrupt.in_index
-                              ? spot_in_index(files)
-                              : spot_in_data(files, saved, corrupt.how == How::flip_bit);
+  const auto [file, at] = corrupt.in_index()
+                              ? offset_in_index(files)
+                              : offset_in_data(files, saved, corrupt.how == How::flip_bit);
   const bool cuts = corrupt.how == How::truncate;
-  spoil(file, corrupt.how, cuts ? std::max<size_t>(at, fs::file_size(file) / 2) : at, bit);
+  damage_file(file, corrupt.how, cuts ? std::max<size_t>(at, fs::file_size(file) / 2) : at, bit);
 }
 
-std::string damage_nth_place(const fs::path& checkpoint, How how, int64_t nth) {
+std::string damage_for_sweep(const fs::path& checkpoint, How how, int64_t nth) {
   std::vector<fs::path> files = files_of(checkpoint);
   if (files.empty()) throw Skipped("the checkpoint has no file to damage");
   std::ranges::stable_sort(files, std::greater(),
                            [](const fs::path& file) { return fs::file_size(file); });
   int64_t seen = 0;
   for (const fs::path& file : files) {
-    for (const size_t at : places_in(fs::file_size(file), how)) {
+    for (const size_t at : sweep_offsets(fs::file_size(file), how)) {
       if (++seen < nth) continue;
-      spoil(file, how, at, nth);
+      damage_file(file, how, at, nth);
       const std::string name = file.lexically_relative(checkpoint.parent_path());
       return how == How::remove ? name + " was deleted"
              : how == How::truncate

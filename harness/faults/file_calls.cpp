@@ -2,22 +2,17 @@
 
 #include <fcntl.h>
 #include <fmt/format.h>
-#include <linux/audit.h>
-#include <linux/filter.h>
-#include <linux/seccomp.h>
 #include <poll.h>
+#include <seccomp.h>
 #include <sys/ioctl.h>
 #include <sys/mman.h>
-#include <sys/prctl.h>
-#include <sys/socket.h>
 #include <sys/syscall.h>
-#include <sys/uio.h>
 
 #include <algorithm>
 #include <climits>
-#include <cstring>
 #include <filesystem>
 #include <fstream>
+#include <memory>
 #include <sstream>
 
 namespace harness {
@@ -26,31 +21,23 @@ namespace {
 namespace fs = std::filesystem;
 using Point = Fault::Point;
 
-#if defined(__x86_64__)
-constexpr uint32_t kArchitecture = AUDIT_ARCH_X86_64;
-#elif defined(__aarch64__)
-constexpr uint32_t kArchitecture = AUDIT_ARCH_AARCH64;
-#else
-constexpr uint32_t kArchitecture = 0;  // No call is seen, so no fault fires.
-#endif
-
-// From Linux 5.19. Without it a signal restarts a waiting call, which then counts twice.
-constexpr unsigned kWaitKillably = 1U << 5;
-
 constexpr int kNone = -1;
 
-// Where a call names a file, as positions among its arguments.
+// The positions of the arguments with which a system call names a file.
 struct Place {
-  int descriptor = kNone;  // Of the file, or of the folder that `path` starts from.
+  int descriptor = kNone;  // The file itself, or the folder that `path` is relative to.
   int path = kNone;
 };
 
+// A system call to intercept, and how to read its arguments.
 struct Syscall {
   uint32_t number;
   Fault::Point point;
   Place target = {};
   Place source = {};
-  int flags = kNone;  // The position of flags, of which one of `wanted` must be set.
+  // If this argument position is given, the call is intercepted only when that argument has one of
+  // the flags in `wanted`.
+  int flags = kNone;
   uint32_t wanted = O_WRONLY | O_RDWR | O_CREAT;
 };
 
@@ -91,40 +78,10 @@ constexpr Syscall kSyscalls[] = {
 #endif
 };
 
-std::vector<sock_filter> filter_program(FileCalls::Scope scope) {
-  const auto load = [](size_t offset) {
-    return sock_filter{BPF_LD | BPF_W | BPF_ABS, 0, 0, static_cast<uint32_t>(offset)};
-  };
-  const sock_filter allow{BPF_RET | BPF_K, 0, 0, SECCOMP_RET_ALLOW};
-  const sock_filter notify{BPF_RET | BPF_K, 0, 0, SECCOMP_RET_USER_NOTIF};
-  std::vector<sock_filter> program = {load(offsetof(seccomp_data, arch)),
-                                      {BPF_JMP | BPF_JEQ | BPF_K, 1, 0, kArchitecture},
-                                      allow,
-                                      load(offsetof(seccomp_data, nr))};
-  for (const Syscall& call : kSyscalls) {
-    if (scope == FileCalls::Scope::renames && call.source.path == kNone) continue;
-    std::vector<sock_filter> body = {notify};
-    if (call.flags != kNone) {
-      body = {load(offsetof(seccomp_data, args) + sizeof(uint64_t) * call.flags),
-              {BPF_JMP | BPF_JSET | BPF_K, 0, 1, call.wanted},
-              notify,
-              allow};
-    }
-    program.push_back(
-        {BPF_JMP | BPF_JEQ | BPF_K, 0, static_cast<uint8_t>(body.size()), call.number});
-    program.insert(program.end(), body.begin(), body.end());
-  }
-  program.push_back(allow);
-  return program;
+// Throws if a libseccomp function has failed. They return errors as negative numbers.
+void require(int result) {
+  if (result < 0) throw std::system_error(-result, std::generic_category(), "libseccomp");
 }
-
-// A message of one number, with room for one descriptor.
-struct Parcel {
-  int error = 0;
-  iovec data{&error, sizeof error};
-  alignas(cmsghdr) std::array<char, CMSG_SPACE(sizeof(int))> control{};
-  msghdr header{nullptr, 0, &data, 1, control.data(), control.size(), 0};
-};
 
 std::string read_text(pid_t thread, uint64_t address) {
   std::string text(PATH_MAX, '\0');
@@ -174,52 +131,39 @@ std::vector<Mapping> writable_mappings(pid_t process) {
   return mappings;
 }
 
-FileCalls::FileCalls() {
-  std::array<int, 2> ends{};
-  checked(::socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()), "make a socket");
-  parent_end_ = Descriptor(ends[0]);
-  child_end_ = Descriptor(ends[1]);
-}
-
-void FileCalls::install(Scope scope) const {
-  std::vector<sock_filter> filter = filter_program(scope);
-  const sock_fprog program{static_cast<uint16_t>(filter.size()), filter.data()};
-  ::prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0);
-  int listener = -1;
-  for (const unsigned extra : {kWaitKillably, 0U}) {
-    listener = static_cast<int>(::syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER,
-                                          SECCOMP_FILTER_FLAG_NEW_LISTENER | extra, &program));
-    if (listener >= 0) break;
+SeccompFilter file_call_filter(FileCallScope scope) {
+  // Assume that the kernel has notifications. Installing the filter fails if it does not.
+  require(::seccomp_api_set(5));
+  const std::unique_ptr<void, decltype(&::seccomp_release)> context(::seccomp_init(SCMP_ACT_ALLOW),
+                                                                    ::seccomp_release);
+  require(::seccomp_attr_set(context.get(), SCMP_FLTATR_ACT_BADARCH, SCMP_ACT_ALLOW));
+  for (const Syscall& call : kSyscalls) {
+    if (scope == FileCallScope::renames && call.source.path == kNone) continue;
+    const auto number = static_cast<int>(call.number);
+    if (call.flags == kNone) {
+      require(::seccomp_rule_add_array(context.get(), SCMP_ACT_NOTIFY, number, 0, nullptr));
+      continue;
+    }
+    // A rule can only require a flag, so there is one rule for each flag of interest.
+    for (uint32_t flag = 1; flag <= call.wanted; flag <<= 1) {
+      if ((flag & call.wanted) == 0) continue;
+      const scmp_arg_cmp is_set{static_cast<unsigned>(call.flags), SCMP_CMP_MASKED_EQ, flag, flag};
+      require(::seccomp_rule_add_array(context.get(), SCMP_ACT_NOTIFY, number, 1, &is_set));
+    }
   }
-  Parcel parcel;
-  if (listener < 0) {
-    parcel.error = errno;
-    parcel.header.msg_controllen = 0;
-  } else {
-    const cmsghdr rights{CMSG_LEN(sizeof listener), SOL_SOCKET, SCM_RIGHTS};
-    std::memcpy(parcel.control.data(), &rights, sizeof rights);
-    std::memcpy(parcel.control.data() + CMSG_LEN(0), &listener, sizeof listener);
-  }
-  ::sendmsg(child_end_.get(), &parcel.header, 0);
-}
-
-void FileCalls::connect() {
-  child_end_ = Descriptor();
-  Parcel parcel;
-  checked(::recvmsg(parent_end_.get(), &parcel.header, MSG_CMSG_CLOEXEC), "reach the rank");
-  if (parcel.header.msg_controllen == 0) {
-    throw std::system_error(parcel.error, std::generic_category(), "seccomp");
-  }
-  int listener = -1;
-  std::memcpy(&listener, parcel.control.data() + CMSG_LEN(0), sizeof listener);
-  listener_ = Descriptor(listener);
+  const Descriptor file(checked(::memfd_create("filter", MFD_CLOEXEC), "compile a seccomp filter"));
+  require(::seccomp_export_bpf(context.get(), file.get()));
+  std::string program(::lseek(file.get(), 0, SEEK_END), '\0');
+  checked(::pread(file.get(), program.data(), program.size(), 0), "compile a seccomp filter");
+  return {std::move(program)};
 }
 
 std::optional<FileCall> FileCalls::next(int milliseconds) const {
   pollfd waiting{listener_.get(), POLLIN, 0};
   if (::poll(&waiting, 1, milliseconds) <= 0) return std::nullopt;
   if ((waiting.revents & POLLIN) == 0) {
-    ::poll(nullptr, 0, milliseconds);  // The process is gone.
+    // The process is gone. Sleep, so that the caller's loop does not spin.
+    ::poll(nullptr, 0, milliseconds);
     return std::nullopt;
   }
   seccomp_notif notice{};
@@ -234,10 +178,11 @@ std::optional<FileCall> FileCalls::next(int milliseconds) const {
                 .source = path_at(notice, call.source)};
   std::ranges::copy(notice.data.args, seen.arguments.begin());
   if (seen.number == SYS_msync) seen.path = file_mapped_at(seen.thread, seen.arguments[0]);
-  if (seen.source.starts_with("/proc/")) seen.source.clear();  // An open file is being named.
+  // A link from /proc gives a name to a file that is already open, so it has no old name.
+  if (seen.source.starts_with("/proc/")) seen.source.clear();
   std::error_code unknown;
-  seen.is_idle = seen.number == SYS_mmap || seen.number == SYS_munmap ||
-                 (call.point == Point::create && fs::is_directory(seen.path, unknown));
+  seen.changes_nothing = seen.number == SYS_mmap || seen.number == SYS_munmap ||
+                         (call.point == Point::create && fs::is_directory(seen.path, unknown));
   return seen;
 }
 

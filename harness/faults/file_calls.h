@@ -1,30 +1,39 @@
-// Seeing another process's calls that change files before they happen, through seccomp's user
-// notifications (Linux 5.5). It covers every thread and child, whatever language they are in.
+// Intercepting the system calls with which another process changes files, before they take effect.
+// This uses seccomp's user notifications (Linux 5.5), so it covers every thread and child of the
+// process, whatever language they are written in.
 #pragma once
 
 #include <array>
 #include <optional>
 #include <string>
 
+#include "process/seccomp_filter.h"
 #include "protocol/descriptor.h"
 #include "scenario/case.h"
 
 namespace harness {
 
-// The thread waits in the call until it is answered.
+// An intercepted system call. The calling thread is blocked until FileCalls answers it.
 struct FileCall {
   uint64_t id = 0;
   pid_t thread = 0;
-  int number = 0;  // Of the system call.
+  int number = 0;  // The system call's number.
   std::array<uint64_t, 6> arguments{};
   Fault::Point point = Fault::Point::write;
-  std::string path;    // With no symbolic link among its folders; for a rename, the new name.
-  std::string source;  // The old name of a rename or a hard link.
-  bool is_idle =
-      false;  // It changes nothing itself: it maps memory, or makes a folder that exists.
+
+  // The file that the call acts on, with no symbolic link among its folders. For a rename this is
+  // the new name.
+  std::string path;
+
+  // For a rename or a hard link, the old name. Otherwise empty.
+  std::string source;
+
+  // True if the call itself changes no file: it maps or unmaps memory, or makes a folder that
+  // exists.
+  bool changes_nothing = false;
 };
 
-// A file that a process has mapped so that its stores reach the file.
+// A range of addresses at which a process has mapped a file so that stores reach the file.
 struct Mapping {
   uint64_t begin = 0;
   uint64_t end = 0;
@@ -32,27 +41,32 @@ struct Mapping {
 };
 std::vector<Mapping> writable_mappings(pid_t process);
 
+// Which calls a filter intercepts: only renames and hard links, or all that change files.
+enum class FileCallScope { renames, all };
+
+// Returns the filter that makes a process wait at the calls in `scope`. Throws std::system_error.
+SeccompFilter file_call_filter(FileCallScope scope);
+
+// The stream of a filtered process's intercepted calls. Each call must be answered exactly once,
+// with `proceed`, `fail` or `answer`.
 class FileCalls {
  public:
-  enum class Scope { renames, all };
+  // `listener` comes from `receive_listener`.
+  explicit FileCalls(Descriptor listener) : listener_(std::move(listener)) {}
 
-  FileCalls();
-
-  // Call this in the child, between fork and exec,
-  void install(Scope scope) const;
-  // and then this in the parent. Throws std::system_error where the system does not allow it.
-  void connect();
-
-  // Nothing if no call comes in that time.
+  // Waits up to `milliseconds` for the next call, and returns nothing if none comes.
   std::optional<FileCall> next(int milliseconds) const;
 
+  // Lets the kernel make the call.
   void proceed(const FileCall& call) const;
+
+  // Makes the call fail with the errno value `error`, without taking effect.
   void fail(const FileCall& call, int error) const;
-  void answer(const FileCall& call, int64_t result) const;  // As if the call had been made.
+
+  // Makes the call return `result`, although the kernel does not make it.
+  void answer(const FileCall& call, int64_t result) const;
 
  private:
-  Descriptor parent_end_;
-  Descriptor child_end_;
   Descriptor listener_;
 };
 

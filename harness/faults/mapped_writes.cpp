@@ -20,7 +20,7 @@ void MappedWrites::watch(const std::string& path) {
   file.bytes = contents_of(file.descriptor);
 }
 
-std::string MappedWrites::look() {
+std::string MappedWrites::find_changed_file() {
   for (auto& [path, file] : files_) {
     std::optional<std::string> before = std::exchange(file.bytes, contents_of(file.descriptor));
     if (!before || before == file.bytes || before->size() != file.bytes->size()) continue;
@@ -43,7 +43,7 @@ void MappedWrites::tear() const {
 
 void MappedWrites::note(const FileCall& call) {
   const auto found = files_.find(call.path);
-  if (found != files_.end() && call.point == Fault::Point::write && !call.is_idle)
+  if (found != files_.end() && call.point == Fault::Point::write && !call.changes_nothing)
     found->second.bytes.reset();
 }
 

@@ -16,7 +16,7 @@ bool read_memory(pid_t thread, uint64_t address, void* out, size_t bytes) {
          static_cast<ssize_t>(bytes);
 }
 
-// Its address and length.
+// Returns the address and length of the call's first buffer, or zeros if the call has none.
 std::array<uint64_t, 2> first_buffer(const FileCall& call) {
   std::array<uint64_t, 2> buffer{};
   if (call.number == SYS_write || call.number == SYS_pwrite64) {
@@ -27,7 +27,7 @@ std::array<uint64_t, 2> first_buffer(const FileCall& call) {
   return buffer;
 }
 
-// It shares the caller's position in the file.
+// Duplicates a descriptor of the thread's process. The copy shares the original's file position.
 Descriptor copy_of_descriptor(pid_t thread, uint64_t number) {
   std::ifstream status(fmt::format("/proc/{}/status", thread));
   pid_t process = 0;

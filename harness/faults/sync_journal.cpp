@@ -1,8 +1,8 @@
-// The record has a folder for each of these, whose entries are named by the identity of a file:
+// The journal has four subfolders, whose entries are named by a file's identity (see identity_of):
 // - contents: a copy of the file, or a hard link if every write to it is synced.
-// - names: for a folder, a symbolic link for each name in it, which holds that entry's identity.
-// - named: an empty file, once some name of it lasts.
-// - pinned: a hard link, so that its inode's number is not given to another file.
+// - names: for each folder, one symbolic link for each name in it, holding that entry's identity.
+// - named: an empty marker, made once some name of the file is durable.
+// - pinned: a hard link, so that the file's inode number is not given to another file.
 #include "faults/sync_journal.h"
 
 #include <fcntl.h>
@@ -19,8 +19,8 @@ namespace {
 
 namespace fs = std::filesystem;
 
-// Starts with 'd' for a folder and 'f' for a file. For a symbolic link it is 'l' and the target.
-// Empty if there is no such entry.
+// Returns a string that identifies a file across renames. It starts with 'd' for a folder and 'f'
+// for a file. For a symbolic link it is 'l' and the target. It is empty if `path` does not exist.
 std::string identity_of(const fs::path& path) {
   struct statx status{};
   if (::statx(AT_FDCWD, path.c_str(), AT_SYMLINK_NOFOLLOW, STATX_INO | STATX_TYPE | STATX_BTIME,
@@ -32,8 +32,8 @@ std::string identity_of(const fs::path& path) {
                      status.stx_btime.tv_sec, status.stx_btime.tv_nsec);
 }
 
-// Among the wardens.
-Descriptor take_turn(const fs::path& place) {
+// Locks the journal against the other wardens until the returned descriptor is closed.
+Descriptor lock_journal(const fs::path& place) {
   Descriptor lock(checked(::open((place / "lock").c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0666),
                           "open a journal"));
   ::flock(lock.get(), LOCK_EX);
@@ -43,25 +43,26 @@ Descriptor take_turn(const fs::path& place) {
 }  // namespace
 
 SyncJournal::SyncJournal(const fs::path& folder)
-    : folder_(fs::weakly_canonical(folder)), place_(folder_.string() + ".synced") {
+    : folder_(fs::weakly_canonical(folder)), journal_folder_(folder_.string() + ".synced") {
   for (const char* part : {"contents", "names", "named", "pinned"})
-    fs::create_directories(place_ / part);
+    fs::create_directories(journal_folder_ / part);
 }
 
-// Other ranks go on meanwhile, so anything may vanish; it then has nothing to be recorded.
+// Records `path` as synced. Other ranks keep running meanwhile, so any file may vanish, and there
+// is then nothing to record for it.
 void SyncJournal::record(const fs::path& path) const {
   const std::string id = identity_of(path);
   std::error_code vanished;
-  if (id.starts_with('f') && !fs::equivalent(path, place_ / "contents" / id, vanished)) {
-    fs::create_hard_link(path, place_ / "pinned" / id, vanished);
-    fs::remove(place_ / "contents" / id);
-    fs::copy_file(path, place_ / "contents" / id, vanished);
+  if (id.starts_with('f') && !fs::equivalent(path, journal_folder_ / "contents" / id, vanished)) {
+    fs::create_hard_link(path, journal_folder_ / "pinned" / id, vanished);
+    fs::remove(journal_folder_ / "contents" / id);
+    fs::copy_file(path, journal_folder_ / "contents" / id, vanished);
   } else if (id.starts_with('d')) {
-    fs::remove_all(place_ / "names" / id);
+    fs::remove_all(journal_folder_ / "names" / id);
     for (const auto& entry : fs::directory_iterator(path, vanished)) record_name(entry.path());
   }
   for (fs::path each = path; each != folder_ && each.has_filename(); each = each.parent_path()) {
-    if (fs::exists(place_ / "named" / identity_of(each), vanished)) break;
+    if (fs::exists(journal_folder_ / "named" / identity_of(each), vanished)) break;
     record_name(each);
   }
 }
@@ -70,20 +71,20 @@ void SyncJournal::record_name(const fs::path& path) const {
   const std::string id = identity_of(path);
   const std::string parent = identity_of(path.parent_path());
   if (id.empty() || parent.empty()) return;
-  const fs::path entry = place_ / "names" / parent / path.filename();
+  const fs::path entry = journal_folder_ / "names" / parent / path.filename();
   fs::create_directories(entry.parent_path());
   fs::remove(entry);
   fs::create_symlink(id, entry);
-  if (!id.starts_with('l')) std::ofstream(place_ / "named" / id).flush();
+  if (!id.starts_with('l')) std::ofstream(journal_folder_ / "named" / id).flush();
 }
 
 void SyncJournal::note_sync(const fs::path& path) const {
-  const Descriptor turn = take_turn(place_);
+  const Descriptor lock = lock_journal(journal_folder_);
   if (!is_cut()) record(path);
 }
 
 void SyncJournal::note_sync_of_all() const {
-  const Descriptor turn = take_turn(place_);
+  const Descriptor lock = lock_journal(journal_folder_);
   if (is_cut()) return;
   record(folder_);
   std::error_code vanished;
@@ -94,33 +95,34 @@ void SyncJournal::note_sync_of_all() const {
 }
 
 void SyncJournal::note_synchronous_file(const fs::path& path) const {
-  const Descriptor turn = take_turn(place_);
+  const Descriptor lock = lock_journal(journal_folder_);
   const std::string id = identity_of(path);
   if (is_cut() || !id.starts_with('f')) return;
   record(path);
   std::error_code vanished;
-  fs::remove(place_ / "contents" / id);
-  fs::create_hard_link(path, place_ / "contents" / id, vanished);
+  fs::remove(journal_folder_ / "contents" / id);
+  fs::create_hard_link(path, journal_folder_ / "contents" / id, vanished);
 }
 
 void SyncJournal::cut() const {
-  const Descriptor turn = take_turn(place_);
-  std::ofstream(place_ / "cut").flush();
+  const Descriptor lock = lock_journal(journal_folder_);
+  std::ofstream(journal_folder_ / "cut").flush();
 }
 
 bool SyncJournal::is_cut() const {
-  return fs::exists(place_ / "cut");
+  return fs::exists(journal_folder_ / "cut");
 }
 
 void SyncJournal::restore_contents(const std::string& id, const fs::path& to) const {
-  if (fs::exists(place_ / "contents" / id)) {
-    fs::copy_file(place_ / "contents" / id, to);
+  if (fs::exists(journal_folder_ / "contents" / id)) {
+    fs::copy_file(journal_folder_ / "contents" / id, to);
   } else {
     std::ofstream(to).flush();
   }
 }
 
-// A folder that was moved can seem to be inside itself, so `above` has those that lead here.
+// A folder that was moved can appear to be inside itself. `above` holds the folders that lead here,
+// so that the recursion ends.
 void SyncJournal::restore_synced(const std::string& id, const fs::path& to,
                                  std::set<std::string> above) const {
   if (id.starts_with('f')) restore_contents(id, to);
@@ -128,13 +130,13 @@ void SyncJournal::restore_synced(const std::string& id, const fs::path& to,
   if (!id.starts_with('d') || !above.insert(id).second) return;
   fs::create_directory(to);
   std::error_code has_no_names;
-  for (const auto& entry : fs::directory_iterator(place_ / "names" / id, has_no_names)) {
+  for (const auto& entry : fs::directory_iterator(journal_folder_ / "names" / id, has_no_names)) {
     restore_synced(fs::read_symlink(entry), to / entry.path().filename(), above);
   }
 }
 
 void SyncJournal::restore(Names names) const {
-  const fs::path restored = place_ / "restored";
+  const fs::path restored = journal_folder_ / "restored";
   if (names == Names::synced) {
     restore_synced(identity_of(folder_), restored, {});
   } else {
@@ -151,7 +153,7 @@ void SyncJournal::restore(Names names) const {
   }
   fs::remove_all(folder_);
   fs::rename(restored, folder_);
-  fs::remove_all(place_);
+  fs::remove_all(journal_folder_);
   SyncJournal(folder_).note_sync_of_all();
 }
 

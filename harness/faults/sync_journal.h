@@ -1,9 +1,9 @@
-// What a power cut would leave of a folder: a record of all that has been synced in it.
-//
-// - A file's contents last as they were at its latest sync. Without one it is empty.
-// - A folder's names last as they were at its latest sync. As on Linux's file systems, syncing a
-//   new file or folder also makes its first name last, and those of the new folders above it.
-// - Names that were not synced may last all the same, since a disk writes them when it likes.
+// Simulating a power cut, by recording everything that has been synced in a folder. These rules
+// decide what survives:
+// - A file has the contents that it had at its latest sync, and is empty if it had none.
+// - A folder has the names that it had at its latest sync. As on Linux's file systems, syncing a
+//   new file or folder also makes its first name durable, and those of the new folders above it.
+// - Names that were not synced may survive all the same, since a disk can write them at any time.
 #pragma once
 
 #include <filesystem>
@@ -11,27 +11,35 @@
 
 namespace harness {
 
-// The record lies beside the folder, so that the wardens of all ranks and the supervisor share it.
-// Methods throw std::system_error.
+// The journal is stored on disk beside the folder, so the supervisor and all wardens share it by
+// constructing a SyncJournal for the same folder. A file lock orders their updates. Methods throw
+// std::system_error.
 class SyncJournal {
  public:
+  // Which names survive a power cut: only the synced ones, or all. Both are possible on a real
+  // disk.
   enum class Names { synced, all };
   static constexpr int kWaysToLoseNames = 2;
 
-  // The folder must have been empty when the record began.
+  // Opens the journal of `folder`, and creates it if need be. The folder must have been empty when
+  // its journal was created.
   explicit SyncJournal(const std::filesystem::path& folder);
 
-  const std::filesystem::path& place() const { return place_; }
+  // Returns the folder in which the journal is stored.
+  const std::filesystem::path& place() const { return journal_folder_; }
 
-  // Call these before the sync happens. After `cut` they do nothing.
+  // Record a sync of one file or folder, a sync of everything, or a write to a file that was opened
+  // with O_SYNC or O_DSYNC. Call them before the system call proceeds. After `cut` they do nothing.
   void note_sync(const std::filesystem::path& path) const;
   void note_sync_of_all() const;
-  void note_synchronous_file(const std::filesystem::path& path) const;  // Opened with O_SYNC.
+  void note_synchronous_file(const std::filesystem::path& path) const;
 
+  // Marks the power as cut, for all processes that share the journal.
   void cut() const;
   bool is_cut() const;
 
-  // Once the ranks are gone: makes the folder what the disk holds, and begins the record anew.
+  // Replaces the folder with what has survived the power cut, and starts a new journal in which all
+  // of that is synced. The ranks must be gone.
   void restore(Names names) const;
 
  private:
@@ -42,7 +50,7 @@ class SyncJournal {
   void restore_contents(const std::string& id, const std::filesystem::path& to) const;
 
   std::filesystem::path folder_;
-  std::filesystem::path place_;
+  std::filesystem::path journal_folder_;
 };
 
 }  // namespace harness

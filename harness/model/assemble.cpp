@@ -8,7 +8,7 @@ namespace harness {
 
 using enum ErrorKind;
 
-Assembly::Assembly(std::string path, std::vector<Holder> holders, Refusals& refusals)
+TensorAssembly::TensorAssembly(std::string path, std::vector<Holder> holders, Refusals& refusals)
     : path_(std::move(path)), holders_(std::move(holders)) {
   if (!check_agreement(refusals)) return;
   terms_.resize(holders_[0].tensor->sharding.terms);
@@ -24,7 +24,7 @@ Assembly::Assembly(std::string path, std::vector<Holder> holders, Refusals& refu
   for (const std::vector<Tile>& tiles : terms_) check_tiling(tiles, refusals);
 }
 
-bool Assembly::check_agreement(Refusals& refusals) const {
+bool TensorAssembly::check_agreement(Refusals& refusals) const {
   const auto& [first_rank, first] = holders_[0];
   bool comparable = true;
   for (const auto& [rank, tensor] : holders_) {
@@ -50,7 +50,7 @@ bool Assembly::check_agreement(Refusals& refusals) const {
   return comparable;
 }
 
-void Assembly::check_tiling(const std::vector<Tile>& tiles, Refusals& refusals) const {
+void TensorAssembly::check_tiling(const std::vector<Tile>& tiles, Refusals& refusals) const {
   int64_t covered = 0;
   bool overlap = false;
   for (size_t a = 0; a < tiles.size(); ++a) {
@@ -64,7 +64,7 @@ void Assembly::check_tiling(const std::vector<Tile>& tiles, Refusals& refusals) 
   }
 }
 
-void Assembly::compare_replicas(Refusals& refusals) const {
+void TensorAssembly::compare_replicas(Refusals& refusals) const {
   for (const std::vector<Tile>& tiles : terms_) {
     for (const auto& [region, holders] : tiles) {
       const ContentPtr& first = holders[0].tensor->content;
@@ -78,7 +78,7 @@ void Assembly::compare_replicas(Refusals& refusals) const {
   }
 }
 
-Tensor Assembly::whole(std::optional<int> preferred, std::optional<int> replica) const {
+Tensor TensorAssembly::whole(std::optional<int> preferred, std::optional<int> replica) const {
   const Tensor& first = *holders_[0].tensor;
   Tensor tensor{.shape = first.shape,
                 .dtype = first.dtype,
@@ -96,7 +96,7 @@ Tensor Assembly::whole(std::optional<int> preferred, std::optional<int> replica)
       if (!pieces.back().second) return tensor;
     }
     terms.push_back(pieces.empty() ? zero_content(first.shape, first.dtype)
-                                   : mosaic_content(std::move(pieces)));
+                                   : tiled_content(std::move(pieces)));
   }
   if (!terms.empty() && !tensor.is_meta()) tensor.content = sum_content(std::move(terms));
   return tensor;

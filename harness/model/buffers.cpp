@@ -9,15 +9,17 @@
 namespace harness {
 namespace {
 
-// The bytes left before each tensor in a shared buffer, and a multiple of every element's size.
+// The margin in bytes before each tensor in a shared buffer. It is a multiple of every element
+// size, so the tensors stay aligned.
 constexpr int64_t kGap = 64;
 
+// A local tensor's view, and the number of elements in the memory behind that view.
 struct Footprint {
   View view;
   int64_t elements = 0;
 };
 
-// Dense, with the dimensions in that order from outermost to innermost.
+// Lays a tensor out without gaps. `order` lists its dimensions from outermost to innermost.
 Footprint dense(const Shape& shape, const std::vector<size_t>& order) {
   Footprint footprint{.view = {.strides = Shape(shape.size())}, .elements = numel(shape)};
   int64_t stride = 1;
@@ -28,7 +30,8 @@ Footprint dense(const Shape& shape, const std::vector<size_t>& order) {
   return footprint;
 }
 
-// Every other element of a vector; otherwise a margin around the first and last dimensions.
+// Lays a tensor out as a slice of a larger one. A vector takes every other element. A tensor with
+// more dimensions gets a margin around its first and last.
 Footprint sliced(const Shape& shape) {
   if (shape.size() <= 1) {
     return {{.offset = 1, .strides = Shape(shape.size(), 2)}, 2 * numel(shape) + 1};
@@ -51,7 +54,9 @@ Footprint footprint_of(const Shape& shape, MemoryForm form) {
   return dense(shape, order);
 }
 
-void paint(const Tensor& tensor, size_t local, const Content& content, std::string& image) {
+// Writes the elements of the tensor's region number `local` to their places in a buffer's image.
+void write_local_tensor(const Tensor& tensor, size_t local, const Content& content,
+                        std::string& image) {
   const Region& region = tensor.sharding.regions[local];
   const View& view = tensor.views[local];
   const Shape shape = region.local_shape();
@@ -79,7 +84,8 @@ void paint(const Tensor& tensor, size_t local, const Content& content, std::stri
 
 void lay_out(State& state) {
   state.buffers.clear();
-  std::map<std::string, std::pair<size_t, int64_t>> shared;  // By device: buffer, bytes taken.
+  // For each device, the position of its shared buffer and the bytes of it that are taken.
+  std::map<std::string, std::pair<size_t, int64_t>> shared;
   for (size_t t = 0; t < state.tensors.size(); ++t) {
     Tensor& tensor = state.tensors[t];
     const Sharding& sharding = tensor.sharding;
@@ -113,7 +119,7 @@ void buffer_image(const State& state, const Buffer& buffer, std::string& image) 
   image.resize(buffer.bytes);
   if (buffer.watched) std::ranges::fill(image, static_cast<char>(kPoison));
   for (const auto& [t, r] : buffer.users) {
-    paint(state.tensors[t], r, *state.tensors[t].content, image);
+    write_local_tensor(state.tensors[t], r, *state.tensors[t].content, image);
   }
 }
 
@@ -121,7 +127,7 @@ std::string buffer_margins(const State& state, const Buffer& buffer) {
   std::string image(buffer.bytes, static_cast<char>(kPoison));
   for (const auto& [t, r] : buffer.users) {
     const Tensor& tensor = state.tensors[t];
-    paint(tensor, r, *zero_content(tensor.shape, tensor.dtype), image);
+    write_local_tensor(tensor, r, *zero_content(tensor.shape, tensor.dtype), image);
   }
   return image;
 }

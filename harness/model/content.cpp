@@ -13,9 +13,10 @@ constexpr int64_t kElementsAtOnce = 1 << 16;
 
 using Reader = std::function<void(int64_t first, int64_t count, char* out)>;
 
-class Derived : public Content {
+// A content whose elements come from a function.
+class FunctionContent : public Content {
  public:
-  Derived(Shape shape, const DType* dtype, Reader reader)
+  FunctionContent(Shape shape, const DType* dtype, Reader reader)
       : Content(std::move(shape), dtype), reader_(std::move(reader)) {}
 
   void read(int64_t first, int64_t count, char* out) const override { reader_(first, count, out); }
@@ -25,12 +26,13 @@ class Derived : public Content {
 };
 
 ContentPtr derive(Shape shape, const DType* dtype, Reader reader) {
-  return std::make_shared<Derived>(std::move(shape), dtype, std::move(reader));
+  return std::make_shared<FunctionContent>(std::move(shape), dtype, std::move(reader));
 }
 
 using Pieces = std::vector<std::pair<Region, ContentPtr>>;
 
-// Reads from the piece that holds that position, up to the end of its run; returns how many.
+// Reads at most `most` elements from the piece that holds `position`, stopping where that piece's
+// run along the last dimension ends. Returns the number read.
 int64_t read_one_run(const Pieces& pieces, int64_t position, int64_t most, char* out) {
   const Shape coordinates = unravel(position, pieces[0].second->shape);
   const auto& [region, content] = *std::ranges::find_if(
@@ -116,7 +118,7 @@ ContentPtr local_content(ContentPtr source, Region region) {
                 });
 }
 
-ContentPtr mosaic_content(std::vector<std::pair<Region, ContentPtr>> pieces) {
+ContentPtr tiled_content(std::vector<std::pair<Region, ContentPtr>> pieces) {
   ContentPtr any = pieces.at(0).second;
   if (std::ranges::all_of(pieces, [&](const auto& piece) { return piece.second == any; })) {
     return any;
@@ -148,7 +150,8 @@ bool same_bytes(const Content& a, const Content& b, const Region& region) {
 bool casts_cleanly(const Content& source, const DType& dtype) {
   const DType& from = *source.dtype;
   if (&from == &dtype) return true;
-  if (from.family == DType::Family::packed || dtype.family == DType::Family::packed) return false;
+  if (from.encoding == DType::Encoding::packed || dtype.encoding == DType::Encoding::packed)
+    return false;
   const std::string bytes = source.bytes(0, std::min(numel(source.shape), kElementsAtOnce));
   std::string element(dtype.size, '\0');
   for (size_t at = 0; at < bytes.size(); at += from.size) {

@@ -1,5 +1,6 @@
-// The elements of a global tensor, as a recipe that can produce any stretch of them. So the model
-// follows states of any size in little memory, and each warden computes only its rank's bytes.
+// The elements of a global tensor, held as a recipe that can produce any range of them on demand.
+// This lets the model follow states of any size in little memory, and lets each warden (the process
+// that checks a rank) compute only its own rank's bytes.
 #pragma once
 
 #include <memory>
@@ -12,18 +13,20 @@
 
 namespace harness {
 
-// Immutable.
+// A content is immutable, so tensors, states and copies of the model share it freely.
 class Content {
  public:
   Content(Shape shape, const DType* dtype) : shape(std::move(shape)), dtype(dtype) {}
   virtual ~Content() = default;
 
-  // Writes `count` elements, from that row-major position on.
+  // Writes `count` elements to `out`, starting at row-major position `first` of the global tensor.
+  // `out` must have room for count * dtype->size bytes.
   virtual void read(int64_t first, int64_t count, char* out) const = 0;
 
-  // The same for the local tensor that holds `region`.
+  // Like read(), but `first` is a position in the local tensor that holds `region`.
   void read_local(const Region& region, int64_t first, int64_t count, char* out) const;
 
+  // Like read(), but returns the bytes.
   std::string bytes(int64_t first, int64_t count) const;
 
   const Shape shape;
@@ -32,19 +35,29 @@ class Content {
 
 using ContentPtr = std::shared_ptr<const Content>;
 
+// `bytes` holds all the elements, in row-major order.
 ContentPtr literal_content(const Shape& shape, const DType* dtype, std::string bytes);
+
 ContentPtr zero_content(const Shape& shape, const DType* dtype);
+
+// Converts each element as Tensor.copy_ does. Check with casts_cleanly() first.
 ContentPtr cast_content(ContentPtr source, const DType* dtype);
-ContentPtr sum_content(std::vector<ContentPtr> terms);  // Added in order, rounding each time.
+
+// Adds the terms in order, rounding after each addition. There must be at least one.
+ContentPtr sum_content(std::vector<ContentPtr> terms);
+
+// The elements of `source` in `region`, as a tensor of the region's local shape.
 ContentPtr local_content(ContentPtr source, Region region);
 
-// The regions must tile the tensor. Each takes its elements from the content beside it.
-ContentPtr mosaic_content(std::vector<std::pair<Region, ContentPtr>> pieces);
+// Takes the elements of each region from the content paired with it. The contents all have the
+// global shape, and the regions must cover each element once.
+ContentPtr tiled_content(std::vector<std::pair<Region, ContentPtr>> pieces);
 
 // Whether two contents of one shape agree throughout the region.
 bool same_bytes(const Content& a, const Content& b, const Region& region);
 
-// Whether converting it has a defined result, judging by its first 65,536 elements.
+// Whether converting `source` to `dtype` has a defined result. Only the first 65,536 elements are
+// tried.
 bool casts_cleanly(const Content& source, const DType& dtype);
 
 }  // namespace harness

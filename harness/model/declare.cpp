@@ -26,8 +26,9 @@ void flatten_numbers(const Node& node, Location where, std::vector<Number>& numb
   }
 }
 
-// Terms that add up to a given value exactly: twice the value, its negation, then zeros. An element
-// whose double overflows is left whole in the first term.
+// Returns term number `term` of a partial tensor whose terms add up exactly to the value in
+// `bytes`. The terms are twice the value, its negation, and then zeros. An element that overflows
+// when doubled is left whole in the first term.
 std::string literal_term(std::string bytes, const DType& dtype, int term) {
   for (size_t at = 0; at < bytes.size(); at += dtype.size) {
     Number value = decode(dtype, &bytes[at]);
@@ -44,6 +45,7 @@ std::string literal_term(std::string bytes, const DType& dtype, int term) {
   return bytes;
 }
 
+// Expands a declaration into the state of one rank at a time.
 class Expander {
  public:
   Expander(const Topology& topology, const std::string& device, FreshValues& fresh)
@@ -133,7 +135,8 @@ class Expander {
     return tensor;
   }
 
-  // Until here, a tie is a node of kind `other` that holds its position in `ties_`.
+  // Replaces each tie with the tensor that it names. expand() leaves a tie as a node of kind
+  // `other` that holds its position in `ties_`, because the tensor may be declared later.
   void resolve_ties(Node& node) {
     for (Node& item : node.items) resolve_ties(item);
     if (node.kind != Node::Kind::other) return;
@@ -158,7 +161,8 @@ class Expander {
   const Topology& topology_;
   const std::string& device_;
   FreshValues& fresh_;
-  std::map<std::pair<const DeclaredTensor*, int>, ContentPtr> literals_;  // By tensor and term.
+  // The contents made from given values, by tensor and term, so that the ranks share them.
+  std::map<std::pair<const DeclaredTensor*, int>, ContentPtr> literals_;
   int rank_ = 0;
   State state_;
   std::vector<const Declaration*> ties_;

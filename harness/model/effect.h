@@ -1,4 +1,4 @@
-// What a step asks of each rank.
+// What one step asks of each rank: the calls that it makes and the errors that they must raise.
 #pragma once
 
 #include <optional>
@@ -6,17 +6,19 @@
 #include <vector>
 
 #include "model/content.h"
-#include "protocol/call.h"
+#include "protocol/calls.h"
 #include "values/error_kind.h"
 
 namespace harness {
 
+// An error that the contract requires an operation to raise.
 struct Refusal {
   ErrorKind kind;
-  std::string reason;
+  std::string reason;  // The model's explanation, for messages.
 };
 
-// Of all the reasons to refuse an operation, keeps the one that takes precedence.
+// Collects the reasons to refuse an operation, and keeps the one whose kind takes precedence. Of
+// two with the same kind, it keeps the earlier.
 class Refusals {
  public:
   void add(ErrorKind kind, std::string reason) {
@@ -29,47 +31,57 @@ class Refusals {
   std::optional<Refusal> first_;
 };
 
+// One call that a rank must make.
 struct Invocation {
   Call call;
   std::optional<Refusal> refusal;  // Set if the call must raise.
 
-  // For a load. After either, a refusal may leave the template in any state.
-  bool reads_damage = false;
-  bool finds_first_save_unfinished = false;  // Set only if it has a template.
+  // Both flags are for a load. If either is set, a refusal may leave the template in any state.
+  bool reads_damage = false;  // A `corrupt` step has damaged the checkpoint.
+
+  // The checkpoint's first save began but left nothing to load. This is set only on a rank that has
+  // a template.
+  bool finds_first_save_unfinished = false;
 };
 
+// One rank's part in a step.
 struct RankEffect {
-  // What the warden does to the step's state, where no operation is under test.
+  // What the rank's warden itself does to the step's state, in a step that tests no operation.
   enum class Edit { none, build, overwrite, drop };
 
   Edit edit = Edit::none;
   std::vector<Invocation> calls;  // In order.
-  bool gets_result = false;
+  bool gets_result = false;       // The state that Effect::state names is this rank's result.
 
-  // Set if the result must be this state of the rank's. The two names then stand for one object.
-  std::optional<std::string> result_is;
+  // If set, the result must be the very object that the rank holds under this name, as for the
+  // source of a broadcast. Both names then refer to one state.
+  std::optional<std::string> result_aliases;
 };
 
-// One of the things that a checkpoint may hold.
+// Identifies one of the versions that a checkpoint may hold.
 struct VersionId {
-  int saved_at = 0;     // The step that saved it, or 0 for no checkpoint at all.
-  int finished_at = 0;  // If any rank returned from this step, nothing older may be found.
+  int saved_at = 0;  // The step that saved it, or 0 for no checkpoint at all.
+
+  // The step that finishes the save. If any rank returned from that step, a load must not find an
+  // older version.
+  int finished_at = 0;
 };
 
-// A tensor that training must change.
+// A tensor that a training step must change, with its values before and after the step.
 struct Change {
   std::string path;
   ContentPtr before, after;
 };
 
+// The model's description of one step, as Model::advance returns it.
 struct Effect {
-  std::string state;              // The one that the step makes or changes, if any.
-  std::vector<RankEffect> ranks;  // By global rank.
+  std::string state;              // The name of the state that the step makes or changes, if any.
+  std::vector<RankEffect> ranks;  // Indexed by global rank.
 
-  // For a load of an interrupted checkpoint: what it may hold, oldest first.
+  // For a load of an interrupted checkpoint, the versions that it may find, oldest first.
   std::vector<VersionId> versions;
 
-  bool shows_job = false;  // `state` is a job's name.
+  bool exposes_job_state = false;  // `state` is a job's name, under which the ranks hold its state.
   std::vector<Change> changes;
 };
 

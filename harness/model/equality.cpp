@@ -4,8 +4,8 @@
 
 #include <algorithm>
 
+#include "model/merge_states.h"
 #include "model/number.h"
-#include "model/unite.h"
 #include "values/text.h"
 
 namespace harness {
@@ -50,7 +50,7 @@ struct Comparison {
     std::optional<std::string> text;
     const auto compare = [&] { text = first_difference(*left.content, *right.content); };
     if (trained == nullptr) compare();
-    if (trained != nullptr && trained->had_to_guess(compare)) return;
+    if (trained != nullptr && trained->reads_unknown_value(compare)) return;
     if (text && as_trained(left.content) != nullptr && as_trained(right.content) != nullptr) {
       *text += "; the scenario trains the two differently";
     }
@@ -86,13 +86,13 @@ struct Comparison {
 
 State whole(const RankStates& states, const std::string& name, Location where) {
   Refusals refusals;
-  State united = unite(states, std::nullopt, refusals);
+  State merged = merge_states(states, std::nullopt, refusals);
   if (refusals) {
     throw ScenarioError(where,
                         quote(name) + " has no one value to compare: " + refusals.first()->reason,
                         "compare states whose replicas agree");
   }
-  return united;
+  return merged;
 }
 
 }  // namespace
@@ -104,18 +104,18 @@ std::vector<Difference> differences(const State& expected, const State& found,
   return std::move(comparison.result);
 }
 
-std::vector<Difference> differences_from_equal(const World& world, const std::string& result) {
-  const Name& other = world.step().expect.equal_to.value();
-  const RankStates* former = world.before_restart(other.value);
+std::vector<Difference> differences_from_equal(const Model& model, const std::string& result) {
+  const Name& other = model.step().expect.equal_to.value();
+  const RankStates* former = model.before_restart(other.value);
   const bool is_result = other.value == result;
   if (is_result && former == nullptr) {
     throw ScenarioError(other.where, "this compares " + quote(result) + " with itself",
                         "name another state");
   }
-  const bool is_former = former != nullptr && (is_result || !world.exists(other.value));
+  const bool is_former = former != nullptr && (is_result || !model.exists(other.value));
   return differences(
-      whole(is_former ? *former : world.states_named(other), other.value, other.where),
-      whole(world.states_named({result, other.where}), result, other.where), &world.trained());
+      whole(is_former ? *former : model.states_named(other), other.value, other.where),
+      whole(model.states_named({result, other.where}), result, other.where), &model.trained());
 }
 
 }  // namespace harness

@@ -1,4 +1,4 @@
-// Whether two states hold the same values, however each is spread over the ranks.
+// Compares the values of two states, regardless of how each is spread over the ranks.
 #pragma once
 
 #include "model/state.h"
@@ -6,20 +6,21 @@
 namespace harness {
 
 class TrainedValues;
-class World;
+class Model;
 
 struct Difference {
   std::string path;
   std::string text;  // "expected ..., found ..."
 };
 
-// Of two states with whole tensors, bit for bit. Tensors that `trained` does not know yet, if it is
-// given, count as equal.
+// Compares two states whose tensors are whole, bit for bit. If `trained` is given, a tensor whose
+// trained values it does not know yet counts as equal.
 std::vector<Difference> differences(const State& expected, const State& found,
                                     const TrainedValues* trained = nullptr);
 
-// How the result of the step just taken differs from the state that its expect.equal_to names.
-// Throws ScenarioError if they cannot be compared.
-std::vector<Difference> differences_from_equal(const World& world, const std::string& result);
+// Compares `result`, the state that the latest step made, with the state that the step's
+// expect.equal_to names, which must be set. That name may refer to a state from before a restart.
+// Throws ScenarioError if the two cannot be compared.
+std::vector<Difference> differences_from_equal(const Model& model, const std::string& result);
 
 }  // namespace harness

@@ -12,6 +12,7 @@
 namespace harness {
 namespace {
 
+// One rank's result of the step.
 struct Result {
   int rank;
   const State* state;
@@ -22,7 +23,8 @@ struct Result {
   throw ScenarioError(where, cause, "a correct subject would fail this: correct the expectation");
 }
 
-// As written in TOML, a tuple may be a list and a whole float an integer.
+// Whether `written` is a way to write `actual` in TOML. A list may stand for a tuple, and an
+// integer for a whole float.
 bool reads_as(const Node& written, const Node& actual) {
   if (written.kind == Node::Kind::integer && actual.kind == Node::Kind::real) {
     return static_cast<double>(written.integer) == actual.real;
@@ -44,7 +46,8 @@ const Node& node_at(const Result& result, const Name& path) {
       paths.empty() ? "it is empty there" : suggest(path.value, paths));
 }
 
-// For a partial tensor, the sum of the terms that go with this rank's.
+// Returns the tensor's value. For a partial tensor, that is the sum of this rank's term and the
+// matching terms in `results`, or null if one of them is missing.
 ContentPtr whole_value(const std::vector<Result>& results, const Name& path, const Tensor& tensor) {
   if (tensor.sharding.terms == 1) return tensor.content;
   std::vector<ContentPtr> terms(tensor.sharding.terms);
@@ -61,7 +64,7 @@ ContentPtr whole_value(const std::vector<Result>& results, const Name& path, con
   return std::ranges::count(terms, nullptr) > 0 ? nullptr : sum_content(std::move(terms));
 }
 
-void check_value(const World& world, const std::vector<Result>& results, const Name& path,
+void check_value(const Model& model, const std::vector<Result>& results, const Name& path,
                  const Node& written) {
   for (const Result& result : results) {
     const Node& node = node_at(result, path);
@@ -75,7 +78,7 @@ void check_value(const World& world, const std::vector<Result>& results, const N
     if (!content) {
       contradiction(path.where, fmt::format("{} has no value on rank {}", path.value, result.rank));
     }
-    if (world.trained().had_to_guess([&] { content->bytes(0, numel(tensor.shape)); })) {
+    if (model.trained().reads_unknown_value([&] { content->bytes(0, numel(tensor.shape)); })) {
       throw ScenarioError(path.where,
                           path.value + " comes from training, and the model cannot know its value",
                           "compare whole states with expect.equal_to");
@@ -139,14 +142,14 @@ void check_device(const std::vector<Result>& results, const Name& device) {
   if (!any && results.size() > 1) contradiction(device.where, "no rank receives a tensor");
 }
 
-void check_disjoint(const World& world, const Step& step, const std::vector<Result>& results) {
+void check_disjoint(const Model& model, const Step& step, const std::vector<Result>& results) {
   const Name& other = *step.expect.disjoint_from;
   bool any = false;
   for (const Result& result : results) {
     if (!result.received) continue;
-    const State& state = world.readable(result.rank, other);
+    const State& state = model.readable(result.rank, other);
     const bool views = std::holds_alternative<op::Local>(step.operation);
-    if (&state == result.state || (views && state.family == result.state->family)) {
+    if (&state == result.state || (views && state.alias_group == result.state->alias_group)) {
       contradiction(other.where, "the result may share memory with " + quote(other.value));
     }
     any = any || std::ranges::any_of(result.state->tensors,
@@ -168,7 +171,7 @@ void check_refusals(const Step& step, const Effect& effect) {
       const std::string kind = name(refusal->kind);
       if (!expect.error) {
         throw ScenarioError(
-            step.where, fmt::format("this {} must be refused: {}", step.op_name, refusal->reason),
+            step.where, fmt::format("this {} must be refused: {}", step.op_name(), refusal->reason),
             fmt::format("if that is the test, add expect.error = \"{}\"", kind));
       }
       if (expect.error->value != refusal->kind) {
@@ -178,18 +181,18 @@ void check_refusals(const Step& step, const Effect& effect) {
     }
   }
   if (expect.error && !any_refusal) {
-    contradiction(expect.error->where, "nothing makes this " + step.op_name + " fail");
+    contradiction(expect.error->where, "nothing makes this " + step.op_name() + " fail");
   }
   if (!any_call &&
       (expect.may_refuse || expect.max_extra_memory || expect.max_extra_device_memory)) {
-    throw ScenarioError(expect.where, "a " + step.op_name + " step makes no call to the subject",
+    throw ScenarioError(expect.where, "a " + step.op_name() + " step makes no call to the subject",
                         "move the expectation to the step under test");
   }
 }
 
-void check_limits(const World& world, const Expect& expect, const char* key,
+void check_limits(const Model& model, const Expect& expect, const char* key,
                   const std::optional<std::vector<int64_t>>& limits) {
-  const size_t members = world.topology().members.size();
+  const size_t members = model.topology().members.size();
   if (!limits || limits->size() == 1 || limits->size() == members) return;
   throw ScenarioError(expect.where,
                       fmt::format("{} has {} for {}", key, plural(limits->size(), "limit"),
@@ -203,34 +206,34 @@ bool is_received(const Step& step, const Tensor& tensor) {
   return tensor.assembled || !std::holds_alternative<op::Gather>(step.operation);
 }
 
-void check_expectations(const World& world, const Step& step, const Effect& effect) {
+void check_expectations(const Model& model, const Step& step, const Effect& effect) {
   check_refusals(step, effect);
   const Expect& expect = step.expect;
-  check_limits(world, expect, "max_extra_memory", expect.max_extra_memory);
-  check_limits(world, expect, "max_extra_device_memory", expect.max_extra_device_memory);
+  check_limits(model, expect, "max_extra_memory", expect.max_extra_memory);
+  check_limits(model, expect, "max_extra_device_memory", expect.max_extra_device_memory);
   if (expect.values.empty() && expect.local_shapes.empty() && !expect.device &&
       !expect.disjoint_from && !expect.equal_to) {
     return;
   }
   std::vector<Result> results;
-  for (const int rank : world.topology().members) {
-    if (effect.ranks[rank].gets_result && world.find(rank, effect.state) != nullptr) {
-      results.push_back({rank, &world.readable(rank, {effect.state, expect.where}),
-                         !effect.ranks[rank].result_is});
+  for (const int rank : model.topology().members) {
+    if (effect.ranks[rank].gets_result && model.find(rank, effect.state) != nullptr) {
+      results.push_back({rank, &model.readable(rank, {effect.state, expect.where}),
+                         !effect.ranks[rank].result_aliases});
     }
   }
   if (results.empty()) {
-    throw ScenarioError(expect.where, "this " + step.op_name + " step has no result to check",
+    throw ScenarioError(expect.where, "this " + step.op_name() + " step has no result to check",
                         "move the expectation to a step that has one");
   }
-  for (const auto& [path, value] : expect.values) check_value(world, results, path, value);
+  for (const auto& [path, value] : expect.values) check_value(model, results, path, value);
   for (const auto& [path, shapes] : expect.local_shapes) {
-    check_local_shapes(world.topology(), results, path, shapes);
+    check_local_shapes(model.topology(), results, path, shapes);
   }
   if (expect.device) check_device(results, *expect.device);
-  if (expect.disjoint_from) check_disjoint(world, step, results);
+  if (expect.disjoint_from) check_disjoint(model, step, results);
   if (!expect.equal_to) return;
-  for (const auto& [path, text] : differences_from_equal(world, effect.state)) {
+  for (const auto& [path, text] : differences_from_equal(model, effect.state)) {
     contradiction(expect.equal_to->where, fmt::format("the result is not equal to {}: {}: {}",
                                                       quote(expect.equal_to->value), path, text));
   }

@@ -1,19 +1,20 @@
-// Holding a step's `expect` against the model.
+// Checks a step's `expect` table against the model, while the case is validated.
 //
-// The ranks are compared with the model in full, so values, shapes and devices that agree with the
-// model need no check of their own at run time.
+// At run time the ranks are compared with the model in full. So expected values, shapes and devices
+// that agree with the model need no run-time check of their own.
 #pragma once
 
-#include "model/world.h"
+#include "model/model.h"
 
 namespace harness {
 
-// Call just after the step. Throws ScenarioError on a contradiction, on a refusal that the step
-// does not expect, and on an expectation that has nothing to apply to.
-void check_expectations(const World& world, const Step& step, const Effect& effect);
+// Call this right after Model::advance has returned `effect`. Throws ScenarioError if an
+// expectation contradicts the model or has nothing to apply to, or if the step must be refused and
+// does not expect that.
+void check_expectations(const Model& model, const Step& step, const Effect& effect);
 
-// Whether expect.disjoint_from covers that tensor of the step's result. It leaves out the plain
-// tensors that a gather passes through.
+// Whether expect.disjoint_from applies to this tensor of the step's result. It applies to all but
+// the plain tensors that a gather passes through.
 bool is_received(const Step& step, const Tensor& tensor);
 
 }  // namespace harness

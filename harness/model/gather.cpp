@@ -1,18 +1,18 @@
-// The operations that turn sharded tensors into plain ones.
+// The model of gather, local and consolidate, which turn sharded tensors into plain ones.
 #include <fmt/format.h>
 
 #include <algorithm>
 
 #include "model/assemble.h"
+#include "model/merge_states.h"
 #include "model/operations.h"
-#include "model/unite.h"
 
 namespace harness {
 namespace {
 
 using enum ErrorKind;
 
-// The holders of each sharded tensor, by its keys.
+// The holders of each sharded tensor, by the keys on the path to it.
 using Sharded = std::map<std::vector<Key>, std::vector<Holder>>;
 
 void collect_sharded(int rank, const State& state, const Node& node, std::vector<Key>& keys,
@@ -27,15 +27,15 @@ void collect_sharded(int rank, const State& state, const Node& node, std::vector
   }
 }
 
-// The assembly that each rank's sharded tensor belongs to.
-using Assemblies = std::unordered_map<const Tensor*, std::shared_ptr<const Assembly>>;
+// Maps each rank's sharded tensor to the assembly that it is part of.
+using Assemblies = std::unordered_map<const Tensor*, std::shared_ptr<const TensorAssembly>>;
 
-Assemblies assemble_all(const World& world, const Name& from, Refusals& refusals) {
-  const std::vector<int>& members = world.topology().members;
+Assemblies assemble_all(const Model& model, const Name& from, Refusals& refusals) {
+  const std::vector<int>& members = model.topology().members;
   Sharded sharded;
   std::vector<Key> keys;
   for (const int rank : members) {
-    const State& state = world.readable(rank, from);
+    const State& state = model.readable(rank, from);
     collect_sharded(rank, state, state.tree, keys, sharded);
   }
   Assemblies assemblies;
@@ -45,7 +45,7 @@ Assemblies assemble_all(const World& world, const Name& from, Refusals& refusals
     if (holders.size() < members.size()) {
       refusals.add(missing_key, path + " is a sharded tensor on some ranks only");
     }
-    const auto assembly = std::make_shared<const Assembly>(path, holders, refusals);
+    const auto assembly = std::make_shared<const TensorAssembly>(path, holders, refusals);
     for (const Holder& holder : holders) assemblies.emplace(holder.tensor, assembly);
   }
   return assemblies;
@@ -96,71 +96,67 @@ State local_parts(const State& source) {
 
 }  // namespace
 
-Effect perform(World& world, const op::Gather& gather) {
-  Call call{.function = "gather",
-            .from = gather.from.value,
-            .into = gather.into.value,
-            .cpu_offload = gather.cpu_offload};
+Effect perform(Model& model, const op::Gather& gather) {
+  std::vector<int> receivers = model.topology().members;
+  op::Gather call = gather;
   if (gather.to) {
+    // The subject gets the receivers in order, and each of them once.
     std::set<int> ranks;
-    for (const Rank& rank : *gather.to) ranks.insert(world.topology().member(rank));
-    call.to.emplace(ranks.begin(), ranks.end());
+    for (const Rank& rank : *gather.to) ranks.insert(model.topology().member(rank));
+    receivers.assign(ranks.begin(), ranks.end());
+    call.to.emplace();
+    for (const int rank : ranks) call.to->push_back({rank});
   }
-  const std::vector<int> receivers = call.to.value_or(world.topology().members);
 
   Refusals refusals;
-  const Assemblies assemblies = assemble_all(world, gather.from, refusals);
-  world.require_new(gather.into);
+  const Assemblies assemblies = assemble_all(model, gather.from, refusals);
+  model.require_new(gather.into);
   for (const int rank : receivers) {
     if (gather.cpu_offload &&
-        std::ranges::any_of(world.readable(rank, gather.from).tensors, &Tensor::is_meta)) {
+        std::ranges::any_of(model.readable(rank, gather.from).tensors, &Tensor::is_meta)) {
       refusals.add(unsupported, "a meta tensor has no data to offload");
     }
   }
-  Effect effect = world.no_effect(gather.into.value);
-  call_on_members(world, effect, call, refusals);
+  Effect effect = model.no_effect(gather.into.value);
+  call_on_members(model, effect, call, refusals);
   if (refusals) return effect;
 
-  for (const int rank : world.topology().members) world.create(rank, gather.into.value, {});
+  for (const int rank : model.topology().members) model.create(rank, gather.into.value, {});
   for (const int rank : receivers) {
-    const State& source = world.readable(rank, gather.from);
-    world.create(rank, gather.into.value, gathered(source, rank, assemblies, gather.cpu_offload),
+    const State& source = model.readable(rank, gather.from);
+    model.create(rank, gather.into.value, gathered(source, rank, assemblies, gather.cpu_offload),
                  &source);
     effect.ranks[rank].gets_result = true;
   }
   return effect;
 }
 
-Effect perform(World& world, const op::Local& local) {
-  const std::vector<int> holders = world.holders(local.from);
-  world.require_new(local.into);
-  Effect effect = world.no_effect(local.into.value);
+Effect perform(Model& model, const op::Local& local) {
+  const std::vector<int> holders = model.holders(local.from);
+  model.require_new(local.into);
+  Effect effect = model.no_effect(local.into.value);
   for (const int rank : holders) {
-    const State& source = world.readable(rank, local.from);
-    world.create(rank, local.into.value, local_parts(source), &source);
-    effect.ranks[rank].calls.push_back(
-        {{.function = "local", .from = local.from.value, .into = local.into.value}});
+    const State& source = model.readable(rank, local.from);
+    model.create(rank, local.into.value, local_parts(source), &source);
+    effect.ranks[rank].calls.push_back({local});
     effect.ranks[rank].gets_result = true;
   }
   return effect;
 }
 
-Effect perform(World& world, const op::Consolidate& consolidate) {
-  const int root = world.topology().member(consolidate.to);
+Effect perform(Model& model, const op::Consolidate& consolidate) {
+  const int root = model.topology().member(consolidate.to);
   Refusals refusals;
-  State united = unite(world, consolidate.from, std::nullopt, refusals);
-  world.require_new(consolidate.into);
-  Effect effect = world.no_effect(consolidate.into.value);
-  call_on_members(world, effect,
-                  {.function = "consolidate",
-                   .from = consolidate.from.value,
-                   .into = consolidate.into.value,
-                   .peer = root},
+  State merged = merge_states(model, consolidate.from, std::nullopt, refusals);
+  model.require_new(consolidate.into);
+  Effect effect = model.no_effect(consolidate.into.value);
+  call_on_members(model, effect,
+                  call::Consolidate{consolidate.from.value, consolidate.into.value, root},
                   refusals);
   if (refusals) return effect;
 
-  for (const int rank : world.topology().members) world.create(rank, consolidate.into.value, {});
-  world.create(root, consolidate.into.value, std::move(united));
+  for (const int rank : model.topology().members) model.create(rank, consolidate.into.value, {});
+  model.create(root, consolidate.into.value, std::move(merged));
   effect.ranks[root].gets_result = true;
   return effect;
 }

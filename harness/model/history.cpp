@@ -9,11 +9,13 @@
 namespace harness {
 namespace {
 
-// Contents of other kinds than generated ones that a new content is kept apart from. Each may
-// itself be built on earlier ones, so without a bound the work could double at every step.
+// The most earlier contents that a new content is made to differ from, not counting generations of
+// its own path. Each may itself be built on earlier ones, so without a bound the work could double
+// at every step.
 constexpr size_t kMostAvoided = 4;
 
-// Another value of the same type, decided by `hash`. None has no other, and becomes a marker.
+// Returns another value of the same type, chosen by `hash`. None is the only value of its type, so
+// it becomes a marker string.
 Node vary(const Node& present, uint64_t hash) {
   using Kind = Node::Kind;
   hash = mix(hash, show(present));
@@ -50,14 +52,14 @@ FreshValues::FreshValues(History& history, const std::string& state, int step)
 
 ContentPtr FreshValues::content(const std::string& path, const Tensor& tensor, int rank) {
   if (tensor.is_meta()) return nullptr;
-  const bool is_bool = tensor.dtype->family == DType::Family::boolean;
+  const bool is_bool = tensor.dtype->encoding == DType::Encoding::boolean;
   const auto comparable = [&](const ContentPtr& other) {
     return other && other->dtype == tensor.dtype && other->shape == tensor.shape;
   };
-  const ContentPtr opposed = is_bool && comparable(tensor.content) ? tensor.content : nullptr;
+  const ContentPtr negated = is_bool && comparable(tensor.content) ? tensor.content : nullptr;
   const int term = tensor.sharding.terms > 1 ? tensor.sharding.term : -1;
   ContentPtr& made =
-      made_[{path, tensor.shape, tensor.dtype, term, tensor.differs ? rank : -1, opposed}];
+      made_[{path, tensor.shape, tensor.dtype, term, tensor.differs ? rank : -1, negated}];
   if (made) return made;
 
   PathHistory& past = history_.paths_[path];
@@ -68,7 +70,7 @@ ContentPtr FreshValues::content(const std::string& path, const Tensor& tensor, i
     return made;
   }
   std::vector<ContentPtr> avoided;
-  if (opposed) avoided.push_back(opposed);
+  if (negated) avoided.push_back(negated);
   for (const auto& [other, origin] : past.contents) {
     if (!is_bool && avoided.size() < kMostAvoided && comparable(other) &&
         !is_generation_of(*other, stream.path)) {
@@ -80,7 +82,8 @@ ContentPtr FreshValues::content(const std::string& path, const Tensor& tensor, i
 }
 
 Node FreshValues::value(const std::string& path, const Node& present) {
-  constexpr int kAttempts = 8;  // Bools run out of values that are new.
+  // The attempts are limited because a bool soon has no unused value left.
+  constexpr int kAttempts = 8;
   const auto& past = history_.paths_[path].values;
   Node varied;
   for (int attempt = 0; attempt < kAttempts; ++attempt) {

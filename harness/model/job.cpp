@@ -26,7 +26,7 @@ Node dict(std::vector<std::pair<std::string, Node>> items) {
   return node;
 }
 
-// With the keys of PyTorch 2.14.
+// Returns one entry of the optimizer's `param_groups`, with the keys that PyTorch 2.14 gives it.
 Node parameter_group(const Job& job, size_t index) {
   constexpr std::array<double, kParameterGroups> kWeightDecay = {0.05, 0};
   Node group = dict({{"lr", real(job.lr[index])},
@@ -56,7 +56,7 @@ Node parameter_group(const Job& job, size_t index) {
   return group;
 }
 
-// `place` gives a tensor its layout and its device, by the last key of its path.
+// Gives a tensor its layout and device. `key` is the last key of the tensor's path.
 using Place = std::function<void(const std::string& key, Tensor& tensor)>;
 
 State state_with(const Job& job, const std::map<std::string, Job::Tensors>& optim,
@@ -71,11 +71,12 @@ State state_with(const Job& job, const std::map<std::string, Job::Tensors>& opti
     }
     return node;
   };
-  Node model = add(job.model);
-  if (job.declared->tied) model.add(kTiedName, Node(*find_path(model, job_parameters()[0].name)));
+  Node weights = add(job.weights);
+  if (job.declared->tied)
+    weights.add(kTiedName, Node(*find_path(weights, job_parameters()[0].name)));
   Node entries{.kind = Kind::dict};
   for (const auto& [name, tensors] : optim) entries.add(name, add(tensors));
-  state.tree = dict({{"model", model},
+  state.tree = dict({{"model", weights},
                      {"optim", dict({{"state", entries}, {"param_groups", parameter_groups(job)}})},
                      {"data", dict({{"position", {Kind::integer, job.position}}})},
                      {"rng", dict({{"seed", {Kind::integer, job.dropout_seed}}})}});
@@ -88,7 +89,8 @@ State state_with(const Job& job, const std::map<std::string, Job::Tensors>& opti
   return state;
 }
 
-// Each of these leaves `value` alone if the state has nothing like it at that path.
+// Each `take` sets `value` from the leaf at `path`. It leaves `value` alone if the state has no
+// suitable leaf there.
 
 void take(const State& state, const std::string& path, ContentPtr& value) {
   const Node* node = find_path(state.tree, path);
@@ -170,7 +172,7 @@ State rank_state(const Job& job, const Topology& topology, int rank, const std::
 }
 
 void restore(Job& job, const State& state, const std::string& what, Location where) {
-  for (auto& [name, content] : job.model) take(state, "model/" + name, content);
+  for (auto& [name, content] : job.weights) take(state, "model/" + name, content);
   job.optim.clear();
   for (const auto& [name, tensors] : job.unstepped) {
     if (find_path(state.tree, "optim/state/" + name) == nullptr) continue;
@@ -189,9 +191,9 @@ void restore(Job& job, const State& state, const std::string& what, Location whe
   if (job.schedule) take(state, "sched/last_epoch", job.schedule->epoch);
   take(state, "data/position", job.position);
   take(state, "rng/seed", job.dropout_seed);
-  job.spoilt_by = 0;
+  job.undefined_since = 0;
 
-  // Whatever could not be taken now shows as a difference.
+  // Anything that could not be taken above now shows as a difference from `state`.
   for (const Difference& difference : differences(whole_state(job), state)) {
     if (!job.schedule && difference.path == "sched") continue;
     const bool breaks_tie =

@@ -22,7 +22,7 @@ void Match::pair_up(const Node& source, Node& target, const std::string& path,
                                             (source_opens || source.items.empty()) &&
                                             (target_opens || target.items.empty());
   if (!alike) {
-    // Even if another rank's template takes the source's side.
+    // This is refused even if another rank's template matches the source at this path.
     if (options_.strict) {
       refusals_.add(target.is_dict() && target.items.empty() ? unexpected_key : missing_key,
                     fmt::format("{} is a {} in the template and a {} in the source", path,
@@ -128,17 +128,19 @@ State Match::fill(State target) {
 State Match::shaped_like(State target) {
   State result{.tree = source_.tree};
   std::unordered_map<const Node*, Node> leaves;
-  std::vector<std::vector<size_t>> cuts(source_.tensors.size());  // Made from each source tensor.
+  // For each source tensor, the positions in `result` of the tensors that were cut from it.
+  std::vector<std::vector<size_t>> cuts(source_.tensors.size());
   for (const auto& [path, source_leaf, target_leaf] : fitting_pairs(target)) {
     if (!source_leaf->is_tensor()) continue;
-    const Tensor& model = target.tensor(*target_leaf);
+    const Tensor& declared = target.tensor(*target_leaf);
     std::vector<size_t>& made = cuts[source_leaf->integer];
-    auto cut = std::ranges::find_if(
-        made, [&](size_t position) { return result.tensors[position].sharding == model.sharding; });
+    auto cut = std::ranges::find_if(made, [&](size_t position) {
+      return result.tensors[position].sharding == declared.sharding;
+    });
     if (cut == made.end()) {
       Tensor tensor = source_.tensor(*source_leaf);
-      tensor.content = content_for(path, tensor, model);
-      tensor.sharding = model.sharding;
+      tensor.content = content_for(path, tensor, declared);
+      tensor.sharding = declared.sharding;
       cut = made.insert(cut, result.tensors.size());
       result.tensors.push_back(std::move(tensor));
     }

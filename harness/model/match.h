@@ -1,4 +1,5 @@
-// Matching a source with templates, and filling them.
+// Matches a source state with templates, by the rules in docs/contract.md. A template is the state
+// that a receiver already holds, which says what it wants and in which layout.
 #pragma once
 
 #include <unordered_set>
@@ -9,29 +10,33 @@
 namespace harness {
 
 struct MatchOptions {
-  bool strict = true;
-  bool cast = false;
+  bool strict = true;  // If false, a key that only one side has is not an error.
+  bool cast = false;   // If true, values are converted to the template's dtypes.
   std::string device;  // Where meta tensors are materialised.
-  Location where;      // Of the step, for a cast that has no defined result.
+  Location where;      // The place to blame for a cast that has no defined result.
 };
 
-// One source, and one or more templates whose keys count together. Results are meaningless after a
-// refusal.
+// Matches one source with one or more templates. The templates' keys count together: a source key
+// is unexpected only if no template has it.
+//
+// Each mismatch is added to `refusals`, after which the results are meaningless. `source` and
+// `refusals` must outlive this object.
 class Match {
  public:
   Match(const State& source, MatchOptions options, Refusals& refusals)
       : source_(source), options_(std::move(options)), refusals_(refusals) {}
 
-  // The template with the source's values.
+  // Returns the template, filled with the source's values.
   State fill(State target);
 
-  // The source, with its tensors cut as the template's are.
+  // Returns the source, with its tensors sharded as the template's are.
   State shaped_like(State target);
 
-  // Call after the last template.
+  // Adds a refusal if a strict match left a source key unused. Call this after the last template.
   void refuse_unexpected_keys();
 
  private:
+  // A leaf of the source, and the template's leaf at the same path.
   struct Pair {
     std::string path;
     const Node* source;
@@ -47,7 +52,7 @@ class Match {
   const State& source_;
   MatchOptions options_;
   Refusals& refusals_;
-  std::unordered_set<const Node*> claimed_;
+  std::unordered_set<const Node*> claimed_;  // The source nodes that some template has matched.
 };
 
 }  // namespace harness

@@ -11,7 +11,7 @@
 namespace harness {
 namespace {
 
-using Family = DType::Family;
+using Encoding = DType::Encoding;
 
 static_assert(std::endian::native == std::endian::little);
 static_assert(std::numeric_limits<long double>::digits >= 64);
@@ -21,7 +21,7 @@ uint64_t ones(int bits) {
 }
 
 int bias(const DType& dtype) {
-  return (1 << (dtype.exponent_bits - 1)) - (dtype.family == Family::finite_uz ? 0 : 1);
+  return (1 << (dtype.exponent_bits - 1)) - (dtype.encoding == Encoding::finite_uz ? 0 : 1);
 }
 
 long double decode_float(const DType& dtype, uint64_t bits) {
@@ -30,11 +30,11 @@ long double decode_float(const DType& dtype, uint64_t bits) {
   const uint64_t mantissa = bits & ones(dtype.mantissa_bits);
   const auto exponent = static_cast<int>(magnitude >> dtype.mantissa_bits);
   const long double sign = bits == magnitude ? 1 : -1;
-  if (dtype.family == Family::ieee && exponent == (1 << dtype.exponent_bits) - 1) {
+  if (dtype.encoding == Encoding::ieee && exponent == (1 << dtype.exponent_bits) - 1) {
     return mantissa == 0 ? sign * HUGE_VALL : NAN;
   }
-  if (dtype.family == Family::finite && magnitude == ones(width)) return NAN;
-  if (dtype.family == Family::finite_uz && magnitude == 0 && sign < 0) return NAN;
+  if (dtype.encoding == Encoding::finite && magnitude == ones(width)) return NAN;
+  if (dtype.encoding == Encoding::finite_uz && magnitude == 0 && sign < 0) return NAN;
   const uint64_t digits = exponent == 0 ? mantissa : mantissa | uint64_t{1} << dtype.mantissa_bits;
   return sign * std::ldexp(static_cast<long double>(digits),
                            std::max(exponent, 1) - bias(dtype) - dtype.mantissa_bits);
@@ -44,21 +44,21 @@ long double decode_part(const DType& dtype, const char* part) {
   uint64_t bits = 0;
   std::memcpy(&bits, part, dtype.part_size());
   const int unused = 64 - 8 * dtype.part_size();
-  switch (dtype.family) {
-    case Family::signed_integer:
+  switch (dtype.encoding) {
+    case Encoding::signed_integer:
       return static_cast<long double>(static_cast<int64_t>(bits << unused) >> unused);
-    case Family::boolean:
-    case Family::unsigned_integer:
-    case Family::packed:
+    case Encoding::boolean:
+    case Encoding::unsigned_integer:
+    case Encoding::packed:
       return static_cast<long double>(bits);
-    case Family::power_of_two:
+    case Encoding::power_of_two:
       return bits == 255 ? NAN : std::ldexp(1.0L, static_cast<int>(bits) - 127);
     default:
       return decode_float(dtype, bits);
   }
 }
 
-// Rounds to nearest, ties to even. PyTorch reaches every narrow type by way of float32.
+// Rounds to nearest, ties to even. Narrow types go by way of float32, as they do in PyTorch.
 std::optional<uint64_t> encode_float(const DType& dtype, long double exact) {
   if (dtype.part_size() == 8) return std::bit_cast<uint64_t>(static_cast<double>(exact));
   const auto value = static_cast<float>(exact);
@@ -68,7 +68,7 @@ std::optional<uint64_t> encode_float(const DType& dtype, long double exact) {
   const uint64_t sign = std::signbit(value) ? uint64_t{1} << width : 0;
   const uint64_t infinity = ones(dtype.exponent_bits) << dtype.mantissa_bits;
   if (std::isnan(value)) {
-    if (dtype.family == Family::finite_uz) return uint64_t{1} << width;
+    if (dtype.encoding == Encoding::finite_uz) return uint64_t{1} << width;
     return dtype.size == 1 ? ones(width) : infinity | uint64_t{1} << (dtype.mantissa_bits - 1);
   }
   uint64_t magnitude = ones(width) + 1;
@@ -79,13 +79,13 @@ std::optional<uint64_t> encode_float(const DType& dtype, long double exact) {
     magnitude = (static_cast<uint64_t>(exponent - least) << dtype.mantissa_bits) +
                 static_cast<uint64_t>(std::nearbyint(digits));
   }
-  if (dtype.family == Family::ieee) return sign | std::min(magnitude, infinity);
-  if (magnitude > ones(width) - (dtype.family == Family::finite ? 1 : 0)) return std::nullopt;
-  return dtype.family == Family::finite_uz && magnitude == 0 ? 0 : sign | magnitude;
+  if (dtype.encoding == Encoding::ieee) return sign | std::min(magnitude, infinity);
+  if (magnitude > ones(width) - (dtype.encoding == Encoding::finite ? 1 : 0)) return std::nullopt;
+  return dtype.encoding == Encoding::finite_uz && magnitude == 0 ? 0 : sign | magnitude;
 }
 
 std::optional<uint64_t> encode_integer(const DType& dtype, long double value, bool wraps) {
-  const bool is_signed = dtype.family == Family::signed_integer;
+  const bool is_signed = dtype.encoding == Encoding::signed_integer;
   const long double end = std::ldexp(1.0L, 8 * dtype.size - (is_signed ? 1 : 0));
   value = std::trunc(value);
   if (!wraps && !(value >= (is_signed ? -end : 0) && value < end)) return std::nullopt;
@@ -94,15 +94,15 @@ std::optional<uint64_t> encode_integer(const DType& dtype, long double value, bo
 }
 
 std::optional<uint64_t> encode_part(const DType& dtype, const Number& number, long double value) {
-  switch (dtype.family) {
-    case Family::boolean:
+  switch (dtype.encoding) {
+    case Encoding::boolean:
       return number.real != 0 || number.imaginary != 0 ? 1 : 0;
-    case Family::signed_integer:
-    case Family::unsigned_integer:
+    case Encoding::signed_integer:
+    case Encoding::unsigned_integer:
       return encode_integer(dtype, value, number.integral);
-    case Family::packed:
+    case Encoding::packed:
       return number.integral ? encode_integer(dtype, value, false) : std::nullopt;
-    case Family::power_of_two:
+    case Encoding::power_of_two:
       for (int bits = 0; bits < 255; ++bits) {
         if (value == std::ldexp(1.0L, bits - 127)) return bits;
       }
@@ -113,7 +113,7 @@ std::optional<uint64_t> encode_part(const DType& dtype, const Number& number, lo
 }
 
 std::string show_part(const DType& dtype, long double value) {
-  if (dtype.family == Family::boolean && value <= 1) return value != 0 ? "True" : "False";
+  if (dtype.encoding == Encoding::boolean && value <= 1) return value != 0 ? "True" : "False";
   if (dtype.exponent_bits == 0) return fmt::format("{:.0f}", value);
   return dtype.part_size() == 8 ? fmt::format("{}", static_cast<double>(value))
                                 : fmt::format("{}", static_cast<float>(value));

@@ -1,4 +1,4 @@
-// The value of an element, to and from its bytes.
+// Converts between the bytes of a tensor element and its numeric value.
 #pragma once
 
 #include <string>
@@ -7,17 +7,21 @@
 
 namespace harness {
 
-// Holds every element of every dtype exactly.
+// A value that can represent any element of any dtype exactly.
 struct Number {
   long double real = 0;
   long double imaginary = 0;
-  bool integral = false;  // Read from an integer, so it wraps into a narrower one.
+
+  // Whether the value came from an integer type. If so, it wraps when it is converted to an integer
+  // type that cannot hold it.
+  bool integral = false;
 };
 
 Number decode(const DType& dtype, const char* element);
 
-// Converts as Tensor.copy_ does. False where that is undefined, or differs between releases: a
-// float out of an integer's or a float8's range, and anything into a packed type but a byte.
+// Writes `number` to `element`, converting as Tensor.copy_ does. Returns false where the result is
+// undefined or differs between PyTorch releases: for a float outside the range of an integer or
+// float8 type, and for anything but a byte's value into a packed type.
 bool encode(const DType& dtype, const Number& number, char* element);
 
 std::string show_element(const DType& dtype, const char* element);

@@ -5,7 +5,7 @@
 namespace harness {
 namespace {
 
-// From the index at that position of the list to the end of its run.
+// Returns the rest of the run that holds the index at `position` in the list of all held indices.
 Run run_from(const Runs& runs, int64_t position) {
   for (const Run& run : runs) {
     if (position < run.length) return {run.start + position, run.length - position};

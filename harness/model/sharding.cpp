@@ -9,12 +9,14 @@
 namespace harness {
 namespace {
 
-// Part `index` of `count`, as torch.chunk cuts: equal parts, the last ones short or empty.
+// Returns part `index` of `count`, cut as torch.chunk does: the parts are equal, except that the
+// last ones may be short or empty.
 Runs chunk(const Runs& runs, int64_t index, int64_t count) {
   const int64_t length = (total_length(runs) + count - 1) / count;
   return slice(runs, index * length, length);
 }
 
+// Cuts `runs` into `factor` pieces, and returns part `index` of `count` of every piece.
 Runs strided_chunk(const Runs& runs, int64_t index, int64_t count, int64_t factor) {
   Runs held;
   for (int64_t piece = 0; piece < factor; ++piece) {
@@ -30,10 +32,14 @@ Runs strided_chunk(const Runs& runs, int64_t index, int64_t count, int64_t facto
   return held.empty() ? slice(runs, 0, 0) : held;
 }
 
-// A strided placement whose factor is the number of ranks that later placements cut this dimension
-// over is a plain cut, made after theirs. That is FSDP2 over TP.
+// Returns the indices that the rank holds along tensor dimension `dim`.
+//
+// Suppose that later placements cut the same dimension over as many ranks as a strided placement's
+// factor. The strided placement is then a plain cut, made after theirs. FSDP2 on top of tensor
+// parallelism has this layout.
 Runs held_along(const Sharding& sharding, int dim, int64_t length) {
-  std::vector<std::pair<size_t, int64_t>> cuts;  // In order: a mesh dimension and its factor.
+  // The cuts in the order in which they are made, each as a mesh dimension and its factor.
+  std::vector<std::pair<size_t, int64_t>> cuts;
   for (size_t m = sharding.mesh.size(); m-- > 0;) {
     const Placement& placement = sharding.placements[m];
     if (placement.kind < Placement::Kind::shard || placement.dim != dim) continue;

@@ -1,4 +1,4 @@
-// What one rank holds of a tensor under a layout.
+// Works out which part of a tensor one rank holds under a layout.
 #pragma once
 
 #include "model/region.h"
@@ -6,21 +6,26 @@
 
 namespace harness {
 
+// One rank's share of one tensor.
 struct Sharding {
   Layout::Kind kind = Layout::Kind::plain;
-  std::vector<Region> regions;  // One for each local tensor; only `shards` has none or several.
 
-  // For `mesh`, and for `flat`, whose mesh is all members in a row. Dimensions count from 0.
+  // One region for each local tensor. Only the `shards` layout can have none or several.
+  std::vector<Region> regions;
+
+  // A `mesh` layout sets the next three fields, and has no negative dimension in its placements. A
+  // `flat` layout has no placements, and its mesh is all members in a row.
   std::vector<Placement> placements;
   Shape mesh;
-  Shape coordinate;
-  int64_t padded_length = 0;  // Of a flat chunk.
+  Shape coordinate;           // The rank's position in the mesh.
+  int64_t padded_length = 0;  // For `flat`: the length of each rank's chunk, with padding.
 
-  std::vector<DeclaredShard> declared;  // For `shards`: every rank's.
+  std::vector<DeclaredShard> declared;  // For `shards`: the boxes of all ranks.
 
-  int term = 0;  // Which summand of a partial tensor the rank holds, of how many.
+  // A partial tensor is the sum of `terms` summands, and the rank holds part of number `term`.
+  int term = 0;
   int terms = 1;
-  int replica = 0;  // Which copy of the tensor the rank is part of.
+  int replica = 0;  // Which copy of a replicated tensor the rank's part belongs to.
 
   static Sharding whole(const Shape& shape) { return {.regions = {Region::whole(shape)}}; }
 
@@ -30,9 +35,11 @@ struct Sharding {
   bool operator==(const Sharding&) const = default;
 };
 
-// Throws ScenarioError if the layout does not fit the shape or the topology.
+// Returns the share of `rank`, which must be a member. Throws ScenarioError if the layout does not
+// fit the shape or the topology.
 Sharding shard(const Shape& shape, const Layout& layout, const Topology& topology, int rank);
 
-std::string show(const std::vector<Placement>& placements);  // "replicate, shard(0)"
+// Formats placements as a scenario writes them, such as "replicate, shard(0)".
+std::string show(const std::vector<Placement>& placements);
 
 }  // namespace harness

@@ -11,8 +11,8 @@ namespace harness {
 
 Topology Topology::changed(const TopologyChange& change) const {
   Topology next = *this;
-  if (change.ranks && (*change.ranks != ranks || change.members)) {
-    next.ranks = *change.ranks;
+  if (change.ranks && (change.ranks->value != ranks || change.members)) {
+    next.ranks = static_cast<int>(change.ranks->value);
     next.members.resize(next.ranks);
     std::iota(next.members.begin(), next.members.end(), 0);
   }

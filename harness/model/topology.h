@@ -1,4 +1,4 @@
-// The processes of a case, and those of them that take part.
+// The processes of a case, and which of them take part in its operations.
 #pragma once
 
 #include <vector>
@@ -8,17 +8,21 @@
 namespace harness {
 
 struct Topology {
-  int ranks = 2;
-  std::vector<int> members = {0, 1};  // In the mesh's row-major order.
+  int ranks = 2;  // The number of processes.
+
+  // The global ranks that take part, in the mesh's row-major order.
+  std::vector<int> members = {0, 1};
   Shape mesh = {2};
 
-  // Throws ScenarioError. Members and mesh are kept for as long as they still fit.
+  // Returns this topology with `change` applied. If `change` leaves the members out, they stay
+  // unless the number of ranks changes. If it leaves the mesh out, the mesh stays while it fits the
+  // members, and otherwise gets one dimension. Throws ScenarioError if the settings conflict.
   Topology changed(const TopologyChange& change) const;
 
-  // The rank's position among the members, or -1.
+  // Returns the rank's position among the members, or -1 if it is not one.
   int position(int rank) const;
 
-  // Throws ScenarioError unless the rank is a member.
+  // Returns the rank's number. Throws ScenarioError unless the rank is a member.
   int member(const Rank& rank) const;
 };
 

@@ -7,19 +7,20 @@
 
 namespace harness {
 
-void TrainedValues::learn(const std::vector<Glimpse>& glimpses) {
+void TrainedValues::learn(const std::vector<ReportedBytes>& trained_bytes) {
   std::map<uint64_t, std::string> learnt;
-  for (const Glimpse& glimpse : std::views::reverse(glimpses)) {
-    std::string& bytes = learnt.try_emplace(glimpse.name, glimpse.size, '\0').first->second;
-    bytes.replace(glimpse.offset, glimpse.bytes.size(), glimpse.bytes);
+  for (const ReportedBytes& reported_bytes : std::views::reverse(trained_bytes)) {
+    std::string& bytes =
+        learnt.try_emplace(reported_bytes.name, reported_bytes.size, '\0').first->second;
+    bytes.replace(reported_bytes.offset, reported_bytes.bytes.size(), reported_bytes.bytes);
   }
   bytes_.merge(learnt);
 }
 
-bool TrainedValues::had_to_guess(const std::function<void()>& reading) const {
-  const int64_t before = guesses_;
+bool TrainedValues::reads_unknown_value(const std::function<void()>& reading) const {
+  const int64_t before = unknown_reads_;
   reading();
-  return guesses_ != before;
+  return unknown_reads_ != before;
 }
 
 TrainedContent::TrainedContent(Shape shape, uint64_t name, int step,
@@ -34,7 +35,7 @@ void TrainedContent::read(int64_t first, int64_t count, char* out) const {
     known->second.copy(out, count * dtype->size, first * dtype->size);
     return;
   }
-  ++values_->guesses_;
+  ++values_->unknown_reads_;
   for (int64_t i = 0; i < count; ++i) {
     const float guess = static_cast<float>(mix(name + first + i) >> 40) * 0x1p-24F;
     std::memcpy(out + i * sizeof guess, &guess, sizeof guess);

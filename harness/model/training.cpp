@@ -1,4 +1,4 @@
-// The steps of a training job.
+// The model of the steps that act on a training job.
 #include "model/training.h"
 
 #include <fmt/format.h>
@@ -8,9 +8,9 @@
 #include <cmath>
 
 #include "model/generator.h"
+#include "model/merge_states.h"
 #include "model/number.h"
 #include "model/operations.h"
-#include "model/unite.h"
 #include "values/text.h"
 
 namespace harness {
@@ -22,7 +22,7 @@ ContentPtr float_content(const Shape& shape, const std::vector<float>& values) {
       {reinterpret_cast<const char*>(values.data()), values.size() * sizeof(float)});
 }
 
-// Between -0.5 and 0.5.
+// Returns initial weights between -0.5 and 0.5.
 ContentPtr initial_content(const Shape& shape, uint64_t seed) {
   std::vector<float> values(numel(shape));
   for (float& value : values) value = static_cast<float>(mix(seed++) >> 44) * 0x1p-20F - 0.5F;
@@ -34,7 +34,8 @@ uint64_t name_of(const ContentPtr& content) {
   return trained != nullptr ? trained->name : mix(0, content->bytes(0, numel(content->shape)));
 }
 
-// The model counts steps itself, so a count that it does not know is that of no step.
+// Returns the step count in a parameter's optimizer state. The model counts steps itself, so a
+// count that it does not know comes from an optimizer that has never stepped, and means 0.
 float steps_in(const Job::Tensors& entry) {
   const auto step = entry.find("step");
   if (step == entry.end() || as_trained(step->second) != nullptr) return 0;
@@ -45,16 +46,16 @@ bool gets_gradient(const Job& job, const JobParameter& parameter) {
   return parameter.is_used && !job.frozen.contains(parameter.name);
 }
 
-// A hash of all that the next step of training depends on.
-uint64_t lineage(const World& world, const Job& job) {
-  uint64_t hash = mix(job.position, world.subject());
+// Returns a hash of everything that the next training step depends on.
+uint64_t training_inputs_hash(const Model& model, const Job& job) {
+  uint64_t hash = mix(job.position, model.subject());
   const auto add = [&](uint64_t value) { hash = mix(mix(hash) + value); };
   add(job.dropout_seed);
-  add(world.topology().members.size());
+  add(model.topology().members.size());
   add(static_cast<uint64_t>(job.declared->optimizer));
   add(static_cast<uint64_t>(job.declared->parallel));
   for (const double rate : job.lr) add(std::bit_cast<uint64_t>(rate));
-  for (const auto& [name, content] : job.model) add(name_of(content));
+  for (const auto& [name, content] : job.weights) add(name_of(content));
   for (const JobParameter& parameter : job_parameters()) {
     add(gets_gradient(job, parameter) ? 1 : 0);
     const auto entry = job.optim.find(parameter.name);
@@ -64,19 +65,19 @@ uint64_t lineage(const World& world, const Job& job) {
   return hash;
 }
 
-void train_once(World& world, Job& job) {
-  const uint64_t hash = lineage(world, job);
+void train_once(Model& model, Job& job) {
+  const uint64_t hash = training_inputs_hash(model, job);
   for (const JobParameter& parameter : job_parameters()) {
     if (!gets_gradient(job, parameter)) continue;
     const uint64_t name = mix(hash, parameter.name);
-    job.model[parameter.name] = world.trained_content(parameter.shape, name);
+    job.weights[parameter.name] = model.trained_content(parameter.shape, name);
     Job::Tensors& entry = job.optim[parameter.name];
     if (counts_steps(*job.declared)) entry["step"] = float_content({}, {steps_in(entry) + 1});
     for (const std::string& key : moment_names(*job.declared)) {
-      entry[key] = world.trained_content(parameter.shape, mix(name, key));
+      entry[key] = model.trained_content(parameter.shape, mix(name, key));
     }
   }
-  job.model[kBufferName] = world.trained_content(job_buffer_shape(), hash);
+  job.weights[kBufferName] = model.trained_content(job_buffer_shape(), hash);
   ++job.position;
   job.dropout_seed = next_dropout_seed(job.dropout_seed);
   if (!job.schedule) return;
@@ -91,19 +92,19 @@ void attach(Job& job) {
   for (size_t i = 0; i < job.lr.size(); ++i) job.lr[i] = job.initial_lr[i] * factor;
 }
 
-Job& sound_job(World& world, const Name& name) {
-  Job& job = world.job(name);
-  if (job.spoilt_by != 0) {
+Job& defined_job(Model& model, const Name& name) {
+  Job& job = model.job(name);
+  if (job.undefined_since != 0) {
     throw ScenarioError(name.where,
                         fmt::format("the job {} is undefined since step {} failed",
-                                    quote(name.value), job.spoilt_by),
+                                    quote(name.value), job.undefined_since),
                         "set its state first, or restart");
   }
   return job;
 }
 
-Job& trainable_job(World& world, const Name& name) {
-  Job& job = sound_job(world, name);
+Job& trainable_job(Model& model, const Name& name) {
+  Job& job = defined_job(model, name);
   if (std::ranges::none_of(job_parameters(),
                            [&](const auto& each) { return gets_gradient(job, each); })) {
     throw ScenarioError(name.where, "no parameter of " + quote(name.value) + " gets a gradient",
@@ -112,32 +113,33 @@ Job& trainable_job(World& world, const Name& name) {
   return job;
 }
 
-// In a copy of a job's state, a tied weight is two tensors.
-void create_copies(World& world, const Name& job, const std::string& name, Effect& effect) {
+// Gives each member a copy of its part of the job's state, under `name`. In a copy, a tied weight
+// is two separate tensors.
+void create_copies(Model& model, const Name& job, const std::string& name, Effect& effect) {
   effect.state = name;
-  for (const auto& [rank, state] : states_of_job(world, job)) {
+  for (const auto& [rank, state] : states_of_job(model, job)) {
     State copy{.tree = state->tree};
     for_each_leaf(copy.tree, [&](const std::string& /*path*/, Node& leaf) {
       if (!leaf.is_tensor()) return;
       copy.tensors.push_back(state->tensor(leaf));
       leaf = Node::tensor(copy.tensors.size() - 1);
     });
-    world.create(rank, name, std::move(copy));
+    model.create(rank, name, std::move(copy));
     effect.ranks[rank].gets_result = true;
   }
 }
 
-Effect call_job(const World& world, const Name& job, Call call) {
-  Effect effect = world.no_effect();
-  call.job = job.value;
-  call_on_members(world, effect, call, {});
+Effect call_job(const Model& model, const Call& call) {
+  Effect effect = model.no_effect();
+  call_on_members(model, effect, call, {});
   return effect;
 }
 
-// A rank sets its part of the job from its own state, with no help from the others.
-void require_own_part(const World& world, const Job& job, int rank, const Name& from) {
-  const State& given = world.readable(rank, from);
-  const State own = rank_state(job, world.topology(), rank, world.device());
+// Throws unless the rank's own state `from` has all of its part of the job. A rank restores that
+// part with no help from the other ranks.
+void require_own_part(const Model& model, const Job& job, int rank, const Name& from) {
+  const State& given = model.readable(rank, from);
+  const State own = rank_state(job, model.topology(), rank, model.device());
   const bool is_whole = std::ranges::none_of(
       given.tensors, [](const Tensor& tensor) { return tensor.sharding.is_sharded(); });
   for_each_leaf(own.tree, [&](const std::string& path, const Node& leaf) {
@@ -160,98 +162,99 @@ void require_own_part(const World& world, const Job& job, int rank, const Name& 
 
 }  // namespace
 
-Job new_job(World& world, const DeclaredJob& declared) {
-  if (declared.is_sharded() && world.topology().mesh.size() != 1) {
+Job new_job(Model& model, const DeclaredJob& declared) {
+  if (declared.is_sharded() && model.topology().mesh.size() != 1) {
     throw ScenarioError(declared.where, "a job under FSDP needs a mesh of one dimension",
                         "remove mesh");
   }
-  const uint64_t start = mix(world.history().seed() + world.steps_taken());
+  const uint64_t start = mix(model.history().seed() + model.steps_taken());
   const uint64_t own = mix(start, declared.name);
   const uint64_t seed = declared.seed ? mix(start + *declared.seed) : own;
   Job job{.declared = &declared, .lr = declared.lr, .frozen = declared.frozen};
   job.dropout_seed = static_cast<int64_t>(seed % (INT32_MAX - 1)) + 1;
-  job.model[kBufferName] = initial_content(job_buffer_shape(), seed);
+  job.weights[kBufferName] = initial_content(job_buffer_shape(), seed);
   for (const JobParameter& parameter : job_parameters()) {
-    job.model[parameter.name] = initial_content(parameter.shape, mix(seed, parameter.name));
+    job.weights[parameter.name] = initial_content(parameter.shape, mix(seed, parameter.name));
     Job::Tensors& entry = job.unstepped[parameter.name];
     const uint64_t name = mix(own, parameter.name);
-    if (counts_steps(declared)) entry["step"] = world.trained_content({}, name);
+    if (counts_steps(declared)) entry["step"] = model.trained_content({}, name);
     for (const std::string& key : moment_names(declared)) {
-      entry[key] = world.trained_content(parameter.shape, mix(name, key));
+      entry[key] = model.trained_content(parameter.shape, mix(name, key));
     }
   }
   if (declared.scheduler) attach(job);
   return job;
 }
 
-RankStates states_of_job(World& world, const Name& job) {
+RankStates states_of_job(Model& model, const Name& job) {
   RankStates states;
-  for (const int rank : world.topology().members) {
-    states.emplace_back(rank, std::make_shared<State>(rank_state(
-                                  sound_job(world, job), world.topology(), rank, world.device())));
+  for (const int rank : model.topology().members) {
+    states.emplace_back(
+        rank, std::make_shared<State>(
+                  rank_state(defined_job(model, job), model.topology(), rank, model.device())));
   }
   return states;
 }
 
-void show_job(World& world, Job& job, bool is_refused, Effect& effect) {
+void expose_job_state(Model& model, Job& job, bool is_refused, Effect& effect) {
   const std::string& name = job.declared->name;
   effect.state = "";
-  if (is_refused || world.step().is_disrupted()) {
-    job.spoilt_by = world.steps_taken();
+  if (is_refused || model.step().is_disrupted()) {
+    job.undefined_since = model.steps_taken();
     return;
   }
-  effect.shows_job = true;
-  create_copies(world, {name}, name, effect);
+  effect.exposes_job_state = true;
+  create_copies(model, {name}, name, effect);
 }
 
-Effect perform(World& world, const op::Train& train) {
-  Job& job = trainable_job(world, train.job);
-  Effect effect = call_job(world, train.job, {.function = "train", .steps = train.steps});
+Effect perform(Model& model, const op::Train& train) {
+  Job& job = trainable_job(model, train.job);
+  Effect effect = call_job(model, train);
   const Job before = job;
-  for (int64_t i = 0; i < train.steps; ++i) train_once(world, job);
-  show_job(world, job, false, effect);
+  for (int64_t i = 0; i < train.steps.value; ++i) train_once(model, job);
+  expose_job_state(model, job, false, effect);
   for (const JobParameter& parameter : job_parameters()) {
     const std::string& name = parameter.name;
-    if (effect.shows_job && gets_gradient(job, parameter) &&
+    if (effect.exposes_job_state && gets_gradient(job, parameter) &&
         before.lr[parameter.group] >= kLeastRate) {
-      effect.changes.push_back({"model/" + name, before.model.at(name), job.model.at(name)});
+      effect.changes.push_back({"model/" + name, before.weights.at(name), job.weights.at(name)});
     }
   }
   return effect;
 }
 
-Effect perform(World& world, const op::Backward& backward) {
-  trainable_job(world, backward.job);
-  return call_job(world, backward.job, {.function = "backward"});
+Effect perform(Model& model, const op::Backward& backward) {
+  trainable_job(model, backward.job);
+  return call_job(model, backward);
 }
 
-Effect perform(World& world, const op::Freeze& freeze) {
-  sound_job(world, freeze.job).frozen.insert(freeze.parameter);
-  return call_job(world, freeze.job, {.function = "freeze", .parameter = freeze.parameter});
+Effect perform(Model& model, const op::Freeze& freeze) {
+  defined_job(model, freeze.job).frozen.insert(freeze.parameter.value);
+  return call_job(model, freeze);
 }
 
-Effect perform(World& world, const op::AttachScheduler& attach_scheduler) {
+Effect perform(Model& model, const op::AttachScheduler& attach_scheduler) {
   const Name& name = attach_scheduler.job;
-  Job& job = sound_job(world, name);
+  Job& job = defined_job(model, name);
   if (job.schedule) {
     throw ScenarioError(name.where, "the job " + quote(name.value) + " has its scheduler already",
                         "declare it with scheduler = false");
   }
   attach(job);
-  return call_job(world, name, {.function = "attach_scheduler"});
+  return call_job(model, attach_scheduler);
 }
 
-Effect perform(World& world, const op::GetState& get) {
-  world.require_new(get.into);
-  Effect effect = call_job(world, get.job, {.function = "get_state", .into = get.into.value});
-  create_copies(world, get.job, get.into.value, effect);
+Effect perform(Model& model, const op::GetState& get) {
+  model.require_new(get.into);
+  Effect effect = call_job(model, get);
+  create_copies(model, get.job, get.into.value, effect);
   return effect;
 }
 
-Effect perform(World& world, const op::SetState& set) {
-  Job& job = world.job(set.job);
+Effect perform(Model& model, const op::SetState& set) {
+  Job& job = model.job(set.job);
   Refusals refusals;
-  const State whole = unite(world, set.from, std::nullopt, refusals);
+  const State whole = merge_states(model, set.from, std::nullopt, refusals);
   if (refusals) {
     throw ScenarioError(
         set.from.where,
@@ -259,9 +262,9 @@ Effect perform(World& world, const op::SetState& set) {
         "give it one that get_state made, or one filled from that");
   }
   restore(job, whole, quote(set.from.value), set.from.where);
-  for (const int rank : world.topology().members) require_own_part(world, job, rank, set.from);
-  Effect effect = call_job(world, set.job, {.function = "set_state", .from = set.from.value});
-  show_job(world, job, false, effect);
+  for (const int rank : model.topology().members) require_own_part(model, job, rank, set.from);
+  Effect effect = call_job(model, set);
+  expose_job_state(model, job, false, effect);
   return effect;
 }
 

@@ -1,18 +1,20 @@
-// Making jobs, and what saves and loads need of them. Everything here throws ScenarioError.
+// Creates training jobs, and gives saves and loads access to them. These functions throw
+// ScenarioError where the case makes no sense.
 #pragma once
 
-#include "model/world.h"
+#include "model/model.h"
 
 namespace harness {
 
-// As it is before any step, on the world's present ranks.
-Job new_job(World& world, const DeclaredJob& declared);
+// Returns the job as it is before any training, on the model's current ranks.
+Job new_job(Model& model, const DeclaredJob& declared);
 
-// The job's state on each member.
-RankStates states_of_job(World& world, const Name& job);
+// Returns each member's part of the job's state.
+RankStates states_of_job(Model& model, const Name& job);
 
-// Ends a step that has changed a job. Unless it fails, the ranks hold the job's state under its
-// name, until the next step.
-void show_job(World& world, Job& job, bool is_refused, Effect& effect);
+// Finishes a step that has changed a job. Until the next step, the ranks hold the job's state under
+// the job's name, so that it is checked like any other state. If the step is refused or disrupted
+// by a fault, the job becomes undefined instead.
+void expose_job_state(Model& model, Job& job, bool is_refused, Effect& effect);
 
 }  // namespace harness

@@ -19,8 +19,9 @@ namespace {
 
 constexpr size_t kTokenBytes = 32;
 constexpr size_t kLongestLine = 256;
-constexpr size_t kMostVisitors = 256;
-constexpr std::string_view kWelcome = "admitted";
+// When this many connections have yet to send a whole line, a new one displaces the oldest.
+constexpr size_t kMaxPendingConnections = 256;
+constexpr std::string_view kAdmittedLine = "admitted";
 
 struct LauncherVariables {
   const char* rank;
@@ -28,7 +29,7 @@ struct LauncherVariables {
   const char* local_rank;
 };
 
-// Innermost first: torchrun and mpirun may themselves be started by srun.
+// The innermost launcher comes first, since torchrun and mpirun may themselves be started by srun.
 constexpr std::array<LauncherVariables, 4> kLaunchers = {{
     {"RANK", "WORLD_SIZE", "LOCAL_RANK"},
     {"OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE", "OMPI_COMM_WORLD_LOCAL_RANK"},
@@ -46,7 +47,8 @@ std::optional<int> number_in(const char* variable) {
   return number;
 }
 
-std::string own_place() {
+// Returns "RANK RANKS LOCAL_RANK" as the launcher has set them for this process.
+std::string position_from_launcher() {
   for (const LauncherVariables& names : kLaunchers) {
     if (const auto rank = number_in(names.rank)) {
       return fmt::format("{} {} {}", *rank, number_in(names.ranks).value_or(0),
@@ -61,7 +63,9 @@ void send_line(int socket, std::string_view text) {
   ::send(socket, line.data(), line.size(), MSG_NOSIGNAL);
 }
 
-// Byte by byte, so that what follows the line stays in the socket. False if more may come.
+// Appends to `line` until a newline, the length limit or the end of the connection, and then
+// returns true. Returns false if more may come. Reads byte by byte, so that what follows the line
+// stays in the socket.
 bool read_line(int socket, int flags, std::string& line) {
   for (char next = 0; line.size() < kLongestLine; line += next) {
     const ssize_t count = ::recv(socket, &next, 1, flags);
@@ -71,7 +75,7 @@ bool read_line(int socket, int flags, std::string& line) {
   return true;
 }
 
-// Takes as long wherever the first difference is.
+// The comparison takes the same time wherever the first difference is, so timing reveals nothing.
 bool starts_with_secret(const std::string& line, const std::string& secret) {
   if (line.size() < secret.size()) return false;
   int difference = 0;
@@ -94,19 +98,19 @@ Descriptor join_supervisor(const Address& supervisor, const std::filesystem::pat
     throw std::runtime_error("cannot read the run's token from " + token_file.string() +
                              "; --scratch must name a folder that all hosts share");
   }
-  const std::string place = own_place();
+  const std::string place = position_from_launcher();
   Descriptor socket = connect_to(supervisor);
   send_line(socket.get(), token + " " + place);
   std::string answer;
   while (!read_line(socket.get(), 0, answer)) continue;
-  if (answer != kWelcome) {
+  if (answer != kAdmittedLine) {
     throw std::runtime_error("the supervisor at " + supervisor.text() + " " +
                              (answer.empty() ? "closed the connection" : printable(answer)));
   }
   return socket;
 }
 
-Door::Door(const Address& address, const std::filesystem::path& token_file)
+AdmissionServer::AdmissionServer(const Address& address, const std::filesystem::path& token_file)
     : listener_(listen_on(address)) {
   ::fcntl(listener_.get(), F_SETFL, O_NONBLOCK);
   std::string bytes(kTokenBytes, '\0');
@@ -118,39 +122,40 @@ Door::Door(const Address& address, const std::filesystem::path& token_file)
   checked(::write(file.get(), token_.data(), token_.size()), writing);
 }
 
-Address Door::address() const {
+Address AdmissionServer::address() const {
   Address address = own_address(listener_.get());
   if (is_wildcard(address)) address.host = address_for_other_hosts();
   return address;
 }
 
-std::optional<Arrival> Door::answer(Visitor& visitor) const {
-  const int socket = visitor.socket.get();
-  Arrival arrival{.socket = Descriptor(), .host = peer_address(socket).host};
-  if (!starts_with_secret(visitor.line, token_) ||
-      !(std::istringstream(visitor.line.substr(token_.size())) >> arrival.rank >> arrival.ranks >>
-        arrival.local_rank)) {
+std::optional<Admission> AdmissionServer::answer(Connection& connection) const {
+  const int socket = connection.socket.get();
+  Admission arrival{.socket = Descriptor(), .host = peer_address(socket).host};
+  if (!starts_with_secret(connection.line, token_) ||
+      !(std::istringstream(connection.line.substr(token_.size())) >> arrival.rank >>
+        arrival.ranks >> arrival.local_rank)) {
     send_line(socket, "refused the connection: it lacks this run's token");
     return std::nullopt;
   }
-  send_line(socket, kWelcome);
-  set_link_patience(socket, kIdleLinkPatience);
-  arrival.socket = std::move(visitor.socket);
+  send_line(socket, kAdmittedLine);
+  set_silence_timeout(socket, kIdleSilenceTimeout);
+  arrival.socket = std::move(connection.socket);
   return arrival;
 }
 
-std::optional<Arrival> Door::admit(int milliseconds) {
+std::optional<Admission> AdmissionServer::admit(int milliseconds) {
   std::vector<pollfd> watched = {{listener_.get(), POLLIN, 0}};
-  for (const Visitor& visitor : visitors_) watched.push_back({visitor.socket.get(), POLLIN, 0});
+  for (const Connection& connection : connections_)
+    watched.push_back({connection.socket.get(), POLLIN, 0});
   ::poll(watched.data(), watched.size(), milliseconds);
   if (const int socket = ::accept4(listener_.get(), nullptr, nullptr, SOCK_CLOEXEC); socket >= 0) {
-    if (visitors_.size() == kMostVisitors) visitors_.pop_front();
-    visitors_.push_back({Descriptor(socket)});
+    if (connections_.size() == kMaxPendingConnections) connections_.pop_front();
+    connections_.push_back({Descriptor(socket)});
   }
-  for (auto visitor = visitors_.begin(); visitor != visitors_.end(); ++visitor) {
-    if (!read_line(visitor->socket.get(), MSG_DONTWAIT, visitor->line)) continue;
-    std::optional<Arrival> arrival = answer(*visitor);
-    visitors_.erase(visitor);
+  for (auto connection = connections_.begin(); connection != connections_.end(); ++connection) {
+    if (!read_line(connection->socket.get(), MSG_DONTWAIT, connection->line)) continue;
+    std::optional<Admission> arrival = answer(*connection);
+    connections_.erase(connection);
     return arrival;
   }
   return std::nullopt;

@@ -1,5 +1,8 @@
-// How a launched warden proves that it belongs to a run, and says which rank it keeps. It sends one
-// line, and gets one back: "admitted", or the reason why not.
+// The handshake by which a warden that a launcher (such as torchrun, mpirun or srun) has started
+// proves that it belongs to a run, and says which rank it serves.
+//
+// The warden sends one line with the run's secret token and its rank. The supervisor answers with
+// one line: "admitted", or the reason for refusing.
 #pragma once
 
 #include <filesystem>
@@ -11,45 +14,49 @@
 
 namespace harness {
 
-// The variables from which a warden takes its place. Values that the supervisor has inherited must
-// not reach it.
+// Returns the environment variables in which the known launchers put a task's rank. Unset them
+// before starting a launcher, or a warden could read a value that the supervisor has inherited.
 std::vector<std::string> rank_variables();
 
-// The warden's side. Throws std::runtime_error.
+// Connects a warden to the supervisor, and returns the socket once it has been admitted. Throws
+// std::runtime_error if the token or the rank is unknown, or the connection fails or is refused.
 Descriptor join_supervisor(const Address& supervisor, const std::filesystem::path& token_file);
 
-struct Arrival {
+// A warden that has been admitted, and its position according to the launcher.
+struct Admission {
   Descriptor socket;
   std::string host;
   int rank = 0;
-  int ranks = 0;        // 0 if the launcher does not say.
-  int local_rank = -1;  // Likewise -1.
+  int ranks = 0;        // The number of tasks, or 0 if the launcher does not say.
+  int local_rank = -1;  // The rank within its host, or -1 if the launcher does not say.
 };
 
-// The supervisor's side.
-class Door {
+// Listens for wardens on behalf of the supervisor. Not thread-safe.
+class AdmissionServer {
  public:
-  // Writes a new token to the file, which only its owner can read. Throws std::runtime_error.
-  Door(const Address& address, const std::filesystem::path& token_file);
+  // Listens on `address`, and writes a new token to `token_file`, which must not exist yet. Only
+  // the file's owner can read it. Throws std::runtime_error.
+  AdmissionServer(const Address& address, const std::filesystem::path& token_file);
 
-  // Where wardens are to connect.
+  // Returns the address to which wardens should connect. It is never a wildcard.
   Address address() const;
 
-  // Waits that long at most. Nothing that a caller without the token sends is parsed, and one that
-  // sends nothing holds nobody up.
-  std::optional<Arrival> admit(int milliseconds);
+  // Waits up to `milliseconds` for a warden. It may return nothing sooner, so call it in a loop.
+  // Nothing that a peer without the token sends is parsed, and a silent peer delays no other.
+  std::optional<Admission> admit(int milliseconds);
 
  private:
-  struct Visitor {
+  // A peer that has connected, and as much of its line as has arrived.
+  struct Connection {
     Descriptor socket;
     std::string line;
   };
 
-  std::optional<Arrival> answer(Visitor& visitor) const;
+  std::optional<Admission> answer(Connection& connection) const;
 
   Descriptor listener_;
   std::string token_;
-  std::list<Visitor> visitors_;
+  std::list<Connection> connections_;
 };
 
 }  // namespace harness

@@ -19,7 +19,8 @@ std::string host_name() {
   return name.data();
 }
 
-bool leads_to_a_network(const std::string& name) {
+// Returns whether `name` resolves to an address of this host other than loopback.
+bool resolves_to_external_address(const std::string& name) {
   try {
     return !is_loopback(own_address(listen_on({name}).get()));
   } catch (const std::runtime_error&) {
@@ -46,7 +47,7 @@ bool is_own_host_name(const std::string& name) {
 }
 
 std::string address_for_other_hosts() {
-  if (leads_to_a_network(host_name())) return host_name();
+  if (resolves_to_external_address(host_name())) return host_name();
   const std::string preferred = interface_of_default_route();
   std::vector<std::string> choices;
   for (const auto& [interface, address] : interface_addresses()) {

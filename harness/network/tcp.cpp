@@ -15,13 +15,14 @@
 namespace harness {
 namespace {
 
-constexpr double kLeastLinkPatience = 3;
+constexpr double kMinSilenceTimeout = 3;
 
 void set_option(int socket, int level, int option, int value) {
   ::setsockopt(socket, level, option, &value, sizeof value);
 }
 
-// The first socket for one of the host's addresses on which `attach` succeeds.
+// Tries each address that `address` resolves to, and returns the first socket on which `attach`
+// succeeds. `action` is for the error message.
 Descriptor open_socket(const Address& address, const std::string& action,
                        const std::function<bool(int, const addrinfo&)>& attach) {
   const addrinfo hints{.ai_socktype = SOCK_STREAM};
@@ -40,8 +41,8 @@ Descriptor open_socket(const Address& address, const std::string& action,
   throw std::system_error(cause, std::generic_category(), failure);
 }
 
-// An empty host for anything but an internet address.
-Address in_numbers(const sockaddr* address) {
+// Returns the address in numeric form. The host is empty unless it is an internet address.
+Address numeric_address(const sockaddr* address) {
   if (address == nullptr || (address->sa_family != AF_INET && address->sa_family != AF_INET6)) {
     return {};
   }
@@ -57,7 +58,7 @@ Address address_of(int socket, int (*query)(int, sockaddr*, socklen_t*)) {
   sockaddr_storage storage{};
   socklen_t length = sizeof storage;
   query(socket, reinterpret_cast<sockaddr*>(&storage), &length);
-  return in_numbers(reinterpret_cast<const sockaddr*>(&storage));
+  return numeric_address(reinterpret_cast<const sockaddr*>(&storage));
 }
 
 }  // namespace
@@ -89,7 +90,7 @@ Descriptor listen_on(const Address& address) {
 
 Descriptor connect_to(const Address& address) {
   return open_socket(address, "connect to", [](int socket, const addrinfo& place) {
-    set_link_patience(socket, kIdleLinkPatience);
+    set_silence_timeout(socket, kIdleSilenceTimeout);
     return ::connect(socket, place.ai_addr, place.ai_addrlen) == 0;
   });
 }
@@ -116,7 +117,7 @@ std::vector<std::pair<std::string, Address>> interface_addresses() {
   const std::unique_ptr<ifaddrs, decltype(&::freeifaddrs)> owner(found, ::freeifaddrs);
   std::vector<std::pair<std::string, Address>> addresses;
   for (const ifaddrs* each = found; each != nullptr; each = each->ifa_next) {
-    const Address address = in_numbers(each->ifa_addr);
+    const Address address = numeric_address(each->ifa_addr);
     if (address.host.empty() || (each->ifa_flags & IFF_UP) == 0) continue;
     addresses.emplace_back(each->ifa_name, address);
   }
@@ -132,13 +133,13 @@ std::string interface_of(int socket) {
   return "";
 }
 
-void set_link_patience(int socket, double seconds) {
+void set_silence_timeout(int socket, double seconds) {
   set_option(socket, IPPROTO_TCP, TCP_NODELAY, 1);
   set_option(socket, IPPROTO_TCP, TCP_KEEPIDLE, 1);
   set_option(socket, IPPROTO_TCP, TCP_KEEPINTVL, 1);
   set_option(socket, SOL_SOCKET, SO_KEEPALIVE, 1);
   set_option(socket, IPPROTO_TCP, TCP_USER_TIMEOUT,
-             static_cast<int>(std::clamp(seconds, kLeastLinkPatience, kIdleLinkPatience) * 1000));
+             static_cast<int>(std::clamp(seconds, kMinSilenceTimeout, kIdleSilenceTimeout) * 1000));
 }
 
 bool has_gone_silent(int socket) {

@@ -2,23 +2,24 @@
 
 #include <fcntl.h>
 #include <poll.h>
+#include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
 
-#include <array>
 #include <csignal>
 #include <cstdlib>
 #include <cstring>
 
+#include "process/socket_pair.h"
 #include "protocol/constants.h"
 
 namespace harness {
 namespace {
 
-// Runs in the new process, and returns only if that fails.
-void become(const ChildOptions& options, pid_t parent, int socket, int log) {
+// Sets up the forked process and executes its program. Returns only on failure.
+void exec_child(const ChildOptions& options, pid_t parent, int socket, int log) {
   ::setsid();
   if (options.dies_with_parent &&
       (::prctl(PR_SET_PDEATHSIG, SIGKILL) != 0 || ::getppid() != parent)) {
@@ -46,24 +47,16 @@ void become(const ChildOptions& options, pid_t parent, int socket, int log) {
 }  // namespace
 
 Child::Child(const ChildOptions& options) {
-  std::array<int, 2> ends{};
-  checked(::socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()), "make a socket");
-  Descriptor ours(ends[0]);
-  const Descriptor theirs(ends[1]);
-  // Not a pipe: after `prepare`, the child's writes may need an answer from this process.
-  checked(::socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()), "make a socket");
-  const Descriptor failure_in(ends[0]);
-  Descriptor failure_out(ends[1]);
-  Descriptor log;
-  if (options.log) {
-    constexpr int kFlags = O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC;
-    log = Descriptor(checked(::open(options.log->c_str(), kFlags, 0666), "write " + *options.log));
-  }
+  auto [ours, theirs] = make_socket_pair();
+  // The child reports a failure to start on this socket. A pipe would not do: `prepare` may install
+  // a filter under which `write` waits for an answer from this process, whereas `send` does not.
+  auto [failure_in, failure_out] = make_socket_pair();
+  const Descriptor log = options.log ? open_log(*options.log) : Descriptor();
 
   const pid_t parent = ::getpid();
   pid_ = checked(::fork(), "start a process");
   if (pid_ == 0) {
-    become(options, parent, theirs.get(), log.get());
+    exec_child(options, parent, theirs.get(), log.get());
     const int cause = errno;
     ::_exit(::send(failure_out.get(), &cause, sizeof cause, 0) < 0 ? 126 : 127);
   }
@@ -73,13 +66,21 @@ Child::Child(const ChildOptions& options) {
     ::waitpid(pid_, nullptr, 0);
     throw std::system_error(cause, std::generic_category(), "cannot run " + options.command[0]);
   }
-  // Fails before Linux 5.3, where a closed socket is the only sign of an exit.
+  watch(std::move(ours));
+}
+
+Child::Child(pid_t pid, Descriptor socket) : pid_(pid) {
+  watch(std::move(socket));
+}
+
+void Child::watch(Descriptor socket) {
+  // This fails before Linux 5.3. A closed socket is then the channel's only sign of an exit.
   exit_ = Descriptor(static_cast<int>(::syscall(SYS_pidfd_open, pid_, 0)));
-  channel_.emplace(std::move(ours), exit_.get());
+  channel_.emplace(std::move(socket), exit_.get());
 }
 
 std::optional<std::string> Child::wait(double seconds) const {
-  // The child is not reaped here, so that its number cannot be reused before `kill`.
+  // The child is not reaped here, so that its process ID cannot be reused before `kill`.
   for (const auto deadline = seconds_from_now(seconds);;) {
     siginfo_t end{};
     if (::waitid(P_PID, pid_, &end, WEXITED | WNOWAIT | WNOHANG) == 0 && end.si_pid != 0) {
@@ -99,7 +100,20 @@ void Child::signal(int number) const {
 
 void Child::kill() const {
   signal(SIGKILL);
+  ::kill(pid_, SIGKILL);  // An adopted child may not have started its session yet.
   TEMP_FAILURE_RETRY(::waitpid(pid_, nullptr, 0));
+  remove_openmp_registration(pid_);
+}
+
+void remove_openmp_registration(pid_t pid) {
+  const std::string registration =
+      "__KMP_REGISTERED_LIB_" + std::to_string(pid) + "_" + std::to_string(::getuid());
+  ::shm_unlink(registration.c_str());
+}
+
+Descriptor open_log(const std::string& file) {
+  constexpr int kFlags = O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC;
+  return Descriptor(checked(::open(file.c_str(), kFlags, 0666), "write " + file));
 }
 
 Descriptor inherited_socket() {

@@ -10,10 +10,12 @@
 namespace harness {
 namespace {
 
+// Writes smaller than this are collected in a buffer, to save system calls.
 constexpr size_t kBatchBytes = 128 << 10;
 constexpr uint64_t kLongestHeader = 1 << 30;
 
-using Lengths = std::array<uint64_t, 2>;  // Of the header and the payload, little-endian.
+// The start of a message: the lengths of its header and its payload, little-endian.
+using Lengths = std::array<uint64_t, 2>;
 
 bool would_block() {
   return errno == EAGAIN || errno == EINTR;

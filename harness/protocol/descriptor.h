@@ -1,4 +1,4 @@
-// An open file descriptor, closed with its owner.
+// Ownership of file descriptors, and error checking for system calls.
 #pragma once
 
 #include <unistd.h>
@@ -10,6 +10,7 @@
 
 namespace harness {
 
+// Owns a file descriptor and closes it when destroyed. A negative number means that there is none.
 class Descriptor {
  public:
   explicit Descriptor(int number = -1) : number_(number) {}
@@ -28,7 +29,8 @@ class Descriptor {
   int number_;
 };
 
-// Returns a system call's result, or throws with errno's meaning if that is negative.
+// Returns `result`, the return value of a system call. If it is negative, throws std::system_error
+// with errno and the message "cannot <action>".
 template <class Result>
 Result checked(Result result, const std::string& action) {
   if (result < 0) throw std::system_error(errno, std::generic_category(), "cannot " + action);

@@ -10,16 +10,6 @@ namespace {
 
 using Kind = Node::Kind;
 
-template <class T>
-void put(Json& json, const char* key, const std::optional<T>& value) {
-  if (value) json[key] = *value;
-}
-
-template <class T>
-void take(const Json& json, const char* key, std::optional<T>& value) {
-  if (json.contains(key)) value = json.at(key).get<T>();
-}
-
 Node decode_tagged(const std::string& tag, const Json& value) {
   if (tag == "tensor") return Node::tensor(value.get<size_t>());
   if (tag == "float") {
@@ -113,45 +103,6 @@ void to_json(Json& json, const Box& box) {
 
 void from_json(const Json& json, Box& box) {
   box = {json.at("offset").get<Shape>(), json.at("size").get<Shape>(), json.at("at").get<Shape>()};
-}
-
-void to_json(Json& json, const Call& call) {
-  json["function"] = call.function;
-  put(json, "from", call.from);
-  put(json, "into", call.into);
-  put(json, "like", call.like);
-  put(json, "peer", call.peer);
-  put(json, "to", call.to);
-  put(json, "checkpoint", call.checkpoint);
-  put(json, "replicas_from", call.replicas_from);
-  put(json, "job", call.job);
-  put(json, "steps", call.steps);
-  put(json, "parameter", call.parameter);
-  json["cpu_offload"] = call.cpu_offload;
-  json["strict"] = call.strict;
-  json["cast"] = call.cast;
-  Json& devices = json["map_location"] = Json::object();
-  for (const auto& [from, to] : call.map_location) devices[from] = to;
-}
-
-void from_json(const Json& json, Call& call) {
-  call = {.function = json.at("function"),
-          .cpu_offload = json.at("cpu_offload"),
-          .strict = json.at("strict"),
-          .cast = json.at("cast")};
-  take(json, "from", call.from);
-  take(json, "into", call.into);
-  take(json, "like", call.like);
-  take(json, "peer", call.peer);
-  take(json, "to", call.to);
-  take(json, "checkpoint", call.checkpoint);
-  take(json, "replicas_from", call.replicas_from);
-  take(json, "job", call.job);
-  take(json, "steps", call.steps);
-  take(json, "parameter", call.parameter);
-  for (const auto& entry : json.at("map_location").items()) {
-    call.map_location.emplace_back(entry.key(), entry.value().get<std::string>());
-  }
 }
 
 }  // namespace harness

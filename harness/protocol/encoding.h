@@ -3,7 +3,6 @@
 
 #include <optional>
 
-#include "protocol/call.h"
 #include "protocol/channel.h"
 #include "values/node.h"
 #include "values/shape.h"
@@ -15,9 +14,6 @@ void from_json(const Json& json, Node& node);
 
 void to_json(Json& json, const Box& box);
 void from_json(const Json& json, Box& box);
-
-void to_json(Json& json, const Call& call);
-void from_json(const Json& json, Call& call);
 
 Json encode_key(const Key& key);
 Key decode_key(const Json& json);

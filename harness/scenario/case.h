@@ -1,4 +1,5 @@
-// One case of a scenario: the file with one value chosen for each name of its matrix.
+// A parsed test case: a scenario file with one value chosen for each variable of its matrix.
+// docs/scenarios.md describes the keys that these structs mirror.
 #pragma once
 
 #include <algorithm>
@@ -11,145 +12,41 @@
 #include "scenario/declaration.h"
 #include "scenario/job.h"
 #include "scenario/known_failure.h"
+#include "scenario/operations.h"
 #include "values/error_kind.h"
 
 namespace harness {
 
-template <class T>
-struct Located {
-  T value;
-  Location where;
-};
-
-using Name = Located<std::string>;
-using Rank = Located<int>;
-
-// The sender's device and the receiver's. "*" stands for any sender's.
-using DeviceMap = std::vector<std::pair<std::string, std::string>>;
-
-// What a scenario or a restart says about the processes. What is left out stays as it was.
-struct TopologyChange {
-  std::optional<int> ranks;
-  std::optional<std::vector<Rank>> members;
-  std::optional<Located<Shape>> mesh;
-};
-
-namespace op {
-
-struct Blank {
-  Name from, into;
-  std::optional<Layout> layout;
-  std::optional<std::string> device;
-  const DType* dtype = nullptr;
-  std::optional<MemoryForm> memory;
-};
-struct Mutate {
-  Name state;
-};
-struct Drop {
-  Name state;
-};
-struct Gather {
-  Name from, into;
-  std::optional<std::vector<Rank>> to;
-  bool cpu_offload = false;
-};
-struct Local {
-  Name from, into;
-};
-struct Send {
-  Name from, into;
-  std::vector<Rank> src, dst;
-  std::optional<Name> like;
-  DeviceMap map_location;
-};
-struct Broadcast {
-  Name from, into;
-  Rank src;
-  DeviceMap map_location;
-};
-struct Consolidate {
-  Name from, into;
-  Rank to;
-};
-struct Save {
-  Name from, checkpoint;
-  std::optional<Rank> replicas_from;
-  bool async = false;
-  bool waits_at_once = false;  // An async save that is meant to fail, and has no wait step.
-};
-struct Wait {};
-struct Corrupt {
-  enum class How { flip_bit, truncate, remove };
-
-  Name checkpoint;
-  How how;
-  bool in_index;
-  bool sweeps = false;  // The case is run once for each place in each file.
-};
-struct Move {
-  Name checkpoint, into;
-};
-struct Load {
-  Name checkpoint, into;
-  bool strict = true;
-  bool cast = false;
-};
-struct Restart {
-  TopologyChange topology;
-  std::optional<Name> subject;
-};
-struct Train {
-  Name job;
-  int64_t steps = 1;
-};
-struct Backward {
-  Name job;
-};
-struct Freeze {
-  Name job;
-  std::string parameter;
-};
-struct AttachScheduler {
-  Name job;
-};
-struct GetState {
-  Name job, into;
-};
-struct SetState {
-  Name job, from;
-};
-
-// What a control has in place of a step that it leaves out, so that the others keep their numbers.
-struct Nothing {};
-
-}  // namespace op
-
-using Operation = std::variant<op::Blank, op::Mutate, op::Drop, op::Gather, op::Local, op::Send,
-                               op::Broadcast, op::Consolidate, op::Save, op::Wait, op::Corrupt,
-                               op::Move, op::Load, op::Restart, op::Train, op::Backward, op::Freeze,
-                               op::AttachScheduler, op::GetState, op::SetState, op::Nothing>;
-
+// A step's `expect` table: what must hold after the step, beyond the operation's contract.
 struct Expect {
+  // Pairs of a path in the step's result and what is expected at that path.
   template <class T>
   using ByPath = std::vector<std::pair<Name, T>>;
 
   ByPath<Node> values;
-  ByPath<std::vector<Shape>> local_shapes;
-  std::optional<Name> device;
-  std::optional<Name> disjoint_from;
-  std::optional<Name> equal_to;
-  std::optional<std::vector<int64_t>> max_extra_memory;  // One for all, or for each member.
+  ByPath<std::vector<Shape>> local_shapes;  // The local shape on each member.
+  std::optional<Name> device;               // The device of every received tensor.
+  std::optional<Name> disjoint_from;  // A state with which no received tensor may share memory.
+  std::optional<Name> equal_to;       // A state that the result must equal, bit for bit.
+
+  // The most bytes by which a rank's host or GPU memory may rise during the step. Each list has one
+  // limit for all members, or one for each member.
+  std::optional<std::vector<int64_t>> max_extra_memory;
   std::optional<std::vector<int64_t>> max_extra_device_memory;
+
+  // The error that every participating rank must raise.
   std::optional<Located<ErrorKind>> error;
-  std::optional<std::string> message;
-  bool may_refuse = false;
+  std::optional<std::string> message;  // A regular expression that each error must match.
+  bool may_refuse = false;             // If set, a refusal on every rank also passes.
   Location where;
 };
 
+// A failure or delay that the harness injects into one rank during a step.
 struct Fault {
   enum class Action { delay, kill, stop, enospc, eio, short_write, power_cut };
-  // All but `start` are calls of the file system. `any` stands for all of those.
+
+  // Where the fault is injected. `start` is the start of the step, and the others are file-system
+  // calls. `any` matches every kind of file-system call.
   enum class Point { start, write, fsync, rename, create, remove, any };
 
   static constexpr std::array<const char*, 7> kActions = {
@@ -160,7 +57,11 @@ struct Fault {
   Rank rank;
   Action action = Action::delay;
   Point at = Point::start;
-  std::optional<int64_t> nth = 1;  // Unset for a sweep, which runs the case once for each.
+
+  // Which of the matching calls gets the fault, counted from 1. If unset, the fault is a sweep: the
+  // case runs once for each matching call.
+  std::optional<int64_t> nth = 1;
+
   double delay_seconds = 0;
   Location where;
 
@@ -171,17 +72,20 @@ struct Fault {
   bool fails_call() const { return action == Action::enospc || action == Action::eio; }
 };
 
+// One [[step]] table: an operation, with its expectations and its fault.
 struct Step {
-  std::string op_name;
   Location where;
   Operation operation;
   Expect expect;
   std::optional<Fault> fault;
-  std::map<std::string, Node> options;  // By subject.
-  std::string measure;
-  bool busy_stream = false;
+  std::map<std::string, Node> options;  // Passed to the subject that the key names.
+  std::string measure;                  // The name under which `bench` times the step, or empty.
+  bool busy_stream = false;             // Keep another CUDA stream busy during the call.
 
-  // Whether a fault leaves each rank free to return or to raise.
+  std::string op_name() const { return info_of(operation).name; }
+
+  // Whether the step has a fault other than a delay. Such a fault leaves each rank free either to
+  // return or to raise.
   bool is_disrupted() const { return fault && fault->action != Fault::Action::delay; }
   double delay_seconds() const { return fault ? fault->delay_seconds : 0; }
 };
@@ -189,13 +93,13 @@ struct Step {
 struct Case {
   std::string name;
   std::string description;
-  std::string source;
+  std::string source;  // The URL of the report behind the scenario, or empty.
   TopologyChange topology;
-  double timeout = 30;
+  double timeout = 30;  // The seconds that one step may take.
   std::vector<DeclaredState> states;
   std::vector<DeclaredJob> jobs;
   std::vector<Step> steps;
-  std::vector<KnownFailure> known_failures;  // Those whose `matrix` fits this case.
+  std::vector<KnownFailure> known_failures;  // Only those whose `matrix` key selects this case.
 
   bool cuts_power() const {
     return std::ranges::any_of(

@@ -1,6 +1,6 @@
 #include "scenario/controls.h"
 
-#include "scenario/faults.h"
+#include "scenario/parse_fault.h"
 #include "scenario/parse_state.h"
 
 namespace harness {
@@ -8,14 +8,15 @@ namespace {
 
 using ControlKind = Control::Kind;
 
-// The position of the step at which a save's outcome is known.
+// Returns the position of the step that finishes the save at `position`. That is its wait step if
+// it has one, and otherwise `position` itself.
 size_t end_of_save(const std::vector<Step>& steps, size_t position) {
   const std::map<size_t, size_t> waits = waits_of_saves(steps);
   return waits.contains(position) ? waits.at(position) : position;
 }
 
-// Whether a later step has loaded the whole of that save's checkpoint, and could have found no
-// other.
+// Whether a later step loaded the whole checkpoint that the save at `position` wrote, at a time
+// when the load could not have found any other version.
 bool was_read(const std::vector<Step>& steps, size_t position, const CaseHistory& history) {
   const auto& save = std::get<op::Save>(steps[position].operation);
   const size_t end = end_of_save(steps, position);
@@ -44,7 +45,8 @@ bool has_been_saved(const std::vector<Step>& steps, size_t position, const Name&
                      });
 }
 
-// Leaves out what is meant to go wrong, and what a pass has shown to be right.
+// Removes everything that is meant to go wrong: faults, damage and steps that expect an error. Also
+// removes the expectations, which the passing case has already checked.
 void remove_faults(std::vector<Step>& steps) {
   for (const auto& [save, wait] : waits_of_saves(steps)) {
     if (steps[wait].expect.error && !steps[wait].is_disrupted())
@@ -62,14 +64,14 @@ void remove_faults(std::vector<Step>& steps) {
   }
 }
 
-// Appends the steps of a control to a case.
-class Tail {
+// Appends the steps of a control to a case. `step` is the step that the control is about.
+class ControlStepAppender {
  public:
-  Tail(Case& scenario, const Step& step) : case_(scenario), step_(step) {}
+  ControlStepAppender(Case& scenario, const Step& step) : case_(scenario), step_(step) {}
 
   void read_back(const op::Save& save, bool into_new_memory) {
-    if (!into_new_memory) add("blank", op::Blank{state_of(save.from), name("copy")});
-    add("load", op::Load{save.checkpoint, name("copy")});
+    if (!into_new_memory) add(op::Blank{state_of(save.from), name("copy")});
+    add(op::Load{save.checkpoint, name("copy")});
   }
 
   Name declare_plain_state() {
@@ -78,7 +80,8 @@ class Tail {
     return name("state");
   }
 
-  // Does the step's operation on `source`, or else on the state that the step names.
+  // Appends the step's operation, applied to `source` if given, or else to the state that the step
+  // names.
   void repeat(const std::optional<Name>& source) {
     std::visit([&](const auto& operation) { repeat(operation, source); }, step_.operation);
   }
@@ -86,22 +89,26 @@ class Tail {
  private:
   Name name(const char* role) const { return {std::string("the control's ") + role, step_.where}; }
 
-  void add(const char* op_name, Operation operation) {
-    case_.steps.push_back({op_name, step_.where, std::move(operation)});
-    if (step_.op_name == op_name) case_.steps.back().options = step_.options;
+  void add(Operation operation) {
+    case_.steps.push_back({step_.where, std::move(operation)});
+    Step& added = case_.steps.back();
+    if (added.operation.index() == step_.operation.index()) added.options = step_.options;
   }
 
   Name state_of(const Name& state_or_job) {
     if (std::ranges::count(case_.jobs, state_or_job.value, &DeclaredJob::name) == 0)
       return state_or_job;
-    add("get_state", op::GetState{state_or_job, name("job")});
+    add(op::GetState{state_or_job, name("job")});
     return name("job");
   }
 
   void repeat(op::Save save, const std::optional<Name>& source) {
-    save = {source.value_or(save.from), name("checkpoint"), save.replicas_from, save.async,
+    save = {source.value_or(save.from),
+            {name("checkpoint")},
+            save.replicas_from,
+            save.async,
             save.async};
-    add("save", save);
+    add(save);
     read_back(save, false);
   }
 
@@ -115,15 +122,15 @@ class Tail {
       operation.from = source.value_or(operation.from);
       operation.into = name("result");
       if constexpr (requires { operation.map_location; }) {
-        // It is nearly always a template that makes a transfer fail.
+        // A refused transfer is nearly always refused for its template, so make one that fits.
         Name* target = &operation.into;
         if constexpr (requires { operation.like; }) {
           if (operation.like) target = &operation.like.emplace(name("template"));
         }
-        if (operation.map_location.empty()) add("blank", op::Blank{operation.from, *target});
+        if (operation.map_location.empty()) add(op::Blank{operation.from, *target});
       }
     }
-    add(step_.op_name.c_str(), std::move(operation));
+    add(std::move(operation));
   }
 
   Case& case_;
@@ -144,7 +151,8 @@ std::vector<std::vector<Control>> controls_for(const Case& scenario, const CaseH
     const auto* load = std::get_if<op::Load>(&step.operation);
     const bool is_disrupted = step.is_disrupted() || steps[end].is_disrupted();
     const bool was_refused = history.refused.contains(static_cast<int>(end) + 1);
-    // A wait belongs to its save, and a refused load is covered by its checkpoint's read-back.
+    // A wait needs no control, because it belongs to its save. Nor does a refused load of a saved
+    // checkpoint, because that save's read-back covers it.
     if (std::holds_alternative<op::Wait>(step.operation)) continue;
     if (is_reference && (is_disrupted || was_refused)) continue;
     if (save != nullptr && (is_disrupted || !was_refused)) {
@@ -170,17 +178,17 @@ Case with_control(Case scenario, const Control& control) {
   const Step step = steps[position];
   scenario.known_failures.clear();
   remove_faults(steps);
-  Tail tail(scenario, step);
+  ControlStepAppender appender(scenario, step);
   if (control.kind == ControlKind::own_state || control.kind == ControlKind::plain_state) {
     steps.resize(position);
     const bool is_plain = control.kind == ControlKind::plain_state;
-    tail.repeat(is_plain ? std::optional(tail.declare_plain_state()) : std::nullopt);
+    appender.repeat(is_plain ? std::optional(appender.declare_plain_state()) : std::nullopt);
     return scenario;
   }
   steps.resize(end + 1);
   if (auto* save = std::get_if<op::Save>(&steps[position].operation)) {
     save->waits_at_once = save->async && end == position;
-    tail.read_back(op::Save(*save), control.kind == ControlKind::read_back_anew);
+    appender.read_back(op::Save(*save), control.kind == ControlKind::read_back_anew);
   }
   return scenario;
 }

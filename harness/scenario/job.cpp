@@ -2,13 +2,12 @@
 
 #include <fmt/format.h>
 
+#include "scenario/grammar.h"
 #include "scenario/toml_value.h"
 #include "values/text.h"
 
 namespace harness {
 namespace {
-
-constexpr double kLeastGamma = 0.5;  // Below it, training would soon stand still.
 
 double parse_fraction(const TomlValue& value, const char* key, double least) {
   const double number = value.as_number();
@@ -55,9 +54,7 @@ std::string parse_parameter(const TomlValue& value) {
 }
 
 DeclaredJob parse_job(const TomlValue& table) {
-  const Fields fields(
-      table, "a job",
-      {"optimizer", "parallel", "lr", "gamma", "scheduler", "frozen", "tied", "seed"});
+  const Fields fields(table, "a job", keys_of(Table::job));
   DeclaredJob job{.name = table.key,
                   .where = table.where,
                   .scheduler = fields.flag("scheduler", true),

@@ -8,7 +8,7 @@
 namespace harness {
 namespace {
 
-// Takes the dotted numbers off the front of `text`.
+// Removes dot-separated numbers, such as "2.3.1", from the front of `text` and returns them.
 std::vector<int> take_numbers(std::string_view& text) {
   std::vector<int> numbers;
   while (!text.empty()) {

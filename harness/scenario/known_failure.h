@@ -1,4 +1,4 @@
-// A failure that a scenario says to expect of some subject.
+// A scenario's record that a particular subject (the code under test) is known to fail it.
 #pragma once
 
 #include <optional>
@@ -10,12 +10,14 @@
 
 namespace harness {
 
-// Comma-separated bounds that must all hold, such as ">=2.3,<2.4". "==2.3" and "2.3" mean 2.3.x.
+// A range of versions, written as comma-separated bounds that must all hold, such as ">=2.3,<2.4".
+// Both "==2.3" and "2.3" mean 2.3.x.
 class VersionRange {
  public:
+  // Returns nothing if `text` is malformed.
   static std::optional<VersionRange> parse(std::string_view text);
 
-  // Anything after the numbers ("+cpu", ".dev2025") is ignored.
+  // Ignores anything after the version's numbers, such as "+cpu" or ".dev2025".
   bool contains(std::string_view version) const;
 
  private:
@@ -26,17 +28,25 @@ class VersionRange {
   std::vector<Bound> bounds_;
 };
 
+// A [[known_failure]] table. The fields up to `backend` say where it applies, and the next four say
+// how the case must fail.
 struct KnownFailure {
+  static constexpr std::array kBackends = {"gloo", "nccl"};
+  static constexpr std::array kVerdicts = {"wrong", "error", "hang", "crash"};
+
   std::string subject;
-  std::vector<VersionRange> torch;  // Any of them; empty: every version.
+
+  // The version must lie in one of these ranges. An empty list allows every version.
+  std::vector<VersionRange> torch;
   std::vector<VersionRange> python;
+
   std::optional<std::string> backend;
-  int step = 0;  // Counted from 1.
-  std::vector<Verdict> verdicts;
-  std::vector<std::string> paths;  // Globs; empty: any.
-  std::string exception;           // A regular expression, if `verdicts` has `error`.
+  int step = 0;                    // Counted from 1.
+  std::vector<Verdict> verdicts;   // The case must end with one of these.
+  std::vector<std::string> paths;  // Globs that cover every wrong path. Empty allows any path.
+  std::string exception;           // A regular expression for the exception of an `error` verdict.
   std::string reason;
-  bool by_design = false;
+  bool by_design = false;  // The subject documents this behaviour.
 
   // Whether `path`, or a container above it, matches one of the globs.
   bool covers(std::string_view path) const;

@@ -3,19 +3,21 @@
 #include <algorithm>
 #include <regex>
 
+#include "scenario/grammar.h"
+#include "scenario/notation.h"
 #include "scenario/parse_state.h"
-#include "scenario/slips.h"
-#include "scenario/spellings.h"
+#include "scenario/typos.h"
 #include "values/text.h"
 
 namespace harness {
 namespace {
 
-// std::regex recurses on every character of the pattern and of the text.
+// These limits protect the stack: std::regex recurses on every character of the pattern and of the
+// text.
 constexpr size_t kLongestPattern = 1000;
 constexpr size_t kLongestMatched = 8000;
 
-// Python's leading (?i) is understood too.
+// Compiles an ECMAScript pattern. Python's leading (?i) is accepted too.
 std::regex compile(const std::string& pattern) {
   return pattern.starts_with("(?i)") ? std::regex(pattern.substr(4), std::regex::icase)
                                      : std::regex(pattern);
@@ -58,10 +60,7 @@ std::optional<std::vector<int64_t>> parse_limits(const TomlValue* value) {
 }  // namespace
 
 Expect parse_expect(const TomlValue& table) {
-  const Fields fields(
-      table, "expect",
-      {"values", "local_shapes", "device", "disjoint_from", "equal_to", "max_extra_memory",
-       "max_extra_device_memory", "error", "message", "may_refuse"});
+  const Fields fields(table, "expect", keys_of(Table::expect));
   Expect expect{.may_refuse = fields.flag("may_refuse", false), .where = table.where};
   if (const auto* values = fields.find("values")) {
     for (const TomlValue& item : values->as_table()) {
@@ -95,9 +94,7 @@ Expect parse_expect(const TomlValue& table) {
 }
 
 KnownFailure parse_known_failure(const TomlValue& table, size_t steps) {
-  const Fields fields(table, "a known_failure",
-                      {"subject", "torch", "python", "backend", "matrix", "step", "verdict", "path",
-                       "exception", "reason", "by_design"});
+  const Fields fields(table, "a known_failure", keys_of(Table::known_failure));
   KnownFailure known{
       .subject = parse_name(fields.require("subject")).value,
       .torch = parse_versions(fields.find("torch")),
@@ -107,12 +104,12 @@ KnownFailure parse_known_failure(const TomlValue& table, size_t steps) {
       .by_design = fields.flag("by_design", false)};
   refuse_misspelt_subject(known.subject, fields.require("subject").where);
   if (const auto* backend = fields.find("backend")) {
-    known.backend = backend->as_choice({"gloo", "nccl"}) == 0 ? "gloo" : "nccl";
+    known.backend = KnownFailure::kBackends.at(backend->as_enum<size_t>(KnownFailure::kBackends));
   }
   for (const TomlValue& verdict : fields.require("verdict").one_or_many()) {
     static constexpr Verdict kFailures[] = {Verdict::wrong, Verdict::error, Verdict::hang,
                                             Verdict::crash};
-    known.verdicts.push_back(kFailures[verdict.as_choice({"wrong", "error", "hang", "crash"})]);
+    known.verdicts.push_back(kFailures[verdict.as_enum<size_t>(KnownFailure::kVerdicts)]);
   }
   if (known.verdicts.empty()) fields.require("verdict").fail("no verdict is listed", "name one");
   const TomlValue* exception = fields.find("exception");

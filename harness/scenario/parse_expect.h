@@ -1,4 +1,4 @@
-// TOML to a step's expectations, and to known failures. Each throws ScenarioError.
+// Parses a step's `expect` table and a scenario's known failures. The parsers throw ScenarioError.
 #pragma once
 
 #include "scenario/case.h"
@@ -8,10 +8,12 @@ namespace harness {
 
 Expect parse_expect(const TomlValue& table);
 
-// Reads every key but `matrix`, which decides what cases the entry belongs to.
+// Parses a [[known_failure]] table of a case that has `steps` steps. The `matrix` key is left to
+// the caller, because it decides which cases the entry belongs to.
 KnownFailure parse_known_failure(const TomlValue& table, size_t steps);
 
-// Whether `message` holds a match of a pattern that parse_expect accepted.
+// Whether `pattern` matches somewhere in the first 8000 bytes of `message`. The pattern must be one
+// that a parser above accepted.
 bool message_matches(const std::string& pattern, const std::string& message);
 
 }  // namespace harness

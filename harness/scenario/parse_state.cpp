@@ -4,15 +4,16 @@
 
 #include <set>
 
+#include "scenario/grammar.h"
 #include "scenario/limits.h"
-#include "scenario/slips.h"
-#include "scenario/spellings.h"
+#include "scenario/notation.h"
+#include "scenario/typos.h"
 #include "values/text.h"
 
 namespace harness {
 namespace {
 
-// The shards must cover each element exactly once.
+// Throws unless the shards cover each element exactly once.
 void check_tiling(const TomlValue& value, const std::vector<DeclaredShard>& shards,
                   const Shape& shape) {
   int64_t covered = 0;
@@ -40,7 +41,7 @@ void check_tiling(const TomlValue& value, const std::vector<DeclaredShard>& shar
 Layout parse_shards(const TomlValue& value, const Shape& shape) {
   Layout layout{.kind = Layout::Kind::shards, .where = value.where};
   for (const TomlValue& item : value.as_array()) {
-    const Fields fields(item, "a shard", {"rank", "offset", "size"});
+    const Fields fields(item, "a shard", keys_of(Table::shard));
     DeclaredShard shard{
         parse_rank(fields.require("rank")).value, {}, parse_shape(fields.require("size"))};
     fields.require("offset").as_array();
@@ -63,9 +64,7 @@ Layout parse_shards(const TomlValue& value, const Shape& shape) {
 }
 
 Declaration parse_tensor(const TomlValue& value) {
-  const Fields fields(value, "a tensor",
-                      {"tensor", "dtype", "layout", "shards", "differs", "memory", "within",
-                       "device", "pending", "values", "parameter", "requires_grad"});
+  const Fields fields(value, "a tensor", keys_of(Table::tensor));
   DeclaredTensor tensor{.shape = parse_shape(fields.require("tensor")),
                         .dtype = find_dtype("float32"),
                         .differs = fields.flag("differs", false),
@@ -137,7 +136,7 @@ Declaration parse_pairs(const TomlValue& pairs) {
 Declaration parse_table(const TomlValue& table) {
   if (table.find("tensor")) return parse_tensor(table);
   if (table.find("repeat")) {
-    const Fields fields(table, "a repeat", {"repeat", "item"});
+    const Fields fields(table, "a repeat", keys_of(Table::repeat));
     return {.kind = Declaration::Kind::repeat,
             .items = {parse_declaration(fields.require("item"))},
             .count = fields.require("repeat").as_integer(0, limits::kNodes)};

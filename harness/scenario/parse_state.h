@@ -1,4 +1,4 @@
-// TOML to declared states and plain values. Each throws ScenarioError.
+// Parses the nodes of a declared state, and plain values. The parsers throw ScenarioError.
 #pragma once
 
 #include "scenario/declaration.h"
@@ -6,12 +6,14 @@
 
 namespace harness {
 
+// Parses one node of a state and all below it. A table is a dict unless it has a special key, such
+// as `tensor`, `tuple` or `tied`.
 Declaration parse_declaration(const TomlValue& value);
 
-// A node of a state that has no tensor, tie or per_rank inside.
+// Parses a node in the same notation, which must have no tensor, tie, repeat or per_rank inside.
 Node parse_plain_value(const TomlValue& value);
 
-// The value as TOML has it: no key is special.
+// Converts a TOML value as it stands: every table becomes a dict, and no key is special.
 Node parse_literal(const TomlValue& value);
 
 }  // namespace harness

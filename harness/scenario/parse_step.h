@@ -1,4 +1,4 @@
-// TOML to steps. Each throws ScenarioError.
+// Parses a [[step]] table. The parsers throw ScenarioError.
 #pragma once
 
 #include "scenario/case.h"
@@ -8,7 +8,7 @@ namespace harness {
 
 Step parse_step(const TomlValue& table);
 
-// The keys `ranks`, `members` and `mesh`, of a scenario or a restart.
+// Parses the keys `ranks`, `members` and `mesh` of a scenario or of a restart step.
 TopologyChange parse_topology(const Fields& fields);
 
 }  // namespace harness

@@ -1,4 +1,4 @@
-// The only file that knows toml++.
+// Converts TOML text to a TomlValue. This is the only file that depends on toml++.
 #include <toml++/toml.h>
 
 #include <algorithm>
@@ -21,8 +21,9 @@ Location location(const toml::source_region& region) {
                       "the limit is " + std::to_string(limits::kNesting) + " levels");
 }
 
-// toml++ limits the nesting of brackets, but recurses without limit over a dotted key.
-void refuse_endless_keys(std::string_view source) {
+// Guards against a stack overflow: toml++ limits the nesting of brackets, but recurses without
+// limit over a dotted key.
+void refuse_deep_dotted_keys(std::string_view source) {
   constexpr int kMostDots = 1000;
   int line = 1;
   int dots = 0;
@@ -33,7 +34,8 @@ void refuse_endless_keys(std::string_view source) {
   }
 }
 
-// Where a key is first mentioned. A table's own header may follow those of its sub-tables.
+// Returns where a key is first mentioned, which restores the written order of a table's items. A
+// table's own header may come after those of its sub-tables.
 Location first_mention(const TomlValue& value) {
   if (value.kind != Kind::table || value.items.empty()) return value.key_where;
   return std::min(value.key_where, first_mention(value.items.front()));
@@ -87,7 +89,7 @@ TomlValue parse_toml(std::string_view source) {
   if (source.starts_with("\xFF\xFE") || source.starts_with("\xFE\xFF")) {
     throw ScenarioError({}, "the file is in UTF-16", "save it as UTF-8");
   }
-  refuse_endless_keys(source);
+  refuse_deep_dotted_keys(source);
   try {
     return convert(toml::parse(source), 0);
   } catch (const toml::parse_error& error) {

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "scenario/faults.h"
+#include "scenario/parse_fault.h"
 
 namespace harness {
 namespace {
@@ -13,6 +13,7 @@ bool uses(const Step& step, const Name& checkpoint) {
   return operation != nullptr && operation->checkpoint.value == checkpoint.value;
 }
 
+// Inserts a step, and renumbers the known failures at the steps after it.
 void insert(Case& scenario, std::vector<Step>::iterator place, const Step& step) {
   const auto before = place - scenario.steps.begin();
   for (KnownFailure& known : scenario.known_failures) known.step += known.step > before ? 1 : 0;
@@ -39,14 +40,15 @@ void add_read_backs(Case& scenario) {
     });
     if (next_use != steps.end() && uses<op::Load>(*next_use, save.checkpoint)) continue;
 
-    // The template comes first: the state may be gone by the end of an async save.
+    // The template is made right after the save step, because the state may have been dropped by
+    // the time an async save finishes.
     const Location where = step->where;
     const Name copy{"the checkpoint of step " + std::to_string(position + 1), where};
     const auto after = end - steps.begin() + 1;
-    insert(scenario, steps.begin() + after, {"drop", where, op::Drop{copy}});
-    insert(scenario, steps.begin() + after, {"load", where, op::Load{save.checkpoint, copy}});
+    insert(scenario, steps.begin() + after, {where, op::Drop{copy}});
+    insert(scenario, steps.begin() + after, {where, op::Load{save.checkpoint, copy}});
     if (std::ranges::count(scenario.jobs, save.from.value, &DeclaredJob::name) > 0) continue;
-    insert(scenario, steps.begin() + position + 1, {"blank", where, op::Blank{save.from, copy}});
+    insert(scenario, steps.begin() + position + 1, {where, op::Blank{save.from, copy}});
   }
 }
 

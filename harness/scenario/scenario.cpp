@@ -4,20 +4,21 @@
 
 #include <algorithm>
 
-#include "scenario/faults.h"
+#include "scenario/grammar.h"
 #include "scenario/limits.h"
 #include "scenario/parse_expect.h"
+#include "scenario/parse_fault.h"
 #include "scenario/parse_state.h"
 #include "scenario/parse_step.h"
 #include "scenario/read_back.h"
 #include "scenario/shapes_from.h"
-#include "scenario/slips.h"
+#include "scenario/typos.h"
 #include "values/text.h"
 
 namespace harness {
 namespace {
 
-std::vector<std::string> keys_of(const TomlValue& table) {
+std::vector<std::string> written_keys(const TomlValue& table) {
   std::vector<std::string> keys;
   keys.reserve(table.items.size());
   for (const TomlValue& item : table.items) keys.push_back(item.key);
@@ -31,11 +32,13 @@ const TomlValue& matrix_entry(const TomlValue& matrix, const std::string& name, 
         where, "the matrix has no name " + quote(name),
         matrix.items.empty()
             ? fmt::format("add [matrix] with {} = [...], or write $${{ for a literal ${{", name)
-            : suggest(name, keys_of(matrix)));
+            : suggest(name, written_keys(matrix)));
   }
   return *entry;
 }
 
+// Replaces each "${name}" with its value in `chosen`. A string that is nothing but the placeholder
+// takes the value's own type. "$${" is an escape for a literal "${".
 void substitute(TomlValue& value, const TomlValue& chosen) {
   for (TomlValue& item : value.items) substitute(item, chosen);
   std::string& text = value.text;
@@ -55,9 +58,9 @@ void substitute(TomlValue& value, const TomlValue& chosen) {
       value = std::move(replacement);
       return;
     }
-    const std::string spliced = choice.spliced();
-    text.replace(open, close + 1 - open, spliced);
-    open += spliced.size();
+    const std::string inline_text = choice.inline_text();
+    text.replace(open, close + 1 - open, inline_text);
+    open += inline_text.size();
   }
 }
 
@@ -117,7 +120,7 @@ TomlValue Scenario::chosen_values(size_t index) const {
 std::string Scenario::case_name(size_t index) const {
   std::vector<std::string> parts;
   for (const TomlValue& value : chosen_values(index).items) {
-    parts.push_back(value.key + "=" + value.spliced());
+    parts.push_back(value.key + "=" + value.inline_text());
   }
   return parts.empty() ? name_ : name_ + "[" + one_line(join(parts, ",")) + "]";
 }
@@ -129,19 +132,20 @@ bool Scenario::applies(const TomlValue& known_failure, const TomlValue& chosen) 
   for (const TomlValue& condition : conditions->as_table()) {
     std::vector<std::string> listed;
     for (const TomlValue& value : matrix_entry(matrix_, condition.key, condition.key_where).items) {
-      listed.push_back(value.spliced());
+      listed.push_back(value.inline_text());
     }
     const auto is_listed = [&](const TomlValue& value) {
-      return std::ranges::find(listed, value.spliced()) != listed.end();
+      return std::ranges::find(listed, value.inline_text()) != listed.end();
     };
     bool holds = false;
     for (const TomlValue& value :
          is_listed(condition) ? std::vector{condition} : condition.one_or_many()) {
       if (!is_listed(value)) {
-        value.fail(fmt::format("the matrix has no {} of {}", condition.key, quote(value.spliced())),
-                   suggest(value.spliced(), listed));
+        value.fail(
+            fmt::format("the matrix has no {} of {}", condition.key, quote(value.inline_text())),
+            suggest(value.inline_text(), listed));
       }
-      holds = holds || value.spliced() == chosen.find(condition.key)->spliced();
+      holds = holds || value.inline_text() == chosen.find(condition.key)->inline_text();
     }
     all_hold = all_hold && holds;
   }
@@ -152,11 +156,11 @@ Case Scenario::make_case(size_t index) const {
   const TomlValue chosen = chosen_values(index);
   TomlValue document = document_;
   substitute(document, chosen);
-  if (!is_matrix_checked_) check_matrix(matrix_, document_);
-  is_matrix_checked_ = true;
-  const Fields fields(document, "a scenario",
-                      {"description", "source", "ranks", "members", "mesh", "timeout", "matrix",
-                       "state", "job", "step", "known_failure"});
+  if (!is_matrix_checked_) {
+    check_matrix(matrix_, document_);
+    is_matrix_checked_ = true;
+  }
+  const Fields fields(document, "a scenario", keys_of(Table::scenario));
   Case result{.name = case_name(index),
               .description = fields.require("description").as_text(),
               .topology = parse_topology(fields)};

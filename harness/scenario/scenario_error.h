@@ -1,4 +1,4 @@
-// A fault in a scenario file, and where it is.
+// The exception for a mistake in a scenario file.
 #pragma once
 
 #include <stdexcept>
@@ -7,6 +7,7 @@
 
 namespace harness {
 
+// A position in a scenario file. Lines and columns count from 1.
 struct Location {
   int line = 1;
   int column = 1;
@@ -14,12 +15,14 @@ struct Location {
   auto operator<=>(const Location&) const = default;
 };
 
+// what() gives the cause, and `hint`, which may be empty, tells the author how to fix it.
 class ScenarioError : public std::runtime_error {
  public:
   ScenarioError(Location where, const std::string& cause, std::string hint)
       : std::runtime_error(cause), where(where), hint(std::move(hint)) {}
 
-  // "file:line:column: error: cause", the source line with a caret, and the hint.
+  // Formats the error as a compiler would: "file:line:column: error: cause", the source line with a
+  // caret, and the hint. `source` is the text of the file.
   std::string render(const std::string& file, std::string_view source) const;
 
   Location where;

@@ -2,7 +2,8 @@
 
 #include <algorithm>
 
-#include "scenario/spellings.h"
+#include "scenario/grammar.h"
+#include "scenario/notation.h"
 #include "values/text.h"
 
 namespace harness {
@@ -26,7 +27,7 @@ void locate(TomlValue& value, Location where) {
   for (TomlValue& item : value.items) locate(item, where);
 }
 
-// Whether the tensor has each dimension that the layout cuts.
+// Whether a tensor of this shape has the dimensions that the layout cuts.
 bool can_take(const TomlValue& shape, const Layout& layout) {
   const auto dimensions = std::ssize(shape.items);
   if (layout.kind == Layout::Kind::flat) return dimensions == 1;
@@ -37,6 +38,8 @@ bool can_take(const TomlValue& shape, const Layout& layout) {
   });
 }
 
+// Copies the other keys of the `shapes_from` table to every tensor in `value`. A layout is copied
+// only to the tensors that it fits.
 void apply_keys(TomlValue& value, const TomlValue& request) {
   const TomlValue* found = value.find("tensor");
   if (found == nullptr) {
@@ -60,8 +63,7 @@ void expand_shapes_from(TomlValue& declaration, Scenario::Extras& extras) {
     for (TomlValue& item : declaration.items) expand_shapes_from(item, extras);
     return;
   }
-  const Fields fields(declaration, "a shapes_from node",
-                      {"shapes_from", "layout", "dtype", "device", "memory"});
+  const Fields fields(declaration, "a shapes_from node", keys_of(Table::shapes_from));
   TomlValue tree = parse_toml(tree_text(fields.require("shapes_from"), extras)).items.at(0);
   locate(tree, declaration.where);
   apply_keys(tree, declaration);

@@ -32,7 +32,7 @@ const TomlValue* TomlValue::find(std::string_view name) const {
   return found == items.end() ? nullptr : &*found;
 }
 
-std::string TomlValue::spliced() const {
+std::string TomlValue::inline_text() const {
   if (kind == Kind::boolean) return integer != 0 ? "true" : "false";
   if (kind == Kind::integer) return std::to_string(integer);
   if (kind == Kind::real) return fmt::format("{}", real);
@@ -40,7 +40,7 @@ std::string TomlValue::spliced() const {
   std::vector<std::string> parts;
   parts.reserve(items.size());
   for (const TomlValue& item : items) {
-    parts.push_back((kind == Kind::table ? item.key + "=" : "") + item.spliced());
+    parts.push_back((kind == Kind::table ? item.key + "=" : "") + item.inline_text());
   }
   return kind == Kind::table ? "{" + join(parts, ",") + "}" : "[" + join(parts, ",") + "]";
 }

@@ -1,38 +1,50 @@
-// One run of a case's steps on pools of ranks. A sweep or a control is an attempt of its own.
+// One pass through a case's steps. A case may need several: each round of a sweep, each way in
+// which a power cut can turn out, and each control is an attempt of its own.
 #pragma once
 
 #include "faults/sync_journal.h"
-#include "supervisor/runner.h"
-#include "verdict/course_keeper.h"
+#include "supervisor/case_runner.h"
+#include "verdict/timeline_tracker.h"
 
 namespace harness {
 
-// What tells one attempt at a case from another.
+// What distinguishes one attempt at a case from another.
 struct AttemptPlan {
-  int64_t nth = 1;  // Where a sweep's fault or damage strikes.
+  // The call or place at which a sweep injects its fault or damage, counted from 1.
+  int64_t nth = 1;
+
   SyncJournal::Names names_after_power_cut = SyncJournal::Names::synced;
-  std::set<int> omitted;  // See TakeStep.
+
+  // The steps at which the subject is not called. See TakeStep::omitted.
+  std::set<int> omitted;
+
+  // The control to run in place of the case itself, if any (scenario/controls.h).
   Control control;
 };
 
+// Takes pools of ranks from a RankSource, drives them through the steps, and gives back a pool that
+// can be reused. Not thread-safe.
 class Attempt {
  public:
-  // `selected` has the outline of the plan's control, if there is one. It must outlive the attempt.
-  Attempt(RankSupply& supply, RunnerOptions options, const SelectedCase& selected,
+  // If the plan has a control, `selected.analysis` must be that of the control. `source` and
+  // `selected` must outlive the attempt.
+  Attempt(RankSource& source, RunnerOptions options, const SelectedCase& selected,
           AttemptPlan plan);
   Attempt(const Attempt&) = delete;
   ~Attempt();
 
-  // Throws Interrupted, or std::runtime_error if the harness or its environment fails.
+  // Runs steps until the case is over. Call it only once. Throws Interrupted, or std::runtime_error
+  // if the harness or its environment fails.
   CaseResult run();
 
-  // The known failures at the steps that were taken: the running subject's, and PyTorch's if that
-  // subject is other Python code.
-  const std::vector<KnownFailure>& due() const { return due_; }
-  const std::vector<KnownFailure>& due_of_pytorch() const { return due_of_pytorch_; }
+  // After `run`, these return the known failures that were expected at the steps taken. The first
+  // has those of the running subject. The second has PyTorch's, if the subject is other Python
+  // code.
+  const std::vector<KnownFailure>& expected_failures() const { return expected_failures_; }
+  const std::vector<KnownFailure>& pytorch_failures() const { return pytorch_failures_; }
 
  private:
-  // These return false once the case is over.
+  // Each of these returns false once the case is over.
   bool take_step(size_t index);
   bool restart(const op::Restart& restart, size_t index);
   bool begin(size_t index);
@@ -42,27 +54,43 @@ class Attempt {
   bool accept(const Outcomes& outcomes);
   bool skip(std::string reason);
 
+  bool may_fork() const;
   void note_known_failures(int step);
   void end_case();
   void record(const Judgement& judgement);
   [[noreturn]] void fail(const Problem& problem);
 
-  RankSupply& supply_;
+  RankSource& source_;
   RunnerOptions options_;
   const SelectedCase& selected_;
   AttemptPlan plan_;
   Case case_;
-  std::filesystem::path place_;   // Holds what the wardens share,
-  std::filesystem::path folder_;  // and this, for the checkpoints.
-  double patience_;
-  CourseKeeper courses_;
-  std::vector<Glimpse> glimpses_;  // For the wardens after a restart.
+
+  // The attempt's scratch folder, which holds the files that the wardens share.
+  std::filesystem::path attempt_folder_;
+
+  // The subfolder for checkpoints.
+  std::filesystem::path folder_;
+
+  double setup_timeout_;
+  TimelineTracker timelines_;
+
+  // The trained values reported so far, which new wardens need after a restart.
+  std::vector<ReportedBytes> trained_bytes_;
+
+  // The running subject. A restart may change it.
   SubjectProgram subject_;
-  std::unique_ptr<Pool> pool_;
+
+  // Null until a step needs ranks, and again after a restart.
+  std::unique_ptr<RankPool> pool_;
+
+  int restarts_ = 0;
+
+  // The pool is reused only if no outcome has ruled that out and no async save is in flight.
   bool is_reusable_ = true;
   bool is_saving_ = false;
-  std::vector<KnownFailure> due_;
-  std::vector<KnownFailure> due_of_pytorch_;
+  std::vector<KnownFailure> expected_failures_;
+  std::vector<KnownFailure> pytorch_failures_;
   CaseResult result_;
 };
 

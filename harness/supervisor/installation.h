@@ -1,4 +1,5 @@
-// Where the binary's companions are. The build tree is laid out as an installation is.
+// Locating the programs and data that are installed with the binary. The build tree has the same
+// layout as an installation.
 #pragma once
 
 #include <filesystem>
@@ -21,7 +22,7 @@ inline bool has_reference() {
 inline constexpr const char* kNoReference =
     "there is no shardproof-reference beside the binary, as after a build without LibTorch";
 
-// `name` is a folder such as "scenarios".
+// Returns the path of an installed data folder, such as "scenarios" or "python".
 inline std::filesystem::path bundled(const char* name) {
   return std::filesystem::weakly_canonical(own_binary().parent_path() / "../share/shardproof" /
                                            name);

@@ -1,14 +1,15 @@
 #include "supervisor/interrupts.h"
 
+#include <atomic>
 #include <csignal>
 #include <initializer_list>
 
-#include "supervisor/errors.h"
+#include "values/errors.h"
 
 namespace harness {
 namespace {
 
-volatile std::sig_atomic_t arrived = 0;
+std::atomic<int> arrived = 0;
 
 extern "C" void note_signal(int signal) {
   arrived = signal;
@@ -22,7 +23,8 @@ void catch_interrupts() {
   for (const int signal : {SIGINT, SIGTERM, SIGHUP, SIGPIPE}) {
     struct sigaction before{};
     ::sigaction(signal, &action, &before);
-    if (signal == SIGHUP && before.sa_handler == SIG_IGN) std::signal(SIGHUP, SIG_IGN);  // nohup
+    // Under nohup, SIGHUP must stay ignored.
+    if (signal == SIGHUP && before.sa_handler == SIG_IGN) std::signal(SIGHUP, SIG_IGN);
   }
 }
 

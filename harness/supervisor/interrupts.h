@@ -3,9 +3,11 @@
 
 namespace harness {
 
+// Makes SIGINT, SIGTERM, SIGHUP and SIGPIPE set a flag instead of ending the process.
 void catch_interrupts();
 
-// Throws Interrupted if a signal has arrived since catch_interrupts.
+// Throws Interrupted if such a signal has arrived. Loops that wait must call it regularly.
+// Thread-safe.
 void check_interrupts();
 
 }  // namespace harness

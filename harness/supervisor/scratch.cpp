@@ -53,7 +53,8 @@ void run_cleaner(Descriptor socket) {
   const std::string root = supervisor.read_payload();
   pollfd hang_up{supervisor.descriptor(), POLLRDHUP, 0};
   while (::poll(&hang_up, 1, -1) < 0) continue;
-  // The wardens are ending their ranks meanwhile, and those may still be making files.
+  // The wardens are still ending their ranks, which may create more files. So remove the folder
+  // twice.
   for (int round = 0; round < 2; ++round) {
     std::this_thread::sleep_for(std::chrono::milliseconds(300));
     std::error_code ignored;

@@ -1,16 +1,19 @@
-// A run's folder for checkpoints, meeting files and logs.
+// A run's temporary folder, which holds checkpoints, logs and the files through which ranks meet.
 #pragma once
 
+#include <atomic>
 #include <filesystem>
 
 #include "process/child.h"
 
 namespace harness {
 
+// Thread-safe.
 class Scratch {
  public:
-  // Makes a new folder inside `parent`, or the system's temporary folder if that is empty.
-  // Unless told to `keep` everything, removes it again but for the logs that are asked for.
+  // Makes a new folder inside `parent`, or inside the system's temporary folder if `parent` is
+  // empty. The destructor removes it, unless `keep` is true or `keep_logs` has been called. Throws
+  // std::system_error.
   Scratch(const std::filesystem::path& parent, bool keep);
   Scratch(const Scratch&) = delete;
   Scratch& operator=(const Scratch&) = delete;
@@ -18,22 +21,29 @@ class Scratch {
 
   const std::filesystem::path& root() const { return root_; }
 
-  // A new, empty folder whose name starts with `kind`.
+  // Makes and returns a new, empty subfolder whose name starts with `kind`.
   std::filesystem::path make_folder(const std::string& kind);
+
+  // Removes `folder`, unless everything is to be kept.
   void discard(const std::filesystem::path& folder) const;
 
   std::filesystem::path log_folder() const { return root_ / "logs"; }
+
+  // Makes the logs outlast the run, for a message that refers to them.
   void keep_logs() { keeps_logs_ = true; }
 
  private:
   std::filesystem::path root_;
   bool keeps_all_;
-  bool keeps_logs_ = false;
-  int folders_ = 0;
-  std::optional<Child> cleaner_;  // Killed when the run ends in good order.
+  std::atomic<bool> keeps_logs_ = false;
+  std::atomic<int> folders_ = 0;
+
+  // The process that runs `run_cleaner`. When the run ends normally, it is killed before it acts.
+  std::optional<Child> cleaner_;
 };
 
-// The process that removes a Scratch's folder if its supervisor is killed.
+// The body of the cleaner process, which removes a Scratch's folder if the supervisor is killed. It
+// reads the folder's path from `socket`, and then waits for the socket to close.
 [[noreturn]] void run_cleaner(Descriptor socket);
 
 }  // namespace harness

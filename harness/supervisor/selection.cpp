@@ -8,8 +8,8 @@
 
 #include "model/declare.h"
 #include "scenario/limits.h"
-#include "supervisor/errors.h"
 #include "supervisor/installation.h"
+#include "values/errors.h"
 #include "values/text.h"
 
 namespace harness {
@@ -17,7 +17,8 @@ namespace {
 
 namespace fs = std::filesystem;
 
-// Follows links to folders, but enters no folder twice.
+// Returns the .toml files under `folder`, except hidden ones. Follows links to folders, but enters
+// no folder twice.
 std::vector<fs::path> files_under(const fs::path& folder) {
   std::vector<fs::path> files;
   std::set<fs::path> entered = {fs::canonical(folder)};
@@ -90,8 +91,8 @@ std::string read_source(const fs::path& path) {
   return source;
 }
 
-// For each file, what must precede its scenario's name to set it apart from the others: nothing, or
-// the folders above its own, as "fsdp/" does for fsdp/cases/save.toml beside tp/cases/save.toml.
+// Returns, for each file, the prefix that makes its scenario's name unique. It is empty or consists
+// of folders above the file's own, as "fsdp/" for fsdp/cases/save.toml beside tp/cases/save.toml.
 std::vector<std::string> name_prefixes(const std::vector<fs::path>& files) {
   std::vector<std::string> prefixes(files.size());
   std::vector<fs::path> above;
@@ -122,13 +123,14 @@ std::vector<std::string> name_prefixes(const std::vector<fs::path>& files) {
   return prefixes;
 }
 
-// The globs of --filter, and which of them no case has matched.
+// Matches cases against the globs of --filter, and remembers which globs have matched none.
 class Filters {
  public:
   explicit Filters(const std::vector<std::string>& globs)
       : globs_(globs), unused_(globs.begin(), globs.end()) {}
 
-  // A glob may leave out a case's folders and its matrix values.
+  // Returns whether the case is selected. A glob may leave out a case's folders and its matrix
+  // values.
   bool admit(const std::string& prefix, const std::string& scenario, const std::string& name) {
     const size_t folder = scenario.find('/') + 1;
     const std::array forms = {prefix + name, prefix + scenario,   name,
@@ -151,7 +153,7 @@ class Filters {
   std::set<std::string> unused_;
 };
 
-// Validating takes time for every node of every case, so a matrix must not multiply a large one.
+// Validation takes time for every node of every case, so a matrix must not multiply a large state.
 void check_total_size(const Case& one, size_t cases) {
   const auto members = static_cast<double>(Topology().changed(one.topology).members.size());
   double nodes = 0;
@@ -190,8 +192,8 @@ void add_cases(const fs::path& path, const std::string& source, const SelectionO
       if (options.for_bench && std::ranges::none_of(parsed.steps, is_measured)) continue;
       check_total_size(parsed, scenario.case_count());
       cases.push_back(
-          {file, index, prefix + name, parsed.description, outline(parsed, options.settings)});
-      if (options.check) options.check(*file, parsed, cases.back().outline);
+          {file, index, prefix + name, parsed.description, analyze_case(parsed, options.settings)});
+      if (options.check) options.check(*file, parsed, cases.back().analysis);
     } catch (const ScenarioError& error) {
       if (name == scenario.name()) throw;
       throw ScenarioError(
@@ -210,10 +212,10 @@ std::string scenario_name(const fs::path& path) {
 }
 
 SelectedCase built_in_case(const std::string& name, const std::string& text,
-                           const Settings& settings) {
+                           const ModelSettings& settings) {
   const auto file = std::make_shared<const ScenarioFile>(
       ScenarioFile{"(built in)", {name, "description = ''\n" + text}});
-  return {file, 0, name, "", outline(file->scenario.make_case(0), settings)};
+  return {file, 0, name, "", analyze_case(file->scenario.make_case(0), settings)};
 }
 
 std::vector<SelectedCase> select_cases(const SelectionOptions& options) {

@@ -4,24 +4,28 @@
 #include <filesystem>
 #include <memory>
 
-#include "model/outline.h"
+#include "model/case_analysis.h"
 #include "scenario/scenario.h"
 
 namespace harness {
 
 struct ScenarioFile {
-  std::filesystem::path path;  // As the user would type it.
+  std::filesystem::path path;  // The path as the user would type it.
   Scenario scenario;
 };
 
+// One valid case of a scenario file. `index` is its position among the cases of the file's matrix.
 struct SelectedCase {
   std::shared_ptr<const ScenarioFile> file;
   size_t index = 0;
-  std::string name;  // The scenario's name for the case, after more folders if those are needed.
-  std::string description;
-  Outline outline;
 
-  // `name` without the matrix values.
+  // The scenario's name for the case, preceded by more folders if that is needed to make it unique.
+  std::string name;
+
+  std::string description;
+  CaseAnalysis analysis;
+
+  // Returns `name` without the matrix values.
   std::string scenario_name() const {
     const Scenario& scenario = file->scenario;
     return name.substr(0, name.size() - scenario.case_name(index).size() + scenario.name().size());
@@ -29,24 +33,36 @@ struct SelectedCase {
 };
 
 struct SelectionOptions {
-  std::vector<std::string> paths;    // Empty: the bundled scenarios, less the benchmarks.
-  std::vector<std::string> filters;  // A case must match one, if there are any.
-  Settings settings;
-  // A further check of each valid case, which throws ScenarioError.
-  std::function<void(const ScenarioFile&, const Case&, const Outline&)> check;
-  // For `shapes_from`: see Scenario::Extras.
+  // Scenario files, and folders to search. If empty, the bundled scenarios other than benchmarks.
+  std::vector<std::string> paths;
+
+  // Globs over case names. If there are any, a case must match one of them.
+  std::vector<std::string> filters;
+
+  ModelSettings settings;
+
+  // An optional further check of each valid case. It throws ScenarioError to reject the case.
+  std::function<void(const ScenarioFile&, const Case&, const CaseAnalysis&)> check;
+
+  // Reads the structure of a checkpoint that a scenario names in `shapes_from`. See
+  // Scenario::Extras.
   std::function<std::string(const std::filesystem::path&)> read_tree;
-  bool for_bench = false;  // Only the cases with a step to measure; by default the quick ones.
+
+  // If true, only cases with a step to measure are selected, and an empty `paths` means the bundled
+  // quick benchmarks.
+  bool for_bench = false;
 };
 
-// The folder's name and the file's, so that it is the same however the file was reached.
+// Returns "folder/stem" for a scenario file, which is the same however the path is spelled.
 std::string scenario_name(const std::filesystem::path& path);
 
-// The only case of a scenario that the harness has written itself. The text needs no description.
+// Returns the only case of a scenario that the harness itself has written. `text` is its TOML,
+// without a description.
 SelectedCase built_in_case(const std::string& name, const std::string& text,
-                           const Settings& settings);
+                           const ModelSettings& settings);
 
-// At least one case. Throws UsageError, with the first error of every bad file.
+// Finds, parses and validates the cases, and returns at least one. Otherwise throws UsageError,
+// which gives the first error of every bad file.
 std::vector<SelectedCase> select_cases(const SelectionOptions& options);
 
 }  // namespace harness

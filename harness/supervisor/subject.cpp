@@ -2,20 +2,29 @@
 
 #include <unistd.h>
 
-#include "supervisor/errors.h"
+#include <cctype>
+#include <cstdlib>
+
 #include "supervisor/installation.h"
+#include "values/errors.h"
 #include "values/text.h"
 
 namespace harness {
 namespace {
 
-// -B: the rank library may be installed where it cannot write. -u: logs are whole if a rank dies.
 SubjectProgram python_subject(const std::string& name, const std::string& module,
                               const std::string& python) {
-  return {name, {python, "-B", "-u", bundled("python") / "run_rank.py", module}};
+  const std::string script = bundled("python") / "run_rank.py";
+  const char* seed = std::getenv("PYTHONHASHSEED");
+  // With -u, output is unbuffered, so a rank's log is complete even if the rank is killed.
+  return {.name = name,
+          .command = {python, "-u", script, module},
+          .fork_server = {python, "-u", script},
+          .has_random_hash_seed = seed == nullptr || std::isdigit(*seed) == 0};
 }
 
-// A user's file must not answer to a built-in subject's name, and inherit its known failures.
+// A user's file must not get a built-in subject's name, or it would inherit that subject's known
+// failures.
 std::string name_of(const std::filesystem::path& file) {
   const bool is_taken = file.stem() == "reference" || file.stem() == "pytorch";
   return is_taken ? "./" + file.filename().string() : file.stem().string();
@@ -26,7 +35,8 @@ std::string name_of(const std::filesystem::path& file) {
 SubjectProgram find_subject(const std::string& spelling, const std::filesystem::path& folder,
                             const std::string& python) {
   if (spelling == "pytorch") return python_subject("pytorch", "pytorch", python);
-  if (spelling == "reference") return {"reference", {reference_program()}, true};
+  if (spelling == "reference")
+    return {"reference", {reference_program()}, true, {reference_program()}};
   const std::filesystem::path file = std::filesystem::absolute(folder / spelling);
   std::error_code ignored;
   if (!std::filesystem::is_regular_file(file, ignored)) {

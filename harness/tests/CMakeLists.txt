@@ -18,8 +18,9 @@ endif()
 add_executable(planted planted/planted_subject.cpp)
 target_link_libraries(planted PRIVATE shardproof::rank)
 
-foreach(name test_bench test_checkpoint_tools test_explore test_faults test_independence test_input
-             test_launchers test_planted_bugs test_processes test_results test_training)
+foreach(name test_bench test_checkpoint_tools test_explore test_faults test_include_order
+             test_independence test_input test_jobs test_launchers test_planted_bugs test_processes
+             test_results test_training)
   add_pytest(end_to_end/${name} end_to_end/${name}.py PYTHON any ENVIRONMENT
              "SHARDPROOF_JUDGE=$<TARGET_FILE:shardproof_harness>"
              "SHARDPROOF_TRAINING_LOOP=$<TARGET_FILE:train_and_resume>")

@@ -5,7 +5,7 @@
 #include <nlohmann/json.hpp>
 
 #include "model/sharding.h"
-#include "scenario/spellings.h"
+#include "scenario/notation.h"
 
 int main() {
   using namespace harness;
@@ -15,8 +15,8 @@ int main() {
     const auto mesh = request.at("mesh").get<Shape>();
     const Layout layout =
         parse_layout({.kind = TomlValue::Kind::text, .text = request.at("layout")});
-    const Topology topology =
-        Topology().changed({.ranks = numel(mesh), .mesh = Located<Shape>{mesh}});
+    const Topology topology = Topology().changed(
+        {.ranks = Bounded<1, limits::kRanks>{numel(mesh)}, .mesh = Located<Shape>{mesh}});
     nlohmann::json ranks;
     for (const int rank : topology.members) {
       const Region region = shard(shape, layout, topology, rank).regions.at(0);

@@ -7,7 +7,7 @@
 namespace harness {
 namespace {
 
-using enum DType::Family;
+using enum DType::Encoding;
 
 constexpr DType kTypes[] = {
     {"float32", 4, ieee, 8, 23},
@@ -54,8 +54,8 @@ constexpr std::pair<std::string_view, std::string_view> kAliases[] = {
 
 }  // namespace
 
-const DType* find_dtype(std::string_view spelling) {
-  std::string name = lower(trim(spelling));
+const DType* find_dtype(std::string_view text) {
+  std::string name = lower(trim(text));
   if (name.starts_with("torch.")) name.erase(0, 6);
   for (const auto& [alias, meaning] : kAliases) {
     if (name == alias) name = meaning;

@@ -1,4 +1,5 @@
-// PyTorch's element types, described by their bits.
+// PyTorch's element types, described by their bit layouts so that the harness can encode and decode
+// elements without LibTorch.
 #pragma once
 
 #include <string>
@@ -7,37 +8,44 @@
 
 namespace harness {
 
-// There is one object for each type, so pointers compare.
+// One element type. There is a single static object for each type, so two types are equal exactly
+// when their pointers are.
 struct DType {
-  enum class Family {
+  // How the bits of an element encode a number.
+  enum class Encoding {
     boolean,
     signed_integer,
     unsigned_integer,
-    ieee,          // With infinities.
-    finite,        // No infinity; all ones is NaN.
-    finite_uz,     // No infinity and no negative zero, whose pattern is NaN.
-    power_of_two,  // An exponent alone.
-    packed,        // Several numbers to a byte, which scenarios treat as that byte.
+    ieee,          // A float with infinities.
+    finite,        // A float with no infinity. The largest magnitude, all ones, is NaN.
+    finite_uz,     // A float with no infinity, in which the pattern of negative zero is NaN.
+    power_of_two,  // An exponent with no sign and no mantissa.
+    packed,        // Several numbers in one byte. Scenarios treat the element as that byte.
   };
 
   std::string_view name;
-  int size = 0;  // Of an element, in bytes.
-  Family family = Family::ieee;
+  int size = 0;  // The bytes in one element.
+  Encoding encoding = Encoding::ieee;
   int exponent_bits = 0;
   int mantissa_bits = 0;
-  int parts = 1;  // 2 for a complex type, each part as described above.
+
+  // A complex type has 2 parts, and the fields above, except `size`, describe each part.
+  int parts = 1;
 
   int part_size() const { return size / parts; }
   bool is_integer() const {
-    return family == Family::signed_integer || family == Family::unsigned_integer;
+    return encoding == Encoding::signed_integer || encoding == Encoding::unsigned_integer;
   }
-  // Whether PyTorch can sum it, which a partial tensor needs.
-  bool adds() const { return is_integer() || (family == Family::ieee && size > 1); }
+  // Whether PyTorch can add tensors of this type. A partial tensor, whose value is the sum of the
+  // ranks' terms, needs that.
+  bool adds() const { return is_integer() || (encoding == Encoding::ieee && size > 1); }
 };
 
-// Takes PyTorch's name or an everyday one ("torch.float32", "fp32", "bf16"). Null if unknown.
-const DType* find_dtype(std::string_view spelling);
+// Looks a type up by PyTorch's name or a common alias ("torch.float32", "fp32", "bf16"), in any
+// letter case. Returns null if the name is unknown.
+const DType* find_dtype(std::string_view text);
 
+// Returns PyTorch's name for every type, without the "torch." prefix.
 std::vector<std::string> dtype_names();
 
 }  // namespace harness

@@ -1,4 +1,5 @@
-// The kinds of error that docs/contract.md defines, in its order of precedence.
+// The kinds of error that an operation can raise, as docs/contract.md defines them. The order
+// matters: where several kinds apply, the operation must raise the first.
 #pragma once
 
 #include <array>

@@ -1,4 +1,4 @@
-// Shapes and boxes, as scenarios, the model and the protocol speak of them.
+// Tensor shapes and boxes, shared by scenarios, the model and the protocol.
 #pragma once
 
 #include <cstdint>
@@ -7,13 +7,14 @@
 
 namespace harness {
 
+// One integer for each dimension. It also serves for offsets, coordinates and strides.
 using Shape = std::vector<int64_t>;
 
-// A block of a global tensor, and the position in a local tensor at which it starts.
+// A rectangular block of a global tensor, and its place in the local tensor that holds it.
 struct Box {
-  Shape offset;
+  Shape offset;  // Where the block starts in the global tensor.
   Shape size;
-  Shape at;
+  Shape at;  // Where the block starts in the local tensor.
 
   auto operator<=>(const Box&) const = default;
 };
@@ -21,9 +22,10 @@ struct Box {
 int64_t numel(const Shape& shape);
 Shape row_major_strides(const Shape& shape);
 
-// The coordinates of the element at that row-major position.
+// Converts a row-major position in a tensor of `shape` to the element's coordinates.
 Shape unravel(int64_t position, const Shape& shape);
 
-std::string show(const Shape& shape);  // "[5, 3]"
+// Formats a shape as "[5, 3]".
+std::string show(const Shape& shape);
 
 }  // namespace harness

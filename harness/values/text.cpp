@@ -1,6 +1,11 @@
 #include "values/text.h"
 
+#include <absl/strings/ascii.h>
+#include <absl/strings/escaping.h>
+#include <absl/strings/str_replace.h>
+#include <absl/strings/str_split.h>
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <cctype>
@@ -10,11 +15,17 @@
 namespace harness {
 namespace {
 
+// Converts a view for Abseil, whose Debian 12 build has a string_view type of its own.
+absl::string_view for_absl(std::string_view text) {
+  return {text.data(), text.size()};
+}
+
 bool is_continuation(char byte) {
   return (static_cast<unsigned char>(byte) & 0xC0) == 0x80;
 }
 
-// The length of the printable character that `text` starts with, or 0.
+// Returns the length in bytes of the UTF-8 character at the start of `text`, or 0 if that character
+// is invalid or not printable.
 size_t printable_length(std::string_view text) {
   const auto lead = static_cast<unsigned char>(text[0]);
   if (lead < 0x80) return (lead >= 0x20 && lead != 0x7F) || lead == '\n' || lead == '\t' ? 1 : 0;
@@ -30,7 +41,7 @@ size_t printable_length(std::string_view text) {
   return code >= least && code <= 0x10FFFF && !reserved ? length : 0;
 }
 
-// Edits between two words; swapping neighbours counts as one.
+// Returns the edit distance between two words. Swapping two neighbouring letters is one edit.
 size_t distance(std::string_view a, std::string_view b) {
   std::vector<std::vector<size_t>> cost(a.size() + 1, std::vector<size_t>(b.size() + 1));
   std::iota(cost[0].begin(), cost[0].end(), 0);
@@ -60,15 +71,12 @@ std::string printable(std::string_view text) {
 }
 
 std::string one_line(std::string_view text) {
-  return join(split(join(split(printable(text), '\n'), "\\n"), '\t'), "\\t");
+  return absl::StrReplaceAll(printable(text), {{"\n", "\\n"}, {"\t", "\\t"}});
 }
 
 std::string quote(std::string_view text) {
-  std::string escaped;
-  for (const char c : text) {
-    if (c == '"' || c == '\\' || c == '\n') escaped += '\\';
-    escaped += c == '\n' ? 'n' : c;
-  }
+  const std::string escaped =
+      absl::StrReplaceAll(for_absl(text), {{"\"", "\\\""}, {"\\", "\\\\"}, {"\n", "\\n"}});
   return '"' + printable(escaped) + '"';
 }
 
@@ -76,7 +84,7 @@ std::string shell_word(const std::string& text) {
   const bool plain = !text.empty() && std::ranges::all_of(text, [](unsigned char c) {
     return std::isalnum(c) != 0 || std::string_view("_-./=:,+@").find(c) != std::string_view::npos;
   });
-  return plain ? text : "'" + join(split(text, '\''), "'\\''") + "'";
+  return plain ? text : "'" + absl::StrReplaceAll(text, {{"'", "'\\''"}}) + "'";
 }
 
 std::string shorten(std::string_view text, size_t limit) {
@@ -86,9 +94,7 @@ std::string shorten(std::string_view text, size_t limit) {
 }
 
 std::string to_hex(std::string_view bytes) {
-  std::string hex;
-  for (const char byte : bytes) hex += fmt::format("{:02x}", static_cast<unsigned char>(byte));
-  return hex;
+  return absl::BytesToHexString(for_absl(bytes));
 }
 
 std::optional<std::string> from_hex(std::string_view hex) {
@@ -104,33 +110,20 @@ std::optional<std::string> from_hex(std::string_view hex) {
 }
 
 std::string lower(std::string_view text) {
-  std::string result(text);
-  for (char& c : result) c = static_cast<char>(std::tolower(static_cast<unsigned char>(c)));
-  return result;
+  return absl::AsciiStrToLower(for_absl(text));
 }
 
 std::string_view trim(std::string_view text) {
-  const size_t first = text.find_first_not_of(" \t\r\n");
-  if (first == std::string_view::npos) return {};
-  return text.substr(first, text.find_last_not_of(" \t\r\n") - first + 1);
+  const absl::string_view trimmed = absl::StripAsciiWhitespace(for_absl(text));
+  return {trimmed.data(), trimmed.size()};
 }
 
 std::vector<std::string> split(std::string_view text, char separator) {
-  std::vector<std::string> parts(1);
-  for (const char c : text) {
-    if (c == separator) {
-      parts.emplace_back();
-    } else {
-      parts.back() += c;
-    }
-  }
-  return parts;
+  return absl::StrSplit(for_absl(text), separator);
 }
 
 std::string join(const std::vector<std::string>& parts, std::string_view separator) {
-  std::string text;
-  for (size_t i = 0; i < parts.size(); ++i) text.append(i > 0 ? separator : "").append(parts[i]);
-  return text;
+  return fmt::to_string(fmt::join(parts, separator));
 }
 
 std::string show_bytes(double bytes) {

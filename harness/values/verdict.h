@@ -1,4 +1,4 @@
-// How a case ended. docs/running.md gives the meanings.
+// How a case ended. docs/running.md explains each verdict.
 #pragma once
 
 #include <array>

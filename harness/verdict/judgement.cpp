@@ -65,13 +65,14 @@ bool discount_unfired_fault(Outcomes& outcomes) {
   return went_well;
 }
 
-bool leaves_ranks_sound(const Outcomes& outcomes, bool is_reference, bool fresh_groups) {
+bool leaves_ranks_reusable(const Outcomes& outcomes, bool is_reference, bool fresh_groups) {
   const bool any_skipped = std::ranges::any_of(
       outcomes, [](const auto& outcome) { return outcome && outcome->status == Status::skip; });
   return std::ranges::all_of(outcomes, [&](const std::optional<Outcome>& outcome) {
     if (!outcome || outcome->status >= Status::hang) return false;
     if (fresh_groups || outcome->status == Status::skip) return true;
-    // A call that peers left, or another subject's refusal, may leave messages in the group.
+    // A call that a skipping peer never joined, or an exception from a subject other than the
+    // reference, may leave unread messages in the process group.
     return outcome->status <= Status::refused && !(any_skipped && outcome->called) &&
            (outcome->raised.empty() || is_reference);
   });

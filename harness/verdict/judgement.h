@@ -1,32 +1,42 @@
-// From the ranks' outcomes of a step to one status.
+// Combining the ranks' outcomes of a step into one status. These functions do no I/O.
 #pragma once
 
 #include "verdict/outcome.h"
 
 namespace harness {
 
-// The same finding on one or more ranks. One with no path is about a rank as a whole.
+// A finding, and the ranks that have it. A finding without a path is about a rank as a whole.
 struct Problem {
   std::vector<int> ranks;
   Finding finding;
-  bool lost_peer = false;  // It only follows from what happened to another rank.
+
+  // True if the problem is only a consequence of what happened to another rank.
+  bool lost_peer = false;
 };
 
 struct Judgement {
   Outcome::Status status = Outcome::Status::ok;
-  std::vector<Problem> problems;  // The gravest first.
+  std::vector<Problem> problems;  // The most severe comes first.
+
+  // The stack traces of ranks that hang, by rank.
   std::map<int, std::string> stacks;
 };
 
-// `refused` only if every rank that made a call refused; if only some did, that is an error. One
-// rank's skip explains a peer that waits for it in vain, and nothing else.
+// Returns the most severe status, with identical findings merged across ranks. At least one outcome
+// must be set.
+//
+// The status is `refused` only if every rank that made a call refused; if only some did, it is
+// `error`. If a rank skips, failures that its absence explains are ignored, such as a peer that
+// waits for it in vain. Other failures still count.
 Judgement judge(const Outcomes& outcomes);
 
-// For a step whose fault should have disrupted it and never fired: a call that returned is then
-// right, and one that raised is not. Returns whether nothing else went wrong.
+// Corrects the outcomes of a step whose fault should have disrupted it but never fired. A call that
+// returned is then right, and one that raised is an error. Returns whether all ranks are ok
+// afterwards.
 bool discount_unfired_fault(Outcomes& outcomes);
 
-// Whether the ranks can take another case. `is_reference` and `fresh_groups` describe the subject.
-bool leaves_ranks_sound(const Outcomes& outcomes, bool is_reference, bool fresh_groups);
+// Returns whether the ranks can run another case after these outcomes. `is_reference` and
+// `fresh_groups` (see Capabilities) describe the subject.
+bool leaves_ranks_reusable(const Outcomes& outcomes, bool is_reference, bool fresh_groups);
 
 }  // namespace harness

@@ -1,88 +1,114 @@
-// What a warden has observed of its rank in one request. Verdicts are functions of these alone.
+// What a warden has observed of its rank while serving one request from the supervisor. Verdicts
+// are computed from these observations alone.
 #pragma once
 
 #include <map>
 #include <optional>
-#include <stdexcept>
 #include <string>
 #include <vector>
 
 #include "checker/report.h"
 #include "model/trained.h"
+#include "values/errors.h"
 
 namespace harness {
-
-// The rank, or the machine, cannot do what the case needs.
-struct Skipped : std::runtime_error {
-  using std::runtime_error::runtime_error;
-};
 
 // An exception from the code under test.
 struct Raised {
   std::string type;
   std::string message;
-  std::string kind;      // One of the contract's, or empty.
+  std::string kind;      // The name of an ErrorKind, or empty.
   std::string category;  // "refusal", "programming" or "connection".
 };
 
 struct Gpu {
-  std::string name;       // Empty if the rank has none.
-  bool shared = false;    // With another rank.
-  bool stand_in = false;  // A test double.
+  std::string name;       // Empty if the rank has no GPU.
+  bool shared = false;    // True if another rank uses the same GPU.
+  bool stand_in = false;  // True if the GPU is a test double.
 };
 
-// What a rank says of itself.
+// What a rank says about itself in its answer to `hello` (docs/protocol.md).
 struct Capabilities {
-  std::map<std::string, std::string> versions;  // torch, python, backend
+  // The versions of "torch", "backend" and, for a Python rank, "python".
+  std::map<std::string, std::string> versions;
+
   std::vector<std::string> functions;
   std::vector<std::string> devices;
+
+  // The "cuda:N" that plain "cuda" means on this rank. Empty without a GPU.
   std::string own_gpu;
+
   Gpu gpu;
+
+  // True if the rank writes its threads' stacks when it is signalled.
   bool shows_stacks = false;
-  bool fresh_groups = false;  // Nothing that a failure may have spoilt outlasts the case.
+
+  // True if nothing outlasts a case, not even process groups, so a failure cannot affect the next.
+  bool fresh_groups = false;
 };
 
-// What one rank's calls in one step took.
+// The time that one rank's calls took in one step, and how far its peak memory rose.
 struct Cost {
   double seconds = 0;
-  bool has_host_peak = false;  // Not every system can measure it.
+
+  // False if `extra_host_bytes` was not measured. Not every system can measure it.
+  bool has_host_peak = false;
+
   int64_t extra_host_bytes = 0;
   int64_t extra_device_bytes = 0;
   int64_t extra_reserved_device_bytes = 0;
 };
 
+// The result of one request on one rank.
 struct Outcome {
-  // Where ranks fare differently, the last of these decides.
+  // In order of severity. When ranks have different statuses, the most severe decides.
   enum class Status {
     ok,
-    refused,  // As expect.may_refuse allows.
+    refused,  // The subject refused, and `expect.may_refuse` allows that.
     skip,
     wrong,
     error,
     hang,
     crash,
-    fault,  // Of the harness, its rank library or the environment; not of the subject.
+    harness_error,  // The harness, its rank library or the environment failed, not the subject.
   };
 
   Status status = Status::ok;
   std::string message;
   std::vector<Finding> findings;
-  bool called = false;          // The step made a call on this rank,
-  std::string raised;           // and this is what that raised, as expected or not.
-  bool missed_refusal = false;  // It returned where it had to raise.
-  bool lost_peer = false;       // It failed because a peer was gone or silent.
-  std::string struck;           // Where the step's fault or damage hit, if this warden dealt it.
-  std::string unchecked;        // A check of the step that could not be made, and why.
-  std::string stacks;           // Of a rank that hangs.
-  std::vector<int> versions;    // Those of TakeStep's that fit what this rank found.
+
+  // True if the step made a call on this rank.
+  bool called = false;
+
+  // A description of what the call raised, whether or not that was expected. Empty if it returned.
+  std::string raised;
+
+  // True if the call returned although it had to raise.
+  bool missed_refusal = false;
+
+  // True if the rank failed because a peer was gone or silent.
+  bool lost_peer = false;
+
+  // A description of the fault or damage that this warden injected in the step, if any.
+  std::string injected;
+
+  // Says which check of the step could not be made, and why. Empty if all were made.
+  std::string unchecked_reason;
+
+  // The stack traces of a rank that hangs.
+  std::string stacks;
+
+  // The checkpoint versions, among TakeStep::versions, that match what this rank loaded.
+  std::vector<int> versions;
+
   Cost cost;
-  std::vector<Glimpse> glimpses;  // Of trained values that this step shows for the first time.
-  bool at_gate = false;           // The real answer follows a PassGate.
-  std::string shared;             // At a gate: what the starting rank tells the others.
-  Capabilities capabilities;      // Answers StartRank.
+
+  // This rank's part of the trained values that are reported for the first time in this step.
+  std::vector<ReportedBytes> trained_bytes;
 };
 
-// By rank. Unset for a rank that had not answered when another's crash settled the case.
+// One outcome for each rank. It is unset for a rank that had not answered when another rank's crash
+// decided the case.
 using Outcomes = std::vector<std::optional<Outcome>>;
 
 }  // namespace harness

@@ -7,7 +7,7 @@
 
 namespace harness {
 
-std::optional<Raised> Caller::finish(const CallTerms& terms, Clock::time_point start,
+std::optional<Raised> Caller::finish(const CallOptions& terms, Clock::time_point start,
                                      CallRecord& record) {
   CallAnswer answer = rank_.client().finish_call();
   const double waited = std::chrono::duration<double>(Clock::now() - start).count();
@@ -40,9 +40,9 @@ CallRecord Caller::make(const Step& step, const TakeStep& request,
                         const std::vector<Invocation>& calls,
                         const std::function<void()>& request_report) {
   const auto options = step.options.find(rank_.start().subject);
-  CallTerms terms{
+  CallOptions terms{
       .options = options == step.options.end() ? Node{.kind = Node::Kind::dict} : options->second,
-      .timeout = timeout_ * kSubjectsShare + step.delay_seconds(),
+      .timeout = timeout_ * kSubjectTimeoutFraction + step.delay_seconds(),
       .measure_device = !rank_.capabilities().own_gpu.empty() &&
                         (request.timed || step.expect.max_extra_device_memory),
       .busy_stream = step.busy_stream};
@@ -56,44 +56,45 @@ CallRecord Caller::make(const Step& step, const TakeStep& request,
 
   std::optional<PeakMemory> memory;
   if (step.fault && step.fault->rank.value == rank_.start().rank) {
-    rank_.saboteur().arm(*step.fault, step.fault->nth.value_or(request.nth));
+    rank_.fault_injector().arm(*step.fault, step.fault->nth.value_or(request.nth));
   }
   if (save != nullptr && save->async && !waits_at_once && !calls.empty()) {
-    rank_.saboteur().hold(folder_ / save->checkpoint.value);
+    rank_.fault_injector().hold(folder_ / save->checkpoint.value);
   }
 
   CallRecord record;
   bool is_requested = false;
   bool is_gated = request.timed;
+  // Starts the memory measurement and the deadline, as late as possible before the first call.
   const auto begin = [&] {
     if (!memory && (request.timed || step.expect.max_extra_memory)) {
       memory.emplace(rank_.process().pid());
     }
-    if (std::exchange(is_gated, false)) gate_();
+    if (std::exchange(is_gated, false)) barrier_();
     if (is_wait && !calls.empty())
-      rank_.saboteur().release(folder_ / calls[0].call.checkpoint.value());
-    rank_.allow(timeout_ + step.delay_seconds(), step.op_name);
+      rank_.fault_injector().release(folder_ / checkpoint_of(calls[0].call).value());
+    rank_.set_deadline(timeout_ + step.delay_seconds(), step.op_name());
   };
   try {
     for (const Invocation& invocation : calls) {
-      if (is_wait && deferred_.contains(invocation.call.checkpoint.value())) {
-        record.raised.emplace_back(deferred_.extract(*invocation.call.checkpoint).mapped());
+      const auto* wait = std::get_if<call::Wait>(&invocation.call);
+      if (wait != nullptr && deferred_.contains(wait->checkpoint)) {
+        record.raised.emplace_back(deferred_.extract(wait->checkpoint).mapped());
         continue;
       }
-      Call call = invocation.call;
-      if (call.checkpoint) call.checkpoint = folder_ / *call.checkpoint;
+      const Call call = with_checkpoint_in(folder_, invocation.call);
       const bool is_first = &invocation == calls.data();
       terms.gated = is_gated;
       if (terms.gated) rank_.client().start_call(call, terms);
       if (is_first) begin();
-      terms.gated ? rank_.client().open_gate() : rank_.client().start_call(call, terms);
+      terms.gated ? rank_.client().release_gated_call() : rank_.client().start_call(call, terms);
       const auto start = Clock::now();
       is_requested = &invocation == &calls.back() && !memory && !waits_at_once;
       if (is_requested) request_report();
       std::optional<Raised> raised = finish(terms, start, record);
       if (waits_at_once && !raised) {
         terms.gated = false;
-        rank_.client().start_call({.function = "wait", .checkpoint = call.checkpoint}, terms);
+        rank_.client().start_call(call::Wait{checkpoint_of(call).value()}, terms);
         raised = finish(terms, start, record);
       }
       record.raised.push_back(std::move(raised));
@@ -106,7 +107,7 @@ CallRecord Caller::make(const Step& step, const TakeStep& request,
     record.cost.has_host_peak = true;
     record.cost.extra_host_bytes = *rise;
   }
-  if (request.timed) gate_();
+  if (request.timed) barrier_();
   if (!is_requested) request_report();
   return record;
 }

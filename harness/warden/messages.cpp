@@ -7,13 +7,14 @@ namespace harness {
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(StartRank, command, environment, subject, is_reference, rank,
                                    ranks, meeting_folder, backend, device, local_rank, local_ranks,
                                    log, intercepts_files, intercepts_renames)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Glimpse, name, size, offset, bytes)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(PassGate, glimpses, shared)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(ReportedBytes, name, size, offset, bytes)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(PassBarrier, trained_bytes, shared)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Control, kind, step)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(BeginCase, scenario_name, source, index, seed, steps_taken,
-                                   scratch_folder, patience, discoveries, reads_back, trees,
-                                   glimpses, control)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(TakeStep, discoveries, versions, nth, timed, cold_cache, omitted)
+                                   checkpoint_folder, setup_timeout, loaded_versions, reads_back,
+                                   trees, trained_bytes, control)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(TakeStep, loaded_versions, versions, nth, timed, cold_cache,
+                                   omitted)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Gpu, name, shared, stand_in)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Cost, seconds, has_host_peak, extra_host_bytes,
                                    extra_device_bytes, extra_reserved_device_bytes)
@@ -21,49 +22,48 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Finding, state, path, text)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Capabilities, versions, functions, devices, own_gpu, gpu,
                                    shows_stacks, fresh_groups)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Outcome, status, message, findings, called, raised,
-                                   missed_refusal, lost_peer, struck, unchecked, stacks, versions,
-                                   cost, glimpses, at_gate, shared, capabilities)
+                                   missed_refusal, lost_peer, injected, unchecked_reason, stacks,
+                                   versions, cost, trained_bytes)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(RankReady, capabilities)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(AtBarrier, trained_bytes, shared)
+
+void to_json(Json& /*json*/, const EndCase& /*end*/) {}
+void from_json(const Json& /*json*/, EndCase& /*end*/) {}
 
 namespace {
 
-// As CBOR in the payload, which carries a file name that is not UTF-8 as it is.
-void send_packed(Channel& channel, size_t kind, const Json& body) {
+// The header is the index of the variant's alternative. The value goes in the payload as CBOR,
+// which unlike JSON can carry a file name that is not UTF-8.
+template <class Variant>
+void send_variant(Channel& channel, const Variant& message) {
   std::string payload;
-  Json::to_cbor(body, payload);
-  channel.send(kind, payload);
+  Json::to_cbor(std::visit([](const auto& each) { return Json(each); }, message), payload);
+  channel.send(message.index(), payload);
 }
 
-Json unpack(Channel& channel) {
-  return Json::from_cbor(channel.read_payload());
+template <class Variant>
+Variant receive_variant(Channel& channel) {
+  Variant message = one_of_each<Variant>().at(channel.receive().get<size_t>());
+  std::visit([&](auto& each) { Json::from_cbor(channel.read_payload()).get_to(each); }, message);
+  return message;
 }
 
 }  // namespace
 
 void send(Channel& channel, const Request& request) {
-  Json body;
-  if (const auto* start = std::get_if<StartRank>(&request)) body = *start;
-  if (const auto* begin = std::get_if<BeginCase>(&request)) body = *begin;
-  if (const auto* step = std::get_if<TakeStep>(&request)) body = *step;
-  if (const auto* pass = std::get_if<PassGate>(&request)) body = *pass;
-  send_packed(channel, request.index(), body);
+  send_variant(channel, request);
 }
 
 Request receive_request(Channel& channel) {
-  const auto kind = channel.receive().get<size_t>();
-  if (kind == Request(StartRank()).index()) return unpack(channel).get<StartRank>();
-  if (kind == Request(BeginCase()).index()) return unpack(channel).get<BeginCase>();
-  if (kind == Request(TakeStep()).index()) return unpack(channel).get<TakeStep>();
-  if (kind == Request(PassGate()).index()) return unpack(channel).get<PassGate>();
-  return EndCase();
+  return receive_variant<Request>(channel);
 }
 
-void send(Channel& channel, const Outcome& outcome) {
-  send_packed(channel, 0, outcome);
+void send(Channel& channel, const Reply& reply) {
+  send_variant(channel, reply);
 }
 
-Outcome receive_outcome(Channel& channel) {
-  channel.receive();
-  return unpack(channel).get<Outcome>();
+Reply receive_reply(Channel& channel) {
+  return receive_variant<Reply>(channel);
 }
 
 }  // namespace harness

@@ -1,10 +1,12 @@
-// Putting a checkpoint's files into this host's page cache, or out of it, before a timed read.
+// Controlling this host's page cache before a timed load.
 #pragma once
 
 #include <filesystem>
 
 namespace harness {
 
+// Drops the checkpoint's files from the page cache if `cold`, and otherwise reads them into it.
+// Throws std::system_error if a file cannot be read.
 void prepare_page_cache(const std::filesystem::path& checkpoint, bool cold);
 
 }  // namespace harness

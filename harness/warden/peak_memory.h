@@ -1,4 +1,4 @@
-// How far another process's resident memory rises.
+// Measuring how far another process's resident memory rises.
 #pragma once
 
 #include <sys/types.h>
@@ -10,11 +10,11 @@ namespace harness {
 
 class PeakMemory {
  public:
-  // Resets the process's peak.
+  // Starts a measurement by resetting the kernel's record of the process's peak.
   explicit PeakMemory(pid_t pid);
 
-  // The peak since then, less what was resident then, in bytes. Nothing where /proc cannot reset or
-  // show a peak, as under gVisor.
+  // Returns the peak since construction, less what was resident then, in bytes. Returns nothing
+  // where /proc cannot reset or show a peak, as under gVisor.
   std::optional<int64_t> rise() const;
 
  private:

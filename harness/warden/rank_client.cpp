@@ -12,7 +12,7 @@
 namespace harness {
 namespace {
 
-// The keys that lead to each pending tensor: more than one way for a tied one.
+// Collects the paths of keys that lead to each pending tensor. A tied tensor has more than one.
 void collect_pending(const State& state, const Node& node, Json& keys,
                      std::map<int64_t, Json>& paths) {
   if (node.is_tensor() && state.tensor(node).pending) paths[node.integer].push_back(keys);
@@ -100,7 +100,7 @@ void RankClient::build(const std::string& name, const State& state) {
 void RankClient::make_job(const Job& job, const Topology& topology) {
   const DeclaredJob& declared = *job.declared;
   Json values;
-  for (const auto& [name, content] : job.model) {
+  for (const auto& [name, content] : job.weights) {
     std::vector<float> elements(numel(content->shape));
     content->read(0, std::ssize(elements), reinterpret_cast<char*>(elements.data()));
     values[name] = elements;
@@ -145,7 +145,7 @@ void RankClient::alias(const std::string& name, const std::string& existing) {
   reply();
 }
 
-void RankClient::unsettle(const std::string& name, const State& state) {
+void RankClient::make_pending(const std::string& name, const State& state) {
   if (std::ranges::none_of(state.tensors, &Tensor::pending)) return;
   Json keys = Json::array();
   std::map<int64_t, Json> paths;
@@ -166,8 +166,8 @@ void RankClient::drop_all() {
   reply();
 }
 
-void RankClient::start_call(const Call& call, const CallTerms& terms) {
-  Json message = call;
+void RankClient::start_call(const Call& call, const CallOptions& terms) {
+  Json message = encode_call(call);
   message["verb"] = "call";
   message["options"] = terms.options;
   message["timeout"] = terms.timeout;
@@ -178,7 +178,7 @@ void RankClient::start_call(const Call& call, const CallTerms& terms) {
   if (terms.gated) reply();
 }
 
-void RankClient::open_gate() {
+void RankClient::release_gated_call() {
   channel_.send(Json::object());
 }
 

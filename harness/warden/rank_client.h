@@ -4,24 +4,27 @@
 #include <functional>
 
 #include "model/job.h"
-#include "protocol/call.h"
+#include "protocol/calls.h"
 #include "warden/messages.h"
 
 namespace harness {
 
-// The rank says that the code under test has left it unable to go on, as a CUDA fault does.
+// Thrown when the rank says that the code under test has left it unable to go on, as a CUDA error
+// can.
 struct Crashed : std::runtime_error {
   using std::runtime_error::runtime_error;
 };
 
-struct CallTerms {
+// The fields of a `call` request that do not depend on the function. See docs/protocol.md.
+struct CallOptions {
   Node options;
   double timeout = 0;
-  bool gated = false;  // The call waits for `open_gate`.
+  bool gated = false;  // If true, the rank gets ready and then waits for `release_gated_call`.
   bool measure_device = false;
   bool busy_stream = false;
 };
 
+// The rank's answer to a `call` request. An optional field is unset if the rank has left it out.
 struct CallAnswer {
   std::optional<Raised> raised;
   std::optional<double> seconds;
@@ -31,13 +34,14 @@ struct CallAnswer {
   std::vector<std::string> changed_generators;
 };
 
-// Any method throws Skipped, Crashed, what Channel throws, or std::runtime_error for a fault of the
-// rank's.
+// Sends requests to one rank and waits for its answers. Any method may throw Skipped, Crashed, what
+// Channel throws, or std::runtime_error if the rank library itself has failed. Not thread-safe.
 class RankClient {
  public:
+  // `channel` must outlive the client.
   explicit RankClient(Channel& channel) : channel_(channel) {}
 
-  // Passes a starting rank's text to the others, and returns every rank's.
+  // Passes a starting rank's text to the other ranks, and returns the texts of all ranks.
   using Share = std::function<std::vector<std::string>(const std::string&)>;
 
   Capabilities hello(const StartRank& start, const std::string& interface, const Share& share);
@@ -46,23 +50,31 @@ class RankClient {
   void make_job(const Job& job, const Topology& topology);
   void overwrite(const std::string& name, const State& state);
   void alias(const std::string& name, const std::string& existing);
-  void unsettle(const std::string& name, const State& state);
+
+  // Sends `unsettle` for the state's pending tensors, if it has any.
+  void make_pending(const std::string& name, const State& state);
+
   void drop(const std::string& name);
   void drop_all();
 
-  // These two come in halves, so that the request for a report can already be waiting when the
-  // call returns.
-  void start_call(const Call& call, const CallTerms& terms);
-  void open_gate();
+  // Calls and reports are started and finished separately, so that the request for a report can
+  // already be waiting when the call returns. Finish them in the order in which they were started.
+  void start_call(const Call& call, const CallOptions& terms);
+  void release_gated_call();
   CallAnswer finish_call();
   void start_report(const std::vector<std::string>& names, const std::string& result);
-  Report finish_report();  // Valid until the next report.
+
+  // The report points into this client, and is valid until the next report.
+  Report finish_report();
 
  private:
   Json reply();
 
   Channel& channel_;
+
+  // The payload of the latest report.
   std::string payload_;
+
   std::string scratch_;
 };
 

@@ -1,4 +1,4 @@
-// Asking a rank that hangs where it is.
+// Getting the stack traces of a rank that hangs.
 #pragma once
 
 #include <sys/types.h>
@@ -7,11 +7,14 @@
 
 namespace harness {
 
-// What `hello` tells the rank. Jobs often have uses of their own for SIGUSR1 and SIGUSR2.
+// The signal on which a rank writes its stacks, and the file that it writes them to. `hello` tells
+// the rank both. It is a real-time signal because jobs often use SIGUSR1 and SIGUSR2 themselves.
 int stack_signal();
 std::string stack_file(const StartRank& start);
 
-// For a rank that has said that it handles the signal.
+// Signals the rank, and waits a few seconds for its stacks. Returns them, or a line that says why
+// there are none. The rank must have said that it handles the signal, which would otherwise kill
+// it.
 std::string fetch_stacks(pid_t rank, const StartRank& start);
 
 }  // namespace harness

@@ -1,4 +1,4 @@
-// States in the rank protocol: the one to build, and those reported.
+// The JSON forms of states in the rank protocol (docs/protocol.md).
 #pragma once
 
 #include "checker/report.h"
@@ -7,10 +7,11 @@
 
 namespace harness {
 
-// The fields `tree`, `buffers` and `tensors` of a build message.
+// Returns the fields `tree`, `buffers` and `tensors` of the `build` request for `state`.
 Json describe_state(const State& state);
 
-// The blobs point into `payload`. Throws if the message is malformed.
+// Parses the answer to a `report` request. The blobs point into `payload`, which must outlive the
+// result. Throws if the message is malformed.
 Report parse_report(const Json& message, std::string_view payload);
 
 }  // namespace harness

@@ -113,7 +113,9 @@ class SavePlanner {
       });
     }
     check_storable(node, name);
-    plan_.index.items.push_back({name, planner_path_});
+    Item& item = plan_.index.items.emplace_back();
+    item.key = name;
+    item.path = planner_path_;
     plan_.first_record.push_back(static_cast<int>(plan_.records.size()));
     if (const auto* ref = node.get_if<TensorRef>()) {
       add_tensor(number, ref->id);

@@ -5,7 +5,6 @@ import json
 import os
 import re
 import subprocess
-import sys
 import tempfile
 from pathlib import Path
 
@@ -89,7 +88,9 @@ def find_examples():
     found = {}
     for file in sorted(FILES, key=lambda file: ("bench" in file.parts, file.stat().st_size)):
         for path, schema, keys in tables(SCENARIOS[file], SCHEMA):
-            for key in table_at(SCENARIOS[file], path):
+            for key, value in table_at(SCENARIOS[file], path).items():
+                if isinstance(value, str) and "${" in value:
+                    continue  # To change it would leave a name of the matrix unused.
                 found.setdefault((keys, key), (SCENARIOS[file], path, schema))
     return found
 
@@ -104,8 +105,8 @@ TABLES = {keys: example for (keys, _), example in EXAMPLES.items()}
 
 def test_the_file_is_current_and_of_draft_4():
     VALIDATOR.check_schema(SCHEMA)
-    made = subprocess.check_output([sys.executable, ROOT / "schema/generate.py"])
-    assert json.loads(made) == SCHEMA, "run schema/generate.py again"
+    made = subprocess.check_output([os.environ["SHARDPROOF_BINARY"], "schema"])
+    assert json.loads(made) == SCHEMA, "run: shardproof schema > schema/scenario.schema.json"
 
 
 def test_the_kinds_of_table_are_found():
@@ -132,6 +133,14 @@ def test_each_choice_has_the_parsers_words():
         kinds = alternatives(schema["properties"][key])
         words = {word for kind in kinds for word in kind.get("enum", []) if word is not True}
         if words and not VALIDATOR.is_valid(altered := changed(scenario, path, key, STRANGE)):
+            if key == "op":  # Each operation has a table of its own.
+                tables = alternatives(SCHEMA["definitions"]["step"])
+                words = {
+                    word
+                    for table in tables
+                    for kind in alternatives(table["properties"]["op"])
+                    for word in kind.get("enum", [])
+                }
             assert words == choices_in(parser_error(altered)), key
             compared.add(key)
     assert {"op", "error", "action", "memory", "verdict"} <= compared

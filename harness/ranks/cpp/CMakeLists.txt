@@ -1,24 +1,23 @@
 add_library(shardproof_rank STATIC
-  building.cpp
-  calling.cpp
   floors.cpp
-  gpu_watch.cpp
+  fork_server.cpp
+  gpu_monitor.cpp
   gpus.cpp
-  holdings.cpp
   job.cpp
   main.cpp
+  operations.cpp
   raw_memory.cpp
-  reporting.cpp
   stacks.cpp
+  state_builder.cpp
+  state_report.cpp
+  state_store.cpp
   subject.cpp)
 add_library(shardproof::rank ALIAS shardproof_rank)
 target_include_directories(shardproof_rank PUBLIC $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>)
 target_link_libraries(shardproof_rank
   PUBLIC shardproof::shardproof
-  PRIVATE shardproof_protocol Deflate::deflate ${CMAKE_DL_LIBS})
+  PRIVATE shardproof_protocol absl::symbolize Deflate::deflate ${CMAKE_DL_LIBS})
 shardproof_compile_together(shardproof_rank)
-# So that the stack of a rank that hangs has the names of the program's functions.
-target_link_options(shardproof_rank INTERFACE -rdynamic)
 
 add_executable(shardproof-reference reference.cpp)
 target_link_libraries(shardproof-reference PRIVATE shardproof::rank)

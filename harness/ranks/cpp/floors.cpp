@@ -27,8 +27,8 @@ int position_of(int rank, const shardproof::Group& group) {
   return static_cast<int>(std::ranges::find(group.ranks(), rank) - group.ranks().begin());
 }
 
-// NCCL's own wait looks only once a millisecond, which would round the floor up. Gloo's sends and
-// receives cannot be polled.
+// Waits for a send or a receive. For a GPU tensor it polls, because NCCL's own wait checks only
+// once a millisecond, which would round the floor up. Gloo's sends and receives cannot be polled.
 void finish(c10d::Work& work, const at::Tensor& tensor, const Context& context) {
   const auto deadline = std::chrono::steady_clock::now() + context.timeout;
   while (!tensor.is_cpu() && !work.isCompleted()) {
@@ -38,7 +38,8 @@ void finish(c10d::Work& work, const at::Tensor& tensor, const Context& context) 
   work.wait(context.timeout);
 }
 
-// `move` is read or write, which do at most 2 GiB at a time.
+// Reads or writes all of the tensor's bytes. `move` is ::read or ::write, which transfer at most 2
+// GiB in one call.
 template <class Move>
 void move_bytes(const Descriptor& file, const at::Tensor& tensor, Move move) {
   for (size_t done = 0; tensor.defined() && done < tensor.nbytes();) {
@@ -65,7 +66,8 @@ class FloorSubject : public shardproof::Subject {
            context);
   }
 
-  // A device's tensor is copied instead: into pinned memory if the checkpoint is named "host".
+  // Writes and syncs one file for each rank. A GPU tensor is copied in memory instead, to time the
+  // copy: to pinned host memory if the checkpoint is named "host", and otherwise within the GPU.
   void save(const State& state, const Path& folder, const shardproof::SaveOptions& /*options*/,
             const Context& context) override {
     const at::Tensor tensor = only_tensor(state);

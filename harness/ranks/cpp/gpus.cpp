@@ -29,12 +29,13 @@ std::string first_line(const std::exception& error) {
   return text.substr(0, text.find('\n'));
 }
 
+// On the first call, makes the rank's own GPU current, on a stream other than the default one.
 void take_own_gpu() {
   if (!used_gpus.empty()) return;
   const c10::impl::VirtualGuardImpl streams(accelerator()->type());
   try {
     streams.setDevice(gpu_numbered(own_gpu));
-    // The high-priority pool, since NCCL takes its streams from the other.
+    // Use the high-priority pool, because NCCL takes its streams from the low-priority one.
     streams.exchangeStream(streams.getStreamFromGlobalPool(gpu_numbered(own_gpu), true));
   } catch (const c10::Error& error) {
     throw NotImplemented("cannot use cuda:" + std::to_string(own_gpu) + ": " + first_line(error));
@@ -42,7 +43,9 @@ void take_own_gpu() {
   used_gpus.insert(own_gpu);
 }
 
-// A launcher may show each rank one GPU, so only their identities tell whether ranks share.
+// Exchanges GPU UUIDs with the other ranks through the warden, and returns whether any two match.
+// Device numbers cannot tell, because a launcher may show each rank only one GPU. Throws
+// NotImplemented if any rank has no GPU.
 bool any_gpu_is_shared(Channel& warden, const std::string& uuid) {
   if (accelerator() == nullptr) {
     throw NotImplemented("this build has no CUDA; docs/gpu.md says how to make one that has");
@@ -56,7 +59,8 @@ bool any_gpu_is_shared(Channel& warden, const std::string& uuid) {
   return std::set(uuids.begin(), uuids.end()).size() < uuids.size();
 }
 
-// The user's own NCCL_SOCKET_IFNAME stays.
+// Sets NCCL's environment variables. `shared` says whether any ranks share a GPU. A value of
+// NCCL_SOCKET_IFNAME that the user has set is kept.
 void configure_nccl(const Json& hello, bool shared) {
   if (accelerator()->allocator_name() == "cudaMallocAsync") {
     throw NotImplemented("C++ ranks cannot use NCCL under the cudaMallocAsync allocator");
@@ -64,7 +68,8 @@ void configure_nccl(const Json& hello, bool shared) {
   const std::string interface = hello.value("interface", "lo");
   if (!interface.empty()) setenv("NCCL_SOCKET_IFNAME", ("=" + interface).c_str(), 0);
   if (!shared) return;
-  // NCCL refuses two ranks on one GPU of one host. Told that each is a host, it uses sockets.
+  // NCCL refuses two ranks on the same GPU of the same host. If each rank claims to be a separate
+  // host, NCCL accepts them and connects them with sockets.
   setenv("NCCL_HOSTID", ("shardproof-rank-" + hello.at("rank").dump()).c_str(), 1);
   setenv("NCCL_NET", "Socket", 1);
   setenv("NCCL_MNNVL_ENABLE", "0", 1);

@@ -10,7 +10,7 @@
 #include <nlohmann/json.hpp>
 
 #include "protocol/encoding.h"
-#include "ranks/cpp/building.h"
+#include "ranks/cpp/state_builder.h"
 #include "shardproof/subject.h"
 #include "shardproof/training.h"
 
@@ -28,6 +28,7 @@ constexpr int64_t kWidth = 6;
 constexpr int64_t kBatch = 4;
 constexpr double kDropout = 0.25;
 
+// The small model that every job trains.
 class Network : public torch::nn::Module {
  public:
   Network(const Json& values, bool tied, at::Device device) {
@@ -84,8 +85,9 @@ std::unique_ptr<optim::Optimizer> make_optimizer(const std::string& kind, const 
   return std::make_unique<optim::SGD>(groups, optim::SGDOptions(0));
 }
 
-// Replaces each tensor by what `make` returns for its key and either a copy of it or, keeping ties,
-// itself.
+// Replaces each tensor in `dict` and its nested dicts with the result of `make`. If `copies` is
+// true, `make` gets a clone of each tensor. Otherwise it gets the tensor itself, and tied tensors
+// in the same dict share one result, so they stay tied.
 void replace_tensors(Dict& dict, bool copies,
                      const std::function<State(const shardproof::Key&, const at::Tensor&)>& make) {
   std::vector<std::pair<at::Tensor, State>> made;
@@ -167,8 +169,8 @@ class DataParallelJob : public Job {
     set_epoch(position_);
   }
 
-  State state() const override { return spread(false); }
-  State copy_of_state() const override { return spread(true); }
+  State state() const override { return make_state(false); }
+  State copy_of_state() const override { return make_state(true); }
 
   void set_state(const State& state) override {
     State whole = gather(state, group_);
@@ -210,7 +212,7 @@ class DataParallelJob : public Job {
     }
   }
 
-  // Each rank gets every parameter from its owner.
+  // Copies every parameter from the rank that owns it to all the others, as ZeRO does after a step.
   void share_parameters() {
     const State own = shardproof::module_state(network_);
     Dict parts;
@@ -227,7 +229,8 @@ class DataParallelJob : public Job {
     }
   }
 
-  State spread(bool copies) const {
+  // Returns this rank's part of the job's state, with cloned tensors if `copies` is true.
+  State make_state(bool copies) const {
     State optim = optimizer_state(*optimizer_, network_, extras_);
     keep_own(optim.at("state").as<Dict>());
     Dict state{{"model", shardproof::module_state(network_)},

@@ -1,4 +1,5 @@
-// A scenario's training job (docs/training.md), on LibTorch's modules and optimizers.
+// The training job that a scenario can declare (docs/training.md), built from LibTorch's modules
+// and optimizers.
 #pragma once
 
 #include <memory>
@@ -9,24 +10,33 @@
 
 namespace harness {
 
-// Training is always data-parallel. Under FSDP only the state is sharded, as it is taken.
+// One rank's part of a job: a small model, its optimizer and an optional learning-rate scheduler.
+// Training is always data-parallel. Under FSDP, each rank still holds the whole model, and only the
+// state that it returns is sharded.
 class Job {
  public:
   virtual ~Job() = default;
 
+  // These perform the scenario steps of the same names. `train` and `backward` communicate, so
+  // every member must call them.
   virtual void train(int64_t steps) = 0;
   virtual void backward() = 0;
   virtual void freeze(const std::string& parameter) = 0;
   virtual void attach_scheduler() = 0;
 
-  virtual shardproof::State state() const = 0;          // In the job's own memory.
-  virtual shardproof::State copy_of_state() const = 0;  // Without ties.
+  // Returns the job's state. Its tensors share memory with the job, and so change with it.
+  virtual shardproof::State state() const = 0;
 
-  // The whole state, or this rank's part.
+  // Returns an independent copy of the state, in which no tensors are tied.
+  virtual shardproof::State copy_of_state() const = 0;
+
+  // Restores the job from `state`, which may be the whole state or this rank's part. Every member
+  // must call it.
   virtual void set_state(const shardproof::State& state) = 0;
 };
 
-// From the request of the verb `job`. Throws NotImplemented on a device that cannot compute.
+// Builds a job from the protocol's `job` request. Throws NotImplemented if `device` is a stand-in,
+// which cannot train.
 std::unique_ptr<Job> make_job(const Json& request, const shardproof::Group& group,
                               at::Device device);
 

@@ -1,4 +1,5 @@
-// The rank's end of the protocol (docs/protocol.md), for any C++ subject.
+// The main program of every C++ subject. It answers the warden's requests, as docs/protocol.md
+// describes.
 #include <ATen/CPUGeneratorImpl.h>
 #include <malloc.h>
 #include <torch/version.h>
@@ -11,27 +12,31 @@
 #include "process/child.h"
 #include "protocol/constants.h"
 #include "protocol/encoding.h"
-#include "ranks/cpp/building.h"
-#include "ranks/cpp/calling.h"
 #include "ranks/cpp/floors.h"
-#include "ranks/cpp/gpu_watch.h"
+#include "ranks/cpp/fork_server.h"
+#include "ranks/cpp/gpu_monitor.h"
 #include "ranks/cpp/gpus.h"
+#include "ranks/cpp/operations.h"
 #include "ranks/cpp/raw_memory.h"
-#include "ranks/cpp/reporting.h"
 #include "ranks/cpp/stacks.h"
+#include "ranks/cpp/state_builder.h"
+#include "ranks/cpp/state_report.h"
 
 namespace harness {
 namespace {
 
 using shardproof::NotImplemented;
 
-constexpr std::chrono::seconds kTimeToConnect(50);
+constexpr std::chrono::seconds kConnectTimeout(50);
 
-// The same in every case, so that a load which restores the saved generator changes nothing.
+// Seeds LibTorch's global generator. The seed is the same in every case, so a load that restores
+// the saved generator does not count as changing it.
 constexpr uint64_t kGeneratorSeed = 1;
 
-// So that the next call's new memory is new. glibc leaves the sorting of freed blocks to later
-// allocations, 10,000 blocks each; the call must not pay for those of the last report.
+// Returns freed memory to the system before a timed call, so that the memory which the call
+// allocates is really new. glibc puts off sorting freed blocks until later allocations, each of
+// which handles up to 10,000. The loop does that work now, so that the call does not pay for the
+// blocks that the last report freed.
 void release_free_memory() {
   release_cached_gpu_memory();
   ::malloc_trim(0);
@@ -45,7 +50,8 @@ std::string generator_state() {
   return std::string(text_of(at::detail::getDefaultCPUGenerator().get_state()));
 }
 
-class Rank {
+// Answers the warden's requests, one at a time, until the channel closes.
+class RankServer {
  public:
   [[noreturn]] void serve() {
     while (true) {
@@ -53,20 +59,24 @@ class Rank {
       try {
         answer(message);
       } catch (const NotImplemented& reason) {
-        refuse("skip", reason.what());
+        send_failure("skip", reason.what());
       } catch (const c10::OutOfMemoryError& error) {
-        refuse("skip", std::string("the GPU has no room for the case's states: ") +
-                           error.what_without_backtrace());
+        send_failure("skip", std::string("the GPU has no room for the case's states: ") +
+                                 error.what_without_backtrace());
       } catch (const std::exception& error) {
         const std::optional<std::string> failure = gpu_failure();
-        refuse(failure ? "crash" : "fault", failure.value_or(error.what()));
+        send_failure(failure ? "crash" : "fault", failure.value_or(error.what()));
       }
     }
   }
 
  private:
-  void refuse(const char* how, const std::string& cause) {
-    channel_.read_payload();  // The warden reads no answer until it has written its request.
+  // Answers the current request with "skip", "crash" or "fault" (the protocol's key for a failure
+  // of the rank's own code).
+  void send_failure(const char* how, const std::string& cause) {
+    // Consume the rest of the request first: the warden reads no answer until it has written it
+    // all.
+    channel_.read_payload();
     channel_.send({{how, cause}});
   }
 
@@ -81,7 +91,7 @@ class Rank {
       report(message);
     } else {
       channel_.send(verb == "hello"  ? hello(message)
-                    : verb == "call" ? call(message)
+                    : verb == "call" ? answer_call(message)
                                      : edit(message));
     }
   }
@@ -92,7 +102,8 @@ class Rank {
     rank_ = message.at("rank");
     meeting_folder_ = message.at("meeting_folder").get<std::string>();
     write_stacks_on_signal(message.at("stack_signal"), message.at("stack_file"));
-    subject_ = shardproof::make_subject();  // It may bring a device of its own, for the floors too.
+    // make_subject is called even for the floors, because it may install a stand-in device.
+    subject_ = shardproof::make_subject();
     if (std::getenv(kFloorsVariable) != nullptr) subject_ = make_floor_subject();
     Json answer;
     set_up_gpus(message, channel_, answer);
@@ -101,19 +112,21 @@ class Rank {
     answer["versions"] = {{"torch", TORCH_VERSION},
                           {"backend", uses_nccl_ ? shardproof::accelerator()->backend_version()
                                                  : "gloo of torch " TORCH_VERSION}};
-    answer["functions"] = Json::array(
-        {"gather", "local", "send", "recv", "broadcast", "consolidate", "save", "save_async",
-         "load", "train", "backward", "freeze", "attach_scheduler", "get_state", "set_state"});
+    for (const Call& call : one_of_each<Call>()) {
+      if (!std::holds_alternative<call::Wait>(call))
+        answer["functions"].push_back(info_of(call).name);
+    }
     answer["stacks"] = true;
     return answer;
   }
 
   void join(const std::vector<int>& members) {
-    // Every rank sees the same groups in the same order, so all number them alike.
+    // Every rank, member or not, sees the same groups in the same order. So all ranks give a group
+    // the same number, and its members meet in the same file.
     const auto [entry, is_new] = groups_.try_emplace(members);
     if (is_new && std::ranges::count(members, rank_) > 0) {
       const auto file = meeting_folder_ / ("group-" + std::to_string(groups_.size()));
-      const shardproof::GroupOptions options{.ranks = members, .timeout = kTimeToConnect};
+      const shardproof::GroupOptions options{.ranks = members, .timeout = kConnectTimeout};
       entry->second = uses_nccl_ ? shardproof::Group::nccl(file, rank_, options, interface_)
                                  : shardproof::Group::gloo(file, rank_, options, interface_);
       if (!device_.is_cpu()) warm_up(*entry->second);
@@ -121,27 +134,28 @@ class Rank {
     group_ = entry->second;
   }
 
+  // Handles the verbs that set up a case or change the stored states. Their answer is empty.
   Json edit(const Json& message) {
     const std::string verb = message.at("verb");
     const std::string name = message.value("state", "");
     if (verb == "group") {
-      holdings_.jobs.clear();
+      store_.jobs.clear();
       at::Generator(at::detail::getDefaultCPUGenerator()).set_current_seed(kGeneratorSeed);
       generator_ = generator_state();
       join(message.at("members").get<std::vector<int>>());
     } else if (verb == "job") {
-      holdings_.jobs[message.at("job")] = make_job(message, group_.value(), device_);
+      store_.jobs[message.at("job")] = make_job(message, group_.value(), device_);
     } else if (verb == "build") {
-      holdings_.put(name, build_state(message, channel_));
+      store_.put(name, build_state(message, channel_));
     } else if (verb == "overwrite") {
-      overwrite_state(holdings_.at(name), message.at("tree").get<Node>(), channel_);
+      overwrite_state(store_.at(name), message.at("tree").get<Node>(), channel_);
     } else if (verb == "alias") {
-      holdings_.alias(name, message.at("of"));
+      store_.alias(name, message.at("of"));
     } else if (verb == "drop") {
-      holdings_.drop(message.contains("state") ? std::optional(name) : std::nullopt);
+      store_.drop(message.contains("state") ? std::optional(name) : std::nullopt);
       if (!message.contains("state")) release_cached_gpu_memory();
     } else if (verb == "unsettle") {
-      holdings_.unsettle(name, parse_paths(message.at("tensors")));
+      store_.make_pending(name, parse_paths(message.at("tensors")));
     } else {
       throw std::runtime_error("unknown verb " + verb);
     }
@@ -160,25 +174,26 @@ class Rank {
     return parsed;
   }
 
-  Json call(const Json& message) {
-    const auto call = message.get<Call>();
+  Json answer_call(const Json& message) {
+    const Call call = decode_call(message);
     const auto timeout = std::chrono::ceil<std::chrono::milliseconds>(
         std::chrono::duration<double>(message.at("timeout").get<double>()));
     const shardproof::State options = to_state(message.at("options").get<Node>());
     group_.value().set_timeout(timeout);
-    if (const Held* into = call.into ? holdings_.find(*call.into) : nullptr) {
+    const std::optional<std::string> destination = destination_of(call);
+    if (const StoredState* into = destination ? store_.find(*destination) : nullptr) {
       collect_local_tensors(into->state, templates_);
     }
-    const bool gated = message.value("gated", false);
-    if (gated) release_free_memory();
-    gpu_watch_.start(message);
-    if (gated) {
-      gpu_watch_.drain();
+    const bool has_barrier = message.value("gated", false);
+    if (has_barrier) release_free_memory();
+    gpu_monitor_.start(message);
+    if (has_barrier) {
+      gpu_monitor_.drain();
       channel_.send(Json::object());
       channel_.receive();
     }
     const auto start = Clock::now();
-    const auto thrown = make_call(*subject_, call, {*group_, options, timeout, device_}, holdings_);
+    const auto thrown = make_call(*subject_, call, {*group_, options, timeout, device_}, store_);
     Json answer = Json::object();
     if (thrown) {
       if (const auto failure = gpu_failure()) return {{"crash", *failure}};
@@ -187,26 +202,28 @@ class Rank {
                           {"kind", thrown->kind},
                           {"category", thrown->category}};
     } else {
-      if (gated) gpu_watch_.drain();
+      if (has_barrier) gpu_monitor_.drain();
       answer["seconds"] = std::chrono::duration<double>(Clock::now() - start).count();
     }
     if (const std::string now = generator_state(); std::exchange(generator_, now) != now) {
       answer["changed_generators"] = Json::array({"torch"});
     }
-    gpu_watch_.finish(answer);
+    gpu_monitor_.finish(answer);
     return answer;
   }
 
+  // Reads the call's result first, and only then completes the pending collectives and reads the
+  // other states. So a result that is not ready yet is reported as it is.
   void report(const Json& message) {
     Json states = Json::object();
     for (const bool is_result : {true, false}) {
       for (const Json& name : message.at("states")) {
-        const Held* held = holdings_.find(name);
-        if (held != nullptr && (name == message.at("result")) == is_result) {
-          states[name.get<std::string>()] = reporter_.describe(*held);
+        const StoredState* stored = store_.find(name);
+        if (stored != nullptr && (name == message.at("result")) == is_result) {
+          states[name.get<std::string>()] = reporter_.describe(*stored);
         }
       }
-      holdings_.settle();
+      store_.complete_pending();
     }
     templates_.clear();
     reporter_.send(channel_, std::move(states));
@@ -221,22 +238,26 @@ class Rank {
   std::unique_ptr<shardproof::Subject> subject_;
   std::map<std::vector<int>, std::optional<shardproof::Group>> groups_;
   std::optional<shardproof::Group> group_;
-  Holdings holdings_;
+  StateStore store_;
   Reporter reporter_;
-  GpuWatch gpu_watch_;
-  std::string generator_;  // As the last call left it.
+  GpuMonitor gpu_monitor_;
+  // The state of the global generator after the last call, to detect a call that changes it.
+  std::string generator_;
 
-  // Kept until the report, so that a tensor that replaces one cannot be given its address.
+  // The tensors that a destination state had before a call. They stay alive until the next report,
+  // so that a tensor which replaces one of them cannot get the same address.
   std::vector<at::Tensor> templates_;
 };
 
 }  // namespace
 }  // namespace harness
 
-int main() {
-  std::setvbuf(stdout, nullptr, _IOLBF, 0);  // So that the log is whole if the rank dies.
+int main(int argc, char** argv) {
+  // Flush each line, so that the log is complete if the rank dies.
+  std::setvbuf(stdout, nullptr, _IOLBF, 0);
   try {
-    harness::Rank().serve();
+    if (argc == 3 && std::string_view(argv[1]) == "--fork-server") harness::serve_forks(argv[2]);
+    harness::RankServer().serve();
   } catch (const harness::ChannelClosed&) {
     return 0;
   } catch (const std::exception& error) {

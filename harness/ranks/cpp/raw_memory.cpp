@@ -7,7 +7,8 @@
 namespace harness {
 namespace {
 
-// From LibTorch's own names, so that the types that it lacks need no mention in the code.
+// Returns the dtypes by their PyTorch names. The table is built from LibTorch's own names, so the
+// code never mentions a type that some releases lack.
 const std::map<std::string, at::ScalarType>& dtypes() {
   static const auto by_name = [] {
     const std::map<std::string, std::string> renamed = {{"byte", "uint8"},

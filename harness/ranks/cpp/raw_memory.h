@@ -1,4 +1,5 @@
-// A tensor's bytes, read and written with no regard for its dtype and no waiting.
+// Reads and writes a tensor's bytes regardless of its dtype. Nothing here waits for a pending
+// collective, so the caller sees the memory as it is now.
 #pragma once
 
 #include <string_view>
@@ -7,29 +8,33 @@
 
 namespace harness {
 
-// A uint8 view of the same memory, with a last dimension over the bytes of each element.
+// Returns a uint8 view of the same memory, with an extra last dimension over each element's bytes.
 at::Tensor byte_view(const at::Tensor& tensor);
 
-// The tensor's bytes in row-major order, on the CPU: its own memory, if that has the form.
+// Returns the tensor's bytes in row-major order on the CPU. The result shares the tensor's memory
+// if that is already in this form, and is a copy otherwise.
 at::Tensor host_bytes(const at::Tensor& tensor);
 
-// All of the storage that the tensor is a view of.
+// Returns a uint8 view of the whole storage that the tensor is a view of.
 at::Tensor whole_storage(const at::Tensor& tensor);
 
-// A view of a buffer's storage. `start` and `strides` are in elements of `dtype`.
+// Returns a view of `buffer`'s storage as `dtype`. `start` and `strides` count elements of `dtype`.
+// The bounds are not checked.
 at::Tensor view_of(const at::Tensor& buffer, at::ScalarType dtype, int64_t start,
                    at::IntArrayRef shape, at::IntArrayRef strides);
 
-// Of a tensor from host_bytes.
+// Returns the memory of a result of host_bytes. The view is valid while `bytes` is alive.
 std::string_view text_of(const at::Tensor& bytes);
 
-// A plain tensor itself, a sharded one's shards, and nothing for any other node.
+// Returns the tensors that this rank holds for one leaf: a plain tensor itself, or a sharded
+// tensor's local shards. Any other node has none.
 std::vector<at::Tensor> local_tensors(const shardproof::State& leaf);
 
-// The same for every leaf of a tree.
+// Appends the local tensors of every leaf of `state` to `tensors`, leaving out undefined ones.
 void collect_local_tensors(const shardproof::State& state, std::vector<at::Tensor>& tensors);
 
-// By PyTorch's names. Throws NotImplemented for a dtype that this LibTorch lacks.
+// These convert between dtypes and PyTorch's names for them, such as "float32". dtype_named throws
+// NotImplemented for a dtype that this LibTorch lacks.
 at::ScalarType dtype_named(const std::string& name);
 std::string name_of(at::ScalarType dtype);
 

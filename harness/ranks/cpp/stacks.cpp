@@ -1,6 +1,6 @@
 #include "ranks/cpp/stacks.h"
 
-#include <cxxabi.h>
+#include <absl/debugging/symbolize.h>
 #include <dlfcn.h>
 #include <execinfo.h>
 #include <semaphore.h>
@@ -9,11 +9,9 @@
 #include <array>
 #include <cerrno>
 #include <csignal>
-#include <cstdlib>
 #include <ctime>
 #include <filesystem>
 #include <fstream>
-#include <memory>
 #include <sstream>
 #include <thread>
 
@@ -22,7 +20,9 @@ namespace {
 
 namespace fs = std::filesystem;
 
-constexpr int kHandlerFrames = 2;  // The handler, and the kernel's return path.
+// A captured stack starts with the signal handler and the kernel's return path, which are not
+// shown.
+constexpr int kHandlerFrames = 2;
 
 sem_t requested;
 sem_t captured;
@@ -52,22 +52,20 @@ Dl_info place_of(const void* address) {
   return place;
 }
 
-// A function without an exported name is shown as an offset that addr2line takes.
+// Returns the function's name, if its file has symbols, followed by the file's name and an offset
+// that addr2line accepts.
 std::string describe_frame(const void* address) {
   const Dl_info place = place_of(address);
   std::ostringstream text;
-  if (place.dli_sname != nullptr) {
-    const std::unique_ptr<char, decltype(&std::free)> readable(
-        abi::__cxa_demangle(place.dli_sname, nullptr, nullptr, nullptr), std::free);
-    const std::string name = readable ? readable.get() : place.dli_sname;
-    text << name.substr(0, name.find('(')) << " in ";
-  }
+  std::array<char, 512> name{};
+  if (absl::Symbolize(address, name.data(), name.size())) text << name.data() << " in ";
   text << fs::path(place.dli_fname != nullptr ? place.dli_fname : "?").filename().string() << "+0x"
        << std::hex << static_cast<const char*>(address) - static_cast<const char*>(place.dli_fbase);
   return text.str();
 }
 
-// Empty for a thread that runs only libraries' code, such as the backend's workers.
+// Sends `signal` to make `thread` capture its own stack, and returns the stack as text. Returns an
+// empty string for a thread that runs only shared libraries' code, such as a backend's worker.
 std::string describe_thread(pid_t thread, int signal) {
   const std::string heading =
       thread == ::getpid() ? "Main thread:\n" : "Thread " + std::to_string(thread) + ":\n";
@@ -90,7 +88,8 @@ std::string describe_thread(pid_t thread, int signal) {
 void write_stacks_on_signal(int signal, const std::string& file) {
   ::sem_init(&requested, 0, 0);
   ::sem_init(&captured, 0, 0);
-  ::backtrace(frames.data(), 1);  // Its first call loads a library.
+  // The first call of backtrace loads a library, which is not safe inside a signal handler.
+  ::backtrace(frames.data(), 1);
   handle(signal, note_request);
   handle(signal + 1, capture_own_stack);
   std::thread([signal, file] {

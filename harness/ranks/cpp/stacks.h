@@ -1,12 +1,13 @@
-// Showing where a rank's threads are, when its warden asks.
+// Writes the stack traces of a rank's threads when its warden asks, to show where a rank hangs.
 #pragma once
 
 #include <string>
 
 namespace harness {
 
-// From now on, that signal appends to the file the stack of every thread that is running code of
-// the program's own, the main thread first. The next signal number is used too.
+// Installs a handler for `signal` that appends stack traces to `file`: first the main thread's,
+// then that of every thread that is running the program's own code. It also takes over `signal` + 1
+// and starts a background thread. Call it once.
 void write_stacks_on_signal(int signal, const std::string& file);
 
 }  // namespace harness

@@ -3,10 +3,11 @@
 namespace shardproof {
 namespace {
 
-[[noreturn]] void lacks(const char* function) {
+[[noreturn]] void throw_not_implemented(const char* function) {
   throw NotImplemented(std::string("the subject has no ") + function);
 }
 
+// Applies the scenario's options for this subject to a save. The only one is `key_rule`.
 SaveOptions with_step_options(SaveOptions options, const Context& context) {
   for (const auto& [key, value] : context.options.as<Dict>()) {
     const auto* rule = value.get_if<std::string>();
@@ -21,41 +22,41 @@ SaveOptions with_step_options(SaveOptions options, const Context& context) {
 }  // namespace
 
 State Subject::gather(const State&, const GatherOptions&, const Context&) {
-  lacks("gather");
+  throw_not_implemented("gather");
 }
 State Subject::local(const State&, const Context&) {
-  lacks("local");
+  throw_not_implemented("local");
 }
 void Subject::send(const State&, int, const Context&) {
-  lacks("send");
+  throw_not_implemented("send");
 }
 State Subject::recv(int, const RecvOptions&, const Context&) {
-  lacks("recv");
+  throw_not_implemented("recv");
 }
 void Subject::recv_into(State&, int, const FillOptions&, const Context&) {
-  lacks("recv_into");
+  throw_not_implemented("recv_into");
 }
 State Subject::broadcast(const State&, int, const MapLocation&, const Context&) {
-  lacks("broadcast");
+  throw_not_implemented("broadcast");
 }
 void Subject::broadcast_into(const State&, State&, int, const FillOptions&, const Context&) {
-  lacks("broadcast_into");
+  throw_not_implemented("broadcast_into");
 }
 State Subject::consolidate(const State&, int, const Context&) {
-  lacks("consolidate");
+  throw_not_implemented("consolidate");
 }
 void Subject::save(const State&, const Path&, const SaveOptions&, const Context&) {
-  lacks("save");
+  throw_not_implemented("save");
 }
 std::unique_ptr<AsyncSave> Subject::save_async(const State&, const Path&, const SaveOptions&,
                                                const Context&) {
-  lacks("save_async");
+  throw_not_implemented("save_async");
 }
 State Subject::load(const Path&, const LoadOptions&, const Context&) {
-  lacks("load");
+  throw_not_implemented("load");
 }
 void Subject::load_into(State&, const Path&, const LoadOptions&, const Context&) {
-  lacks("load_into");
+  throw_not_implemented("load_into");
 }
 
 State ReferenceSubject::gather(const State& state, const GatherOptions& options,

@@ -1,5 +1,6 @@
 """Stands for `shardproof` in the docs' commands. It runs each with its options, on less work."""
 
+import json
 import os
 import subprocess
 import sys
@@ -30,7 +31,9 @@ def shortened(command, words):
     if command == "explore":
         return [*without("--cases", options), "--cases", "3"]
     if command == "bench":
-        if paths:
+        # Another test validates all bundled benchmarks, which is slow.
+        is_bundled = all("scenarios/bench" in path and Path(path).exists() for path in paths)
+        if paths and ("--filter" in options or not is_bundled):
             listed(paths, options)
         Path("small.toml").write_text(SMALL_BENCHMARK)
         options = without("--repetitions", without("--filter", options))
@@ -41,4 +44,19 @@ def shortened(command, words):
     return words
 
 
-os.execv(BINARY, [BINARY, sys.argv[1], *shortened(sys.argv[1], sys.argv[2:])])
+def remove_noise(file):
+    """Gives every step the same time, so that a page's `compare` cannot fail by chance."""
+    results = json.loads(file.read_bytes())
+    for case in results["cases"]:
+        for measurement in case["measurements"]:
+            measurement.update(
+                seconds=[1.0], median_seconds=1.0, floor_samples=[1.0], floor_seconds=1.0
+            )
+    file.write_text(json.dumps(results))
+
+
+command, *words = sys.argv[1:]
+status = subprocess.call([BINARY, command, *shortened(command, words)])
+if status == 0 and command == "bench" and "--json" in words:
+    remove_noise(Path(words[words.index("--json") + 1]))
+sys.exit(status)

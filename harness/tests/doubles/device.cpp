@@ -18,15 +18,15 @@
 namespace doubles {
 namespace {
 
-std::array<std::atomic<bool>, kMostGpus> contexts;
+std::array<std::atomic<bool>, kMaxGpus> contexts;
 
 std::atomic<bool> has_faulted = false;
 
-void report_fault() {
+void throw_if_cuda_fault() {
   TORCH_CHECK(!has_faulted, "CUDA error: an illegal memory access was encountered");
 }
 
-// From STAND_IN_MEMORY, in bytes, for each GPU and process.
+// Returns how many bytes a process may allocate on each GPU: $STAND_IN_MEMORY, or 80 GiB.
 int64_t capacity() {
   static const char* const setting = std::getenv("STAND_IN_MEMORY");
   return setting == nullptr ? int64_t{80} << 30 : std::stoll(setting);
@@ -55,7 +55,7 @@ class Guard final : public c10::impl::DeviceGuardImplInterface {
   c10::Device exchangeDevice(c10::Device device) const override {
     return device_numbered(std::exchange(current_gpu(), use_gpu(device)));
   }
-  // How a guard goes back, which makes no context.
+  // A device guard restores the previous device through this function, which creates no context.
   void uncheckedSetDevice(c10::Device device) const noexcept override {
     current_gpu() = static_cast<uint8_t>(device.index());
   }
@@ -76,25 +76,26 @@ class Guard final : public c10::impl::DeviceGuardImplInterface {
   }
   bool queryStream(const c10::Stream& stream) const override {
     const bool is_done = query(mark_of(stream.id()));
-    report_fault();
+    throw_if_cuda_fault();
     return is_done;
   }
   void synchronizeStream(const c10::Stream& stream) const override {
     synchronize(mark_of(stream.id()));
-    report_fault();
+    throw_if_cuda_fault();
   }
   void synchronizeDevice(c10::DeviceIndex /*gpu*/) const override {
     synchronize_all();
-    report_fault();
+    throw_if_cuda_fault();
   }
   void recordDataPtrOnStream(const c10::DataPtr& data, const c10::Stream& stream) const override {
-    keep_for(data.get(), stream.id());
+    record_stream(data.get(), stream.id());
   }
 
   void record(void** event, const c10::Stream& stream, c10::DeviceIndex gpu,
               c10::EventFlag /*flag*/) const override {
     TORCH_CHECK(gpu == -1 || gpu == stream.device_index(), "an event cannot change its GPU");
-    use_gpu(getDevice());  // CUDA's guard ends by setting the current device again.
+    // CUDA's guard ends by setting the current device again, which creates a context on it.
+    use_gpu(getDevice());
     if (*event == nullptr) *event = new Mark;
     *static_cast<Mark*>(*event) = mark_of(stream.id());
   }
@@ -110,7 +111,7 @@ class Guard final : public c10::impl::DeviceGuardImplInterface {
   }
   void synchronizeEvent(void* event) const override {
     if (event != nullptr) synchronize(*static_cast<Mark*>(event));
-    report_fault();
+    throw_if_cuda_fault();
   }
 };
 
@@ -154,7 +155,7 @@ StreamId stream_for(const at::Tensor& tensor) {
   return current_stream(use_gpu(tensor.device()));
 }
 
-// Queues `kernel`, which gets host aliases of the two tensors.
+// Queues `kernel` on `stream`. When it runs, it is called with host aliases of `to` and `from`.
 template <class Kernel>
 Mark launch(StreamId stream, const at::Tensor& to, const at::Tensor& from, const Kernel& kernel) {
   if (to.numel() == 0) return mark_of(stream);
@@ -178,7 +179,7 @@ at::Tensor& copy(at::Tensor& to, const at::Tensor& from, bool non_blocking) {
     }
     const Mark mark = launch(stream_for(to.is_cpu() ? from : to), to, from, kernel);
     if (!non_blocking) synchronize(mark);
-    report_fault();
+    throw_if_cuda_fault();
   } else if (to.device() == from.device()) {
     launch(stream_for(to), to, from, kernel);
   } else {
@@ -226,7 +227,7 @@ TORCH_LIBRARY_IMPL(aten, PrivateUse1, library) {
 
 int gpu_count() {
   static const char* const setting = std::getenv("STAND_IN_GPUS");
-  static const int count = setting == nullptr ? 4 : std::clamp(std::stoi(setting), 0, kMostGpus);
+  static const int count = setting == nullptr ? 4 : std::clamp(std::stoi(setting), 0, kMaxGpus);
   return count;
 }
 
@@ -244,7 +245,7 @@ at::Tensor host_alias(const at::Tensor& tensor) {
   if (!tensor.is_cpu()) {
     const size_t extent =
         at::detail::computeStorageNbytes(tensor.sizes(), tensor.strides(), tensor.itemsize());
-    bytes = bytes_behind(address, static_cast<int64_t>(extent), tensor.device().index());
+    bytes = backing_bytes(address, static_cast<int64_t>(extent), tensor.device().index());
     address = bytes.get();
   }
   at::Tensor alias = at::from_blob(

@@ -22,6 +22,7 @@ constexpr int kPinned = -1;
 constexpr int64_t kAddressSpace = int64_t{1} << 40;
 constexpr int64_t kAlignment = 512;
 
+// A block of device memory or, if `gpu` is kPinned, of pinned host memory.
 struct Allocation {
   int gpu = kPinned;
   int64_t size = 0;
@@ -34,14 +35,17 @@ struct Allocation {
 const std::byte* device_addresses = nullptr;
 struct sigaction earlier_handler = {};
 
-void explain_fault(int signal, siginfo_t* info, void* /*context*/) {
+// Prints an explanation if the host touched a device address, and then leaves the signal to the
+// earlier handler.
+void explain_segfault(int signal, siginfo_t* info, void* /*context*/) {
   const auto* address = static_cast<const std::byte*>(info->si_addr);
   if (address >= device_addresses && address < device_addresses + kAddressSpace) {
     constexpr std::string_view kText = "test double: the host touched device memory\n";
     [[maybe_unused]] const auto written = write(STDERR_FILENO, kText.data(), kText.size());
   }
   sigaction(signal, &earlier_handler, nullptr);
-  if (info->si_code <= 0) raise(signal);  // A real fault happens again by itself.
+  // Send the signal again if a process sent it. A real bad access repeats when the handler returns.
+  if (info->si_code <= 0) raise(signal);
 }
 
 struct Heap {
@@ -51,12 +55,12 @@ struct Heap {
     if (pages == MAP_FAILED) violation("cannot reserve the stand-in's addresses");
     device_addresses = next = static_cast<std::byte*>(pages);
     struct sigaction handler = {};
-    handler.sa_sigaction = explain_fault;
+    handler.sa_sigaction = explain_segfault;
     handler.sa_flags = SA_SIGINFO;
     sigaction(SIGSEGV, &handler, &earlier_handler);
   }
 
-  // The allocation that holds the address, or the end.
+  // Returns the allocation that contains `address`, or allocations.end().
   auto find(const void* address) {
     const auto* byte = static_cast<const std::byte*>(address);
     auto found = allocations.upper_bound(byte);
@@ -68,10 +72,10 @@ struct Heap {
   std::mutex mutex;
   std::byte* next = nullptr;
   std::map<const std::byte*, Allocation> allocations;
-  std::array<Usage, kMostGpus> usage;
+  std::array<Usage, kMaxGpus> usage;
 };
 
-// Never destroyed: a thread may outlast main.
+// The heap is never destroyed, because a thread may still use it after main returns.
 Heap& heap() {
   static auto* instance = new Heap;
   return *instance;
@@ -129,7 +133,7 @@ void release(void* address) {
   }
 }
 
-void keep_for(const void* address, StreamId stream) {
+void record_stream(const void* address, StreamId stream) {
   const std::scoped_lock lock(heap().mutex);
   const auto found = heap().find(address);
   if (found != heap().allocations.end()) found->second.safe_streams.insert(stream);
@@ -141,7 +145,7 @@ bool is_pinned(const void* address) {
   return found != heap().allocations.end() && found->second.gpu == kPinned;
 }
 
-std::shared_ptr<std::byte> bytes_behind(const void* address, int64_t extent, int gpu) {
+std::shared_ptr<std::byte> backing_bytes(const void* address, int64_t extent, int gpu) {
   const std::scoped_lock lock(heap().mutex);
   const auto found = heap().find(address);
   if (found == heap().allocations.end() || found->second.gpu != gpu) {

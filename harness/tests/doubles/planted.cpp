@@ -39,7 +39,7 @@ class Planted final : public shardproof::ReferenceSubject {
   explicit Planted(std::string bug) : bug_(std::move(bug)) {}
 
   void send(const State& state, int dst, const Context& context) override {
-    greet(dst, context);
+    handshake(dst, context);
     int tag = 0;
     for (at::Tensor tensor : tensors_of(state)) {
       if (is("reads_device_memory")) std::cout << *tensor.const_data_ptr<float>();
@@ -56,7 +56,7 @@ class Planted final : public shardproof::ReferenceSubject {
 
   void recv_into(State& destination, int src, const shardproof::FillOptions& /*options*/,
                  const Context& context) override {
-    greet(src, context);
+    handshake(src, context);
     const std::vector<at::Tensor> tensors = tensors_of(destination);
     const int count = static_cast<int>(tensors.size());
     for (int i = 0; i < count; ++i) {
@@ -82,7 +82,7 @@ class Planted final : public shardproof::ReferenceSubject {
     if (bug_.starts_with("connects_")) connect_badly(context);
     if (!is("none_on_another_thread")) return ReferenceSubject::gather(state, options, context);
 
-    // Its current GPU is number 0.
+    // A new thread's current GPU is number 0, which need not be the rank's own.
     const c10::Stream callers = streams_.getStream(own);
     return std::async(std::launch::async,
                       [&] {
@@ -130,7 +130,7 @@ class Planted final : public shardproof::ReferenceSubject {
                 "an earlier call's memory is still cached");
   }
 
-  // The last rank never comes to the group's first operation.
+  // Gathers on a new group whose last rank never joins the first operation.
   static State gather_on_a_new_group(const State& state, const Context& context) {
     const auto group = shardproof::Group::nccl(std::getenv("MEETING_FILE"), context.group.rank(),
                                                {.ranks = context.group.ranks()});
@@ -150,8 +150,9 @@ class Planted final : public shardproof::ReferenceSubject {
         is("connects_on_a_missing_interface") ? "absent0" : "lo");
   }
 
-  // A byte each way, which also gets the first contact over with.
-  void greet(int peer, const Context& context) const {
+  // Exchanges one byte each way with `peer`. This also gets the first contact, which blocks the
+  // host, out of the way.
+  void handshake(int peer, const Context& context) const {
     const at::Tensor byte = at::empty({1}, at::device(kStandIn).dtype(at::kByte));
     const bool sends_first = context.group.rank() < peer || is("both_send_first");
     for (const bool outgoing : {sends_first, !sends_first}) {
@@ -159,6 +160,7 @@ class Planted final : public shardproof::ReferenceSubject {
     }
   }
 
+  // Copies a device tensor to pinned memory and back, so that a staging bug can be planted.
   at::Tensor through_the_host(const at::Tensor& tensor) const {
     const c10::Stream stream = streams_.getStream(tensor.device());
     auto memory = shardproof::accelerator()->allocate_pinned(static_cast<int64_t>(tensor.nbytes()));

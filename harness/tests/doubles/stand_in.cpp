@@ -41,7 +41,8 @@ class StandIn final : public shardproof::Accelerator {
     return name == nullptr ? "native" : name;
   }
 
-  // Like all the stand-in's work, it lasts until somebody waits for it.
+  // The duration is ignored: like all work on the stand-in, this stays queued until it is waited
+  // for.
   void occupy(c10::Stream stream, std::chrono::milliseconds /*duration*/) override {
     enqueue(stream.id(), [] { return true; });
   }
@@ -51,7 +52,7 @@ class StandIn final : public shardproof::Accelerator {
   c10::intrusive_ptr<c10d::Backend> connect(const c10::intrusive_ptr<c10d::Store>& store, int rank,
                                             int size, int gpu,
                                             std::chrono::milliseconds timeout) override {
-    return connect_strictly(store, rank, size, gpu, timeout);
+    return connect_strict_backend(store, rank, size, gpu, timeout);
   }
 };
 

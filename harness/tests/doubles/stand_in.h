@@ -2,7 +2,8 @@
 
 namespace doubles {
 
-// Makes the stand-in device and the strict backend take the place of CUDA and NCCL.
+// Replaces CUDA and NCCL in this process with their test doubles: the stand-in device (device.h)
+// and the strict backend (strict_backend.h).
 void install_stand_in();
 
 }  // namespace doubles

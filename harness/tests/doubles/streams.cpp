@@ -17,10 +17,11 @@ namespace {
 struct Queue {
   std::deque<std::function<bool()>> waiting;
   int64_t done = 0;
-  Progress implied;  // By its last operation.
+  Progress implied;  // What is complete once the last queued operation has run.
 };
 
-// Recursive, since one stream's step may run another's. Never destroyed: a thread may outlast main.
+// All the streams. The mutex is recursive, because an operation on one stream may run those of
+// another. The instance is never destroyed, because a thread may still use it after main returns.
 struct Streams {
   std::recursive_mutex mutex;
   std::map<StreamId, Queue> queues;
@@ -31,6 +32,8 @@ Streams& streams() {
   return *instance;
 }
 
+// Runs `stream` until its first `count` operations are done. Returns false if one cannot finish
+// yet.
 bool advance(StreamId stream, int64_t count) {
   const std::scoped_lock lock(streams().mutex);
   Queue& queue = streams().queues[stream];
@@ -46,7 +49,7 @@ bool advance(StreamId stream, int64_t count) {
 }  // namespace
 
 StreamId new_stream() {
-  static std::atomic<StreamId> next = kMostGpus;
+  static std::atomic<StreamId> next = kMaxGpus;
   return next++;
 }
 
@@ -57,7 +60,7 @@ int& current_gpu() {
 
 StreamId& current_stream(int gpu) {
   thread_local auto current = [] {
-    std::array<StreamId, kMostGpus> defaults{};
+    std::array<StreamId, kMaxGpus> defaults{};
     std::iota(defaults.begin(), defaults.end(), 0);
     return defaults;
   }();

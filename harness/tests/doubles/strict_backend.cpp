@@ -21,20 +21,21 @@ using namespace std::chrono_literals;
 
 constexpr int kOnlyTag = 0;
 constexpr int kUnansweredTag = 1;
-constexpr std::chrono::milliseconds kPatience = 24h;
+constexpr std::chrono::milliseconds kGlooTimeout = 24h;
 
 struct Transfer {
   int peer;
   bool outgoing;
-  at::Tensor bytes;  // Behind the device tensor.
+  at::Tensor bytes;  // A host alias of the device tensor.
   const void* address;
 };
 
-// What the backend shares with its batches.
-struct Wire {
-  explicit Wire(shardproof::Group connected) : gloo(std::move(connected)) {}
+// The connection state that the backend shares with its batches.
+struct Connection {
+  explicit Connection(shardproof::Group connected) : gloo(std::move(connected)) {}
 
-  // A receive that times out makes Gloo close every connection, which ends the running batch.
+  // Ends the running batch. It does so by letting a receive time out, which makes Gloo close every
+  // connection.
   void abort() {
     aborted = true;
     for (const int peer : gloo.ranks()) {
@@ -53,8 +54,9 @@ struct Wire {
   std::atomic<bool> aborted = false;
 };
 
-// Each payload follows a message with its size.
-void carry(c10d::Backend& gloo, const std::vector<Transfer>& batch) {
+// Performs a batch's transfers over Gloo. Each payload is preceded by a message with its size, so
+// that a send and a receive of different sizes are caught.
+void run_transfers(c10d::Backend& gloo, const std::vector<Transfer>& batch) {
   std::vector<c10::intrusive_ptr<c10d::Work>> works;
   const auto start = [&](const Transfer& transfer, const at::Tensor& tensor) {
     std::vector<at::Tensor> tensors = {tensor};
@@ -69,7 +71,7 @@ void carry(c10d::Backend& gloo, const std::vector<Transfer>& batch) {
       if (outgoing) {
         works.push_back(start(transfer, size));
       } else {
-        start(transfer, size)->wait(kPatience);
+        start(transfer, size)->wait(kGlooTimeout);
       }
       if (size.item<int64_t>() != own_size) {
         violation(
@@ -78,29 +80,31 @@ void carry(c10d::Backend& gloo, const std::vector<Transfer>& batch) {
       if (own_size > 0) works.push_back(start(transfer, transfer.bytes));
     }
   }
-  for (const auto& work : works) work->wait(kPatience);
+  for (const auto& work : works) work->wait(kGlooTimeout);
 }
 
+// The sends and receives that were coalesced together. They run as one operation on the backend's
+// stream.
 class Batch final : public c10d::Work {
  public:
-  Batch(std::shared_ptr<Wire> wire, int gpu, std::vector<Transfer> transfers)
-      : wire_(std::move(wire)), gpu_(gpu), transfers_(std::move(transfers)) {}
+  Batch(std::shared_ptr<Connection> connection, int gpu, std::vector<Transfer> transfers)
+      : connection_(std::move(connection)), gpu_(gpu), transfers_(std::move(transfers)) {}
 
-  // On the backend's stream.
+  // The batch's operation on the backend's stream. Returns true once the batch has ended.
   bool step() {
-    if (!transfers_.empty() && !wire_->aborted) {
-      carried_ = std::async(std::launch::async, carry, std::ref(wire_->gloo.backend()),
-                            std::exchange(transfers_, {}));
+    if (!transfers_.empty() && !connection_->aborted) {
+      running_ = std::async(std::launch::async, run_transfers,
+                            std::ref(connection_->gloo.backend()), std::exchange(transfers_, {}));
     }
-    if (carried_.valid()) {
-      if (carried_.wait_for(1ms) != std::future_status::ready) return false;
+    if (running_.valid()) {
+      if (running_.wait_for(1ms) != std::future_status::ready) return false;
       try {
-        carried_.get();
+        running_.get();
       } catch (const std::exception&) {
-        lost_peer_ = !wire_->aborted;
+        lost_peer_ = !connection_->aborted;
       }
     }
-    return !lost_peer_ || wire_->aborted;
+    return !lost_peer_ || connection_->aborted;
   }
 
   bool isCompleted() override { return query(end) || lost_peer_ || has_run(end.stream, end.count); }
@@ -122,14 +126,14 @@ class Batch final : public c10d::Work {
 
  private:
   [[noreturn]] void fail(const char* cause) {
-    wire_->abort();
+    connection_->abort();
     C10_THROW_ERROR(DistBackendError, cause);
   }
 
-  std::shared_ptr<Wire> wire_;
+  std::shared_ptr<Connection> connection_;
   int gpu_;
   std::vector<Transfer> transfers_;
-  std::future<void> carried_;
+  std::future<void> running_;
   std::atomic<bool> lost_peer_ = false;
 };
 
@@ -137,7 +141,7 @@ class StrictBackend final : public c10d::Backend {
  public:
   StrictBackend(shardproof::Group gloo, int gpu)
       : Backend(gloo.rank(), static_cast<int>(gloo.ranks().size())),
-        wire_(std::make_shared<Wire>(std::move(gloo))),
+        connection_(std::make_shared<Connection>(std::move(gloo))),
         gpu_(gpu) {}
 
   const std::string getBackendName() const override { return "nccl"; }
@@ -155,9 +159,9 @@ class StrictBackend final : public c10d::Backend {
     coalescing_ = false;
     const std::vector<Transfer> transfers = std::exchange(open_, {});
     if (transfers.empty()) return nullptr;
-    auto batch = c10::make_intrusive<Batch>(wire_, gpu_, transfers);
-    block_on(wire_->stream, mark_of(current_stream(gpu_)));
-    batch->end = enqueue(wire_->stream, [batch] { return batch->step(); });
+    auto batch = c10::make_intrusive<Batch>(connection_, gpu_, transfers);
+    block_on(connection_->stream, mark_of(current_stream(gpu_)));
+    batch->end = enqueue(connection_->stream, [batch] { return batch->step(); });
     bool first_contact = false;
     for (const Transfer& transfer : transfers) {
       note_use(transfer.address, batch->end);
@@ -172,12 +176,12 @@ class StrictBackend final : public c10d::Backend {
 
   void abort() override {
     if (is_connecting_) violation("NCCL cannot be aborted while another thread is connecting");
-    wire_->abort();
+    connection_->abort();
   }
 
  private:
   c10::intrusive_ptr<c10d::Work> add(const at::Tensor& tensor, int peer, bool outgoing) {
-    TORCH_CHECK_WITH(DistBackendError, !wire_->aborted, "the communicator was aborted");
+    TORCH_CHECK_WITH(DistBackendError, !connection_->aborted, "the communicator was aborted");
     if (tensor.device() != c10::Device(kStandIn, static_cast<c10::DeviceIndex>(gpu_))) {
       violation("NCCL takes only tensors on the group's GPU, not on " + tensor.device().str());
     }
@@ -194,7 +198,7 @@ class StrictBackend final : public c10d::Backend {
     return coalescing_ ? nullptr : endCoalescing();
   }
 
-  std::shared_ptr<Wire> wire_;
+  std::shared_ptr<Connection> connection_;
   int gpu_;
   bool coalescing_ = false;
   std::atomic<bool> is_connecting_ = false;
@@ -204,9 +208,9 @@ class StrictBackend final : public c10d::Backend {
 
 }  // namespace
 
-c10::intrusive_ptr<c10d::Backend> connect_strictly(const c10::intrusive_ptr<c10d::Store>& store,
-                                                   int rank, int size, int gpu,
-                                                   std::chrono::milliseconds timeout) {
+c10::intrusive_ptr<c10d::Backend> connect_strict_backend(
+    const c10::intrusive_ptr<c10d::Store>& store, int rank, int size, int gpu,
+    std::chrono::milliseconds timeout) {
   std::vector<int> ranks(size);
   std::iota(ranks.begin(), ranks.end(), 0);
   return c10::make_intrusive<StrictBackend>(

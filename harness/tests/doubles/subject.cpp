@@ -1,4 +1,5 @@
-// The reference on the doubles. PLANTED_BUG chooses a rule for it to break.
+// A subject that runs the reference library on the test doubles of CUDA and NCCL. If the
+// environment variable PLANTED_BUG is set, it names a rule for the subject to break.
 #include <cstdlib>
 
 #include "tests/doubles/planted.h"

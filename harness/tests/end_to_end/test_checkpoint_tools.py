@@ -251,3 +251,12 @@ def test_progress_is_shown_and_memory_stays_small(cli):
         done = subprocess.run(command, capture_output=True, encoding="utf-8", check=True)
         assert "50% of 384" in done.stderr
         assert int(done.stdout.split()[-1]) < 64 << 10, arguments
+
+
+def test_a_listing_replaces_only_an_earlier_listing(cli):
+    model = cli.write(safetensors({"a": floats(1.0)}), "model.safetensors")
+    assert inspect_items(cli, model) == inspect_items(cli, model)
+    text = (ROOT / "harness/tests/samples/results-1.json").read_text(encoding="utf-8")
+    results = cli.write(text, "results.json")
+    expect(cli, 2, "would be lost", "inspect", model, "--json", results)
+    assert results.read_text(encoding="utf-8") == text

@@ -53,5 +53,5 @@ def test_the_binary_does_not_link_libtorch():
 
 def test_the_judge_calls_nothing_of_the_reference():
     symbols = output("nm", "--demangle", os.environ["SHARDPROOF_JUDGE"])
-    assert "harness::World::advance" in symbols
+    assert "harness::Model::advance" in symbols
     assert "shardproof::" not in symbols

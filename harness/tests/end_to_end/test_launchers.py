@@ -17,7 +17,16 @@ from driver import BINARY, GATHER, PLANTED, SCENARIOS, wait_until
 
 TOOLS = os.environ.get("SHARDPROOF_TEST_LAUNCHERS", "")
 # Several sizes of pool, a restart, a kill, an async save and damage.
-SAMPLE = [SCENARIOS / "catalogue", SCENARIOS / "core"]
+SAMPLE = [
+    SCENARIOS / f"{name}.toml"
+    for name in (
+        "core/received_in_place",
+        "core/zero_consolidate",
+        "catalogue/death_while_overwriting",
+        "catalogue/async_save_then_mutate",
+        "catalogue/flipped_bit",
+    )
+]
 
 # Starts tasks as srun does. HOST_<rank> is a command that leads to that rank's host.
 SRUN = """#!/bin/bash

@@ -145,9 +145,9 @@ def test_a_rank_hangs(cli):
     assert re.search(r"(?s)stacks of rank 1:.*Main thread:.* pause in ", run.cases[0]["message"]), (
         run.cases[0]["message"]
     )
-    assert re.search(r"harness::make_call in planted\+0x", run.cases[0]["message"]), run.cases[0][
-        "message"
-    ]
+    assert re.search(r"harness::make_call\(\) in planted\+0x", run.cases[0]["message"]), run.cases[
+        0
+    ]["message"]
     assert "last words" in run.output
 
 

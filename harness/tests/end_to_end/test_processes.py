@@ -5,6 +5,7 @@ import json
 import os
 import signal
 import subprocess
+from pathlib import Path
 
 import pytest
 
@@ -67,3 +68,27 @@ def test_ranks_are_reused_between_cases_and_replaced_by_a_restart(cli):
     again = '[[step]]\nop = "restart"\n' + GATHER[GATHER.index("[[step]]") :]
     cli.run(cli.write(GATHER + again), "--subject", subject)
     assert len(starts.read_text()) == 2 + 4
+
+
+def test_a_fork_server_of_the_reference_ends_with_the_supervisor(cli):
+    scenario = cli.write(
+        "timeout = 200" + GATHER + 'fault = { rank = 1, action = "delay", ms = 99000 }'
+    )
+
+    def programs():
+        return sorted(
+            Path(f"/proc/{pid}/cmdline").read_bytes().split(b"\0")[1] for pid in cli.processes()
+        )
+
+    # The server and its two ranks, which look alike; two wardens; and the supervisor.
+    expected = [b"--fork-server"] * 3 + [b"forked-warden"] * 2 + [b"run"]
+    # A shell often leaves a descriptor like this one open.
+    command = ["sh", "-c", 'exec "$@" 7</dev/null', "sh", BINARY, "run", scenario]
+    with subprocess.Popen(command, env=cli.environment()) as run:
+        try:
+            assert wait_until(lambda: len(cli.processes()) == 6 and programs() == expected), (
+                programs()
+            )
+        finally:
+            run.kill()
+    assert wait_until(lambda: not cli.processes(), 10), cli.processes()

@@ -80,7 +80,9 @@ def test_a_gpu_case_is_skipped_with_the_reason(cli):
 def test_a_refusal_on_every_rank_may_end_a_case(cli):
     scenario = GATHER.replace("[[step]]", "plain = { tensor = [] }\n[[step]]")
     path = cli.write(scenario + "expect.may_refuse = true\n")
-    assert cli.run(path, bug="gather_waits_on_plain").verdicts == ["pass"]
+    assert cli.run(path, bug="gather_refuses_scalars").verdicts == ["pass"]
+    # This one refuses every plain tensor, so its refusal says nothing about the case.
+    assert cli.run(path, bug="gather_waits_on_plain").verdicts == ["error"]
 
 
 def test_a_refusal_with_the_wrong_message_fails(cli):

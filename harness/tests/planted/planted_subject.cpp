@@ -1,5 +1,5 @@
-// The reference with one bug planted, chosen by the environment variable PLANTED_BUG. Each stands
-// for a kind of fault that the harness must catch.
+// The reference subject with one bug planted in it, chosen by the environment variable PLANTED_BUG.
+// Each bug represents a kind of defect that the harness must catch.
 #include <unistd.h>
 
 #include <csignal>
@@ -36,7 +36,7 @@ std::vector<at::Tensor> plain_tensors(State state) {
   return tensors;
 }
 
-// Makes the call that it lives in take 30% longer.
+// If it is on, sleeps when it is destroyed, so that the enclosing call takes 30% longer.
 class Slowdown {
  public:
   explicit Slowdown(bool is_on) : is_on_(is_on) {}
@@ -65,6 +65,11 @@ class Planted : public ReferenceSubject {
         for (Shard& shard : tensor.shards) {
           shard.data = shard.data.as_strided({shard.data.numel()}, {1}).view(shard.data.sizes());
         }
+      });
+    }
+    if (is("gather_refuses_scalars")) {
+      for_each<Tensor>(input, [](const Tensor& tensor) {
+        if (tensor.data.dim() == 0) throw std::runtime_error("scalars are not supported");
       });
     }
     if (is("gather_waits_on_plain")) {
@@ -181,13 +186,16 @@ class Planted : public ReferenceSubject {
   void misbehave(const Context& context) const {
     if (context.group.rank() != 1) return;
     if (is("hangs") || is("crashes")) std::cout << "last words of " << ::getpid() << " <&>\x01\n";
-    if (is("hangs") && ::fork() >= 0) {  // The child must not outlive the run either.
+    // Hang in a child process too, to test that no descendant of a rank outlives the run.
+    if (is("hangs") && ::fork() >= 0) {
       while (true) ::pause();
     }
     if (is("crashes")) std::raise(SIGSEGV);
     if (is("exits")) std::exit(0);
   }
 
+  // Zeroes the first tensor and restores it two seconds later, like a transfer that is still
+  // running when the call returns.
   static void deliver_late(const std::vector<at::Tensor>& tensors) {
     std::thread([target = tensors.at(0), data = tensors[0].clone()] {
       std::this_thread::sleep_for(std::chrono::seconds(2));

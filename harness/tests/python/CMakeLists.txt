@@ -5,7 +5,7 @@ set(shared LABEL pytorch ENVIRONMENT
 set(present PYTHON pytorch ${shared})
 set(old PYTHON old_pytorch ${shared})
 
-foreach(name broken_code environments examples protocol release_table shard_arithmetic sound_code)
+foreach(name broken_code environments examples fork_server protocol release_table shard_arithmetic sound_code)
   add_pytest(python/${name} test_${name}.py ${present})
 endforeach()
 add_pytest(python/faults test_careless_store.py ${present})
@@ -15,6 +15,7 @@ add_pytest(python/training test_lost_training_state.py SELECT "not old_release" 
 
 add_pytest(python/old/learning_rate test_learning_rate.py SELECT old_release ${old})
 add_pytest(python/old/training test_lost_training_state.py SELECT old_release ${old})
+add_pytest(python/old/fork_server test_fork_server.py SELECT like_new_processes ${old})
 add_pytest(python/old/protocol test_protocol.py SELECT python_rank ${old})
 
 file(GLOB folders LIST_DIRECTORIES true "${PROJECT_SOURCE_DIR}/scenarios/*")

@@ -9,6 +9,10 @@ SAVE_ONLY = """
     state.model.weight = { tensor = [4, 2] }
     step = [{ op = "save", from = "model", checkpoint = "ckpt" }]
 """
+MANY_KEYS = """
+    description = "A state with many tensors of one shape is sent."
+    step = [{ op = "send", from = "model", into = "copy", src = 0, dst = 1 }]
+""" + "".join(f"state.model.w{n} = {{ tensor = [4] }}\n" for n in range(20))
 
 
 def expect(cli, subject, case, verdict, pattern="", **environment):
@@ -49,6 +53,13 @@ def test_a_skip_hides_no_other_ranks_wrong_result(cli):
     expect(cli, "wire", "after_mutation", "wrong", "rank 0 ", BUG="skip_hides_wrong")
 
 
+def test_an_order_that_depends_on_the_hash_seed(cli):
+    run = cli.run_python(
+        MUTANTS / "wire.py", cli.write(MANY_KEYS), BUG="set_order", PYTHONHASHSEED="random"
+    )
+    assert run.verdicts == ["wrong"], run.output
+
+
 def test_a_kill_in_a_mapped_write(cli):
     expect(cli, "mmap_in_place", "kill_at_every_call[rank=0]", "wrong", "mapped write")
 
@@ -70,7 +81,8 @@ def test_a_power_cut_after_a_save_that_synced_nothing(cli):
 
 
 def test_a_write_that_is_cut_short(cli):
-    expect(cli, "store", "short_writes[rank=0]", "error", "was cut short", BUG="short_write")
+    pattern = "(?s)was cut short.*as if its save had succeeded; load raised .* is damaged"
+    expect(cli, "store", "short_writes[rank=0]", "wrong", pattern, BUG="short_write")
 
 
 def test_a_parameter_that_comes_back_as_a_tensor(cli):

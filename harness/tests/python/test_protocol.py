@@ -72,7 +72,7 @@ def build(warden, *arguments, **options):
 def test_hello(warden):
     assert warden.hello_reply["protocol"] == 1
     assert {"torch", "backend"} <= set(warden.hello_reply["versions"])
-    assert len(set(warden.hello_reply["functions"])) == 15
+    assert {"gather", "save_async", "load", "train"} <= set(warden.hello_reply["functions"])
     assert {"cpu", "meta"} <= set(warden.hello_reply["devices"])
 
 

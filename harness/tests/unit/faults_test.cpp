@@ -1,4 +1,4 @@
-// What a power cut leaves of a folder, and where a damage sweep strikes.
+// Tests what a simulated power cut leaves of a folder, and which bytes a damage sweep corrupts.
 #include <gmock/gmock.h>
 
 #include <fstream>
@@ -38,14 +38,15 @@ class Disk : public testing::Test {
     return found;
   }
 
-  // `deeds` follow the safe save of d/a. The disk keeps only synced names, or all.
-  void expect_after_cut(const std::function<void()>& deeds, const Files& with_synced_names,
+  // Writes and syncs d/a, runs `actions`, cuts the power and checks which files remain. It does so
+  // twice: for a disk that keeps only the names that were synced, and for one that keeps all names.
+  void expect_after_cut(const std::function<void()>& actions, const Files& with_synced_names,
                         const Files& with_all_names) const {
     for (const auto names : {SyncJournal::Names::synced, SyncJournal::Names::all}) {
       clear();
       write("d/a", "old");
       sync("d/a");
-      deeds();
+      actions();
       SyncJournal(disk).cut();
       SyncJournal(disk).restore(names);
       EXPECT_EQ(files(), names == SyncJournal::Names::all ? with_all_names : with_synced_names);
@@ -81,7 +82,7 @@ TEST_F(Disk, ARemovalOrAMovedFolderMayComeBack) {
 }
 
 TEST_F(Disk, ASyncOfAllCoversEverythingButNoSyncCountsAfterTheCut) {
-  const auto deeds = [&] {
+  const auto actions = [&] {
     write("d/b", "new");
     SyncJournal(disk).note_sync_of_all();
     SyncJournal(disk).cut();
@@ -89,23 +90,23 @@ TEST_F(Disk, ASyncOfAllCoversEverythingButNoSyncCountsAfterTheCut) {
     sync("d/a");
   };
   const Files both = {{"d/a", "old"}, {"d/b", "new"}};
-  expect_after_cut(deeds, both, both);
+  expect_after_cut(actions, both, both);
 }
 
-TEST_F(Disk, ADamageSweepStrikesEveryFileFromItsFirstByteToItsLast) {
+TEST_F(Disk, ADamageSweepCorruptsEveryFileFromItsFirstByteToItsLast) {
   const Files sound = {{"d/a", std::string(80, '?')}, {"d/b", std::string(16, '?')}};
-  std::map<std::string, std::set<int64_t>> struck;
+  std::map<std::string, std::set<int64_t>> injected;
   for (int64_t nth = 1;; ++nth) {
     clear();
     for (const auto& [name, text] : sound) write(name.c_str(), text);
-    if (damage_nth_place(disk / "d", op::Corrupt::How::flip_bit, nth).empty()) break;
+    if (damage_for_sweep(disk / "d", op::Corrupt::How::flip_bit, nth).empty()) break;
     for (const auto& [name, text] : files()) {
       const auto at = std::ranges::mismatch(text, sound.at(name)).in1;
-      if (at != text.end()) struck[name].insert(at - text.begin());
+      if (at != text.end()) injected[name].insert(at - text.begin());
     }
   }
-  EXPECT_THAT(struck["d/a"], testing::ElementsAre(0, 10, 40, 70, 79));
-  EXPECT_THAT(struck["d/b"], testing::ElementsAre(0, 2, 8, 14, 15));
+  EXPECT_THAT(injected["d/a"], testing::ElementsAre(0, 10, 40, 70, 79));
+  EXPECT_THAT(injected["d/b"], testing::ElementsAre(0, 2, 8, 14, 15));
 }
 
 }  // namespace

@@ -1,16 +1,16 @@
-// The model's arithmetic and values, against brute force and known answers.
+// Tests the model's shard arithmetic and generated values against brute force and known answers.
 #include <gtest/gtest.h>
 
 #include <cmath>
 #include <cstring>
 
-#include "explore/dice.h"
+#include "explore/rng.h"
 #include "model/generator.h"
+#include "model/model.h"
 #include "model/number.h"
-#include "model/world.h"
 #include "protocol/constants.h"
+#include "scenario/notation.h"
 #include "scenario/scenario.h"
-#include "scenario/spellings.h"
 
 namespace harness {
 namespace {
@@ -24,7 +24,8 @@ std::vector<int64_t> positions(const Region& region, const Shape& shape, int64_t
 }
 
 Topology mesh_of(const Shape& mesh) {
-  return Topology().changed({.ranks = numel(mesh), .mesh = Located<Shape>{mesh}});
+  return Topology().changed(
+      {.ranks = Bounded<1, limits::kRanks>{numel(mesh)}, .mesh = Located<Shape>{mesh}});
 }
 
 using Cuts = std::vector<std::vector<int64_t>>;
@@ -47,8 +48,8 @@ TEST(Sharding, CutsAsDTensorDoes) {
 }
 
 TEST(Sharding, RandomLayoutsCoverEachElementOncePerCopy) {
-  Dice dice(1);
-  const auto below = [&](int limit) { return static_cast<int>(dice.below(limit)); };
+  Rng rng(1);
+  const auto below = [&](int limit) { return static_cast<int>(rng.below(limit)); };
   for (int trial = 0; trial < 2000; ++trial) {
     Shape shape(1 + below(3));
     Shape mesh(1 + below(3));
@@ -102,7 +103,8 @@ TEST(Generator, GenerationsDifferInEveryElementAndAvoidSpecialValues) {
 }
 
 TEST(Generator, CoversEachWideDtypesRange) {
-  // The least and the greatest magnitude that must be exceeded.
+  // For each dtype, some value's magnitude must be below the first bound, and some above the
+  // second.
   const std::map<std::string, std::pair<long double, long double>> ranges = {
       {"float16", {1e-3, 1e4}},     {"bfloat16", {1e-36, 1e36}}, {"float32", {1e-36, 1e36}},
       {"float64", {1e-300, 1e300}}, {"int32", {1e7, 2e9}},       {"int64", {1e17, 9e18}}};
@@ -193,12 +195,12 @@ TEST(Blank, DiffersFromAllThatAPathHasHeld) {
     given = { tensor = [2000], dtype = "uint8", values = [)" +
                                             given + "] }")
                             .make_case(0);
-  World world(scenario, {});
-  world.advance();
-  world.advance();
+  Model model(scenario, {});
+  model.advance();
+  model.advance();
   for (const auto& [older, newer] : {std::pair("s", "a"), {"a", "b"}, {"s", "b"}}) {
-    const State& before = *world.find(0, older);
-    const State& after = *world.find(1, newer);
+    const State& before = *model.find(0, older);
+    const State& after = *model.find(1, newer);
     for_each_leaf(before.tree, [&, adjacent = *older != 's' || *newer != 'b'](
                                    const std::string& path, const Node& leaf) {
       const Node& other = *find_path(after.tree, path);

@@ -1,7 +1,8 @@
-// Every fault in a scenario is found before a rank starts, with its place, cause and a hint.
+// Tests that every mistake in a scenario is found before any rank starts, and is reported with its
+// place, its cause and a hint.
 #include <gmock/gmock.h>
 
-#include "model/outline.h"
+#include "model/case_analysis.h"
 #include "scenario/scenario.h"
 #include "values/text.h"
 
@@ -182,7 +183,7 @@ std::vector<BadScenario> bad_scenarios() {
 
 std::optional<ScenarioError> error_of(const std::string& text) {
   try {
-    outline(Scenario("topic/name", text).make_case(0), {});
+    analyze_case(Scenario("topic/name", text).make_case(0), {});
   } catch (const ScenarioError& error) {
     return error;
   }

@@ -1,9 +1,9 @@
-// Each rule by which observations become a verdict, as tables.
+// Tests the rules that turn observations into a verdict, mostly as tables of inputs and results.
 #include <gmock/gmock.h>
 
 #include "verdict/call_verdict.h"
-#include "verdict/course_keeper.h"
 #include "verdict/known_failures.h"
+#include "verdict/timeline_tracker.h"
 
 namespace harness {
 namespace {
@@ -33,7 +33,7 @@ TEST(Verdict, OfOneCall) {
 
   const std::optional<Raised> returned;
   const Raised refusal{"ValueError", "no", "", "refusal"};
-  const Raised slip{"NameError", "x", "", "programming"};
+  const Raised programming_error{"NameError", "x", "", "programming"};
   const Raised garbled{"AttributeError", "x", "", "programming"};
   const Raised lost{"RuntimeError", "closed", "", "connection"};
   const Raised io{"Error", "disk", "io", "refusal"};
@@ -52,17 +52,17 @@ TEST(Verdict, OfOneCall) {
       {must_refuse, corrupt, returned, Status::wrong, Status::wrong},
       {must_refuse, corrupt, bad_sum, Status::ok, Status::ok},
       {must_refuse, corrupt, io, Status::error, Status::ok},
-      {must_refuse, corrupt, slip, Status::error, Status::error},
+      {must_refuse, corrupt, programming_error, Status::error, Status::error},
       {must_refuse, corrupt, lost, Status::error, Status::error},
       {worded, corrupt, bad_sum, Status::ok, Status::ok},
       {worded, corrupt, refusal, Status::error, Status::error},
       {plain, peer_dead, lost, Status::error, Status::ok},
       {may_refuse, sound, returned, Status::ok, Status::ok},
       {may_refuse, sound, refusal, Status::refused, Status::refused},
-      {may_refuse, sound, slip, Status::error, Status::error},
+      {may_refuse, sound, programming_error, Status::error, Status::error},
       {may_refuse, sound, lost, Status::error, Status::error},
       {may_refuse, damaged, io, Status::error, Status::refused},
-      {may_refuse, damaged, slip, Status::error, Status::error},
+      {may_refuse, damaged, programming_error, Status::error, Status::error},
       {may_refuse, damaged, garbled, Status::error, Status::refused},
       {may_refuse, damaged, lost, Status::error, Status::error},
       {may_refuse, damaged, bad_sum, Status::refused, Status::refused},
@@ -88,7 +88,7 @@ TEST(Verdict, OfMemory) {
   const auto judged = [&](int position, int64_t rise, bool is_measured) {
     Outcome outcome{.cost = {.has_host_peak = is_measured, .extra_host_bytes = rise}};
     judge_cost(limited, position, outcome);
-    return std::pair(outcome.findings.size(), outcome.unchecked.empty());
+    return std::pair(outcome.findings.size(), outcome.unchecked_reason.empty());
   };
   EXPECT_THAT(judged(0, 100, true), testing::Pair(0, true));
   EXPECT_THAT(judged(1, 51, true), testing::Pair(1, true));
@@ -113,7 +113,8 @@ TEST(Verdict, OfTwoRanks) {
       {with(Status::refused), with(Status::refused), Status::refused},
       {with(Status::refused), with(Status::ok), Status::error},
       {with(Status::refused), Outcome(), Status::refused},
-      // A skip explains a peer that waits for it, and nothing else.
+      // One rank's skip excuses a failure that it can cause on a peer, such as a hang, but no
+      // other.
       {with(Status::skip), with(Status::ok), Status::skip},
       {with(Status::skip), with(Status::hang), Status::skip},
       {with(Status::skip), lost_peer, Status::skip},
@@ -142,10 +143,11 @@ TEST(Verdict, AFaultThatNeverFiredExcusesNoException) {
   }
 }
 
-TEST(Verdict, RanksServeAgainOnlyIfNothingCanBeLeftInTheirGroup) {
+TEST(Verdict, RanksAreReusedOnlyIfNothingCanBeLeftInTheirGroup) {
   Outcome refused = with(Status::ok);
   refused.raised = "load raised ValueError";
-  // For the reference, for another subject, and for one that makes its groups afresh.
+  // Each row gives the answer for the reference, for another subject, and for a subject that makes
+  // new process groups for every case.
   const std::vector<std::pair<Outcome, std::array<bool, 3>>> rows = {
       {with(Status::ok), {true, true, true}},      {refused, {true, false, true}},
       {with(Status::wrong), {false, false, true}}, {with(Status::skip), {false, false, true}},
@@ -153,14 +155,14 @@ TEST(Verdict, RanksServeAgainOnlyIfNothingCanBeLeftInTheirGroup) {
   };
   for (const auto& [outcome, expected] : rows) {
     const Outcomes outcomes = {outcome, with(Status::ok)};
-    const std::array found = {leaves_ranks_sound(outcomes, true, false),
-                              leaves_ranks_sound(outcomes, false, false),
-                              leaves_ranks_sound(outcomes, false, true)};
+    const std::array found = {leaves_ranks_reusable(outcomes, true, false),
+                              leaves_ranks_reusable(outcomes, false, false),
+                              leaves_ranks_reusable(outcomes, false, true)};
     EXPECT_EQ(found, expected);
   }
 }
 
-// Steps 1 and 3 save, the second under a fault, and step 6 loads.
+// Steps 1 and 3 are saves, of which the second has an injected fault, and step 6 is a load.
 TEST(Verdict, OfALoadAfterAnInterruptedSave) {
   struct Row {
     bool has_save_returned;
@@ -174,13 +176,13 @@ TEST(Verdict, OfALoadAfterAnInterruptedSave) {
       {true, {3}, {3}, Status::ok},     {true, {1}, {1}, Status::wrong},
   };
   for (const Row& row : rows) {
-    CourseKeeper keeper(
-        {{.discoveries = {{6, 1}}, .newer_saves = {{6, {3}}}}, {.discoveries = {{6, 3}}}});
+    TimelineTracker tracker(
+        {{.loaded_versions = {{6, 1}}, .newer_saves = {{6, {3}}}}, {.loaded_versions = {{6, 3}}}});
     Outcomes save = {Outcome{.called = true, .raised = row.has_save_returned ? "" : "raised"}};
-    keeper.observe(3, save);
+    tracker.observe(3, save);
     Outcomes load = {Outcome{.called = true, .versions = row.found_by_one},
                      Outcome{.called = true, .versions = row.found_by_other}};
-    keeper.observe(6, load);
+    tracker.observe(6, load);
     EXPECT_EQ(judge(load).status, row.expected) << "row " << &row - rows.data();
   }
 }
@@ -204,18 +206,19 @@ TEST(Verdict, AKnownFailureDescribesOnlyWhatItNames) {
   };
   for (const auto& row : rows) {
     const auto& [step, verdict, problems, expected] = row;
-    EXPECT_EQ(describes(known, step, verdict, problems), expected) << "row " << &row - rows.data();
+    EXPECT_EQ(matches_failure(known, step, verdict, problems), expected)
+        << "row " << &row - rows.data();
   }
 }
 
 TEST(Verdict, AKnownFailureConcernsOnlyItsSubjectReleaseAndBackend) {
   const KnownFailure known{
       .subject = "pytorch", .torch = {VersionRange::parse("2.3").value()}, .backend = "gloo"};
-  EXPECT_TRUE(concerns(known, "pytorch", {{"torch", "2.3.1+cpu"}}, "gloo"));
-  EXPECT_FALSE(concerns(known, "mine", {{"torch", "2.3.1"}}, "gloo"));
-  EXPECT_FALSE(concerns(known, "pytorch", {{"torch", "2.30.0"}}, "gloo"));
-  EXPECT_FALSE(concerns(known, "pytorch", {}, "gloo"));
-  EXPECT_FALSE(concerns(known, "pytorch", {{"torch", "2.3.1"}}, "nccl"));
+  EXPECT_TRUE(applies_to(known, "pytorch", {{"torch", "2.3.1+cpu"}}, "gloo"));
+  EXPECT_FALSE(applies_to(known, "mine", {{"torch", "2.3.1"}}, "gloo"));
+  EXPECT_FALSE(applies_to(known, "pytorch", {{"torch", "2.30.0"}}, "gloo"));
+  EXPECT_FALSE(applies_to(known, "pytorch", {}, "gloo"));
+  EXPECT_FALSE(applies_to(known, "pytorch", {{"torch", "2.3.1"}}, "nccl"));
 }
 
 }  // namespace

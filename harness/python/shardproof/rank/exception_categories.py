@@ -2,7 +2,7 @@
 
 A scenario that expects an error is satisfied only by a deliberate refusal. So each exception gets
 one of the protocol's categories: "refusal", "connection" for a timeout or a lost peer, or
-"programming" for a mistake or a lack of memory. docs/python-subjects.md lists the rules.
+"programming" for a mistake or a lack of memory. docs/contract.md lists the rules.
 """
 
 from __future__ import annotations

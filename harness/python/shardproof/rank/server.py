@@ -60,17 +60,21 @@ def _handle_requests(subject: str, channel: Channel) -> NoReturn:
             channel.send({"fault": f"the Python rank failed in {request['verb']}: {problem_text}"})
 
 
-def serve(subject: str) -> NoReturn:
-    """Runs this process as one rank, and exits when the warden closes the connection.
-
-    `subject` is "pytorch" or the path of a Python file. SHARDPROOF_SOCKET must hold the descriptor
-    of the warden's socket.
-    """
+def inherited_connection() -> socket.socket:
+    """Returns the socket whose descriptor this process's parent has put in SHARDPROOF_SOCKET."""
     if "SHARDPROOF_SOCKET" not in os.environ:
         sys.exit("this program is one rank of a test; start it with: shardproof run --subject ...")
     connection = socket.socket(fileno=int(os.environ["SHARDPROOF_SOCKET"]))
     connection.set_inheritable(False)
     connection.setblocking(True)
+    return connection
+
+
+def serve(subject: str, connection: socket.socket) -> NoReturn:
+    """Runs this process as one rank, and exits when the warden closes the connection.
+
+    `subject` is "pytorch" or the path of a Python file.
+    """
     faulthandler.enable()
     try:
         _handle_requests(subject, Channel(connection))

@@ -31,6 +31,8 @@ def _import_file(file: Path) -> ModuleType:
     name = "shardproof_subject" if is_taken else file.stem
     sys.path.insert(0, str(file.parent))
     sys.argv = [str(file)]
+    # Cached bytecode would litter the user's folders, and hide an edit made within the same second.
+    sys.dont_write_bytecode = True
 
     spec = importlib.util.spec_from_file_location(name, file)
     if spec is None or spec.loader is None:

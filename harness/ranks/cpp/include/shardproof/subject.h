@@ -1,5 +1,6 @@
-// A C++ implementation under test. Derive from Subject, define make_subject, link shardproof::rank
-// (which supplies main), and pass the program to `shardproof run --subject`.
+// The interface for testing a C++ implementation, which is called a subject. Derive from Subject,
+// define make_subject, link shardproof::rank (which supplies main), and pass the program to
+// `shardproof run --subject`.
 #pragma once
 
 #include <filesystem>
@@ -11,22 +12,35 @@
 
 namespace shardproof {
 
-// Makes the case a skip, with this reason.
+// Throw this for something that the subject does not support. The case is then skipped, with the
+// exception's message as the reason.
 class NotImplemented : public std::runtime_error {
  public:
   using std::runtime_error::runtime_error;
 };
 
+// The settings of one call. `group` and `options` are valid only during the call, so copy anything
+// that must outlast it.
 struct Context {
-  const Group& group;    // Of the case's members. Its backend is ready for use.
-  const State& options;  // The step's `options.NAME`, NAME being the program's: a dict.
-  std::chrono::milliseconds timeout;  // Give up on a peer after this long.
-  at::Device device;  // The run's: the CPU, or the rank's GPU, which is the current one.
+  // The ranks that take part in the case. The group's backend is ready for use.
+  const Group& group;
+
+  // A dict with the step's `options.NAME` from the scenario, where NAME is the program's name.
+  const State& options;
+
+  // How long to wait for a peer before giving up.
+  std::chrono::milliseconds timeout;
+
+  // The run's device: the CPU, or the rank's GPU, which is then the current one.
+  at::Device device;
 };
 
-// Each function has the contract of its namesake in transfer.h or checkpoint.h. One that is not
-// overridden throws NotImplemented. Any other exception is a refusal, except std::logic_error and
-// its like (a programming error) and a lost or silent peer.
+// The operations under test. Each function has the contract of the function with the same name in
+// transfer.h or checkpoint.h. One that is not overridden throws NotImplemented.
+//
+// Any other exception counts as a refusal, which is how a subject rejects a call, unless it shows
+// a lost or silent peer or a programming error. Programming errors include a lack of memory and
+// std::logic_error, but not std::invalid_argument.
 class Subject {
  public:
   using Path = std::filesystem::path;
@@ -46,7 +60,7 @@ class Subject {
   virtual State consolidate(const State& state, int to, const Context& context);
   virtual void save(const State& state, const Path& folder, const SaveOptions& options,
                     const Context& context);
-  // The handle's `wait` is called at the scenario's wait step.
+  // Must return a handle, whose `wait` is called at the scenario's wait step.
   virtual std::unique_ptr<AsyncSave> save_async(const State& state, const Path& folder,
                                                 const SaveOptions& options, const Context& context);
   virtual State load(const Path& folder, const LoadOptions& options, const Context& context);
@@ -54,7 +68,7 @@ class Subject {
                          const Context& context);
 };
 
-// The reference library. Derive from this to replace only some operations.
+// A subject that calls the reference library. Derive from it to replace only some operations.
 class ReferenceSubject : public Subject {
  public:
   State gather(const State& state, const GatherOptions& options, const Context& context) override;
@@ -78,7 +92,7 @@ class ReferenceSubject : public Subject {
                  const Context& context) override;
 };
 
-// Defined by the program. Called once in each rank.
+// Your program defines this function. It is called once in each rank's process.
 std::unique_ptr<Subject> make_subject();
 
 }  // namespace shardproof

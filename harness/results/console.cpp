@@ -1,0 +1,124 @@
+#include "results/console.h"
+
+#include <fmt/format.h>
+#include <sys/ioctl.h>
+#include <unistd.h>
+
+#include <cctype>
+#include <cstdlib>
+#include <iostream>
+
+#include "results/bench_table.h"
+#include "values/text.h"
+
+namespace harness {
+namespace {
+
+constexpr const char* kClearLine = "\r\x1b[K";
+
+// When the output is not a terminal, progress is shown only after this long without a line.
+constexpr std::chrono::seconds kProgressInterval(15);
+
+size_t terminal_width() {
+  winsize size{};
+  return ::ioctl(STDOUT_FILENO, TIOCGWINSZ, &size) == 0 && size.ws_col > 20 ? size.ws_col : 80;
+}
+
+std::string indented(const std::string& text) {
+  return text.empty() ? "" : "\n  " + join(split(text, '\n'), "\n  ");
+}
+
+}  // namespace
+
+Console::Console(const RunSummary& run, bool verbose)
+    : run_(run),
+      verbose_(verbose),
+      is_terminal_(::isatty(STDOUT_FILENO) == 1),
+      has_colour_(is_terminal_ && std::getenv("NO_COLOR") == nullptr) {
+  print(printable(fmt::format("{} on {} ({}, {}, seed {})", plural(run.selected, "case"),
+                              run.subject, run.backend, run.device, run.seed)));
+}
+
+void Console::print(const std::string& text) {
+  std::cout << (is_terminal_ ? kClearLine : "") << text << '\n' << std::flush;
+  last_printed_ = Clock::now();
+}
+
+std::string Console::heading(Verdict verdict) const {
+  std::string word(name(verdict));
+  for (char& c : word) c = static_cast<char>(std::toupper(c));
+  word.resize(7, ' ');
+  const bool mild = verdict == Verdict::skip || verdict == Verdict::known;
+  const int colour = verdict == Verdict::pass ? 32 : mild ? 33 : 31;
+  return has_colour_ ? fmt::format("\x1b[{}m{}\x1b[0m", colour, word) : word;
+}
+
+void Console::flush_passes() {
+  if (passes_ == 0) return;
+  print(fmt::format("{}{}  ({}, {:.1f} s)", heading(Verdict::pass), printable(scenario_),
+                    plural(passes_, "case"), seconds_));
+  passes_ = 0;
+  seconds_ = 0;
+}
+
+void Console::starting(const std::string& scenario, const std::string& name) {
+  if (scenario != scenario_) flush_passes();
+  scenario_ = scenario;
+  const std::string progress =
+      printable(fmt::format("[{}/{}] {}", run_.cases.size() + 1, run_.selected, name));
+  if (is_terminal_) {
+    std::cout << kClearLine << shorten(progress, terminal_width() - 4) << std::flush;
+  } else if (Clock::now() - last_printed_ > kProgressInterval) {
+    print(progress);
+  }
+}
+
+void Console::finished(const CaseResult& result) {
+  const std::string table = bench_table(result);
+  if (result.verdict == Verdict::pass && !verbose_ && table.empty()) {
+    ++passes_;
+    seconds_ += result.seconds;
+    return;
+  }
+  const auto torch = result.versions.find("torch");
+  const std::string version = torch == result.versions.end() ? ""
+                              : result.subject == "pytorch"  ? " " + torch->second
+                                                             : " on torch " + torch->second;
+  std::string text = heading(result.verdict) +
+                     printable(fmt::format("{}  ({}{}, {}, {})", result.name, result.subject,
+                                           version, run_.backend, plural(result.ranks, "rank")));
+  const std::string message = message_of(result);
+  const bool in_brief = result.verdict == Verdict::known && !verbose_;
+  text += indented(in_brief ? message.substr(0, message.find('\n')) : message);
+  if (run_.fails(result)) {
+    text += indented(logs_of(result)) + indented("rerun: " + printable(result.rerun));
+  }
+  print(table.empty() ? text : text + "\n" + table);
+}
+
+void Console::conclude() {
+  flush_passes();
+  for (const auto& [copy, rate] : run_.device_copies) {
+    print(fmt::format("floor of a {} copy: {:.2f} GB/s", copy, rate / 1e9));
+  }
+  const size_t known = run_.count(Verdict::known);
+  const size_t skipped = run_.no_skips ? 0 : run_.count(Verdict::skip);
+  std::string line =
+      fmt::format("{} passed, {} failed", run_.count(Verdict::pass), run_.failures());
+  if (skipped > 0) line += fmt::format(", {} skipped", skipped);
+  if (known > 0) line += ", " + plural(known, "known failure");
+  if (run_.cases.size() < run_.selected) {
+    line += fmt::format(", {} not run", run_.selected - run_.cases.size());
+  }
+  print(fmt::format("\n{} in {:.1f} s", line, run_.seconds));
+  const auto any_ran_on = [&](bool Gpu::* kind) {
+    return std::ranges::any_of(run_.cases, [&](const CaseResult& each) { return each.gpu.*kind; });
+  };
+  if (any_ran_on(&Gpu::stand_in)) {
+    print("The device was a stand-in. These are not GPU results.");
+  } else if (any_ran_on(&Gpu::shared)) {
+    print("Some ranks shared a GPU.");
+  }
+}
+
+}  // namespace harness
