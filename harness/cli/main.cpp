@@ -202,7 +202,7 @@ int dispatch(int argc, char** argv) {
   if (run.parsed()) return run_command(arguments);
   if (explore.parsed()) return explore_command(arguments);
   if (list.parsed()) return list_command(arguments);
-  if (schema.parsed()) return (std::cout << json_schema() << std::endl) ? kFine : kHarnessFailed;
+  if (schema.parsed()) return (std::cout << json_schema() << '\n').flush() ? kFine : kHarnessFailed;
   if (checkpoint_command) return checkpoint_command();
   std::cerr << app.help();
   return kBadUsage;
