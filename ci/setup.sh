@@ -160,8 +160,9 @@ find_toolchain() {
 }
 
 # Runs a command with the toolchain. The user's own PATH stays as it is for everything else.
+# Environments have equal compilers but different headers, so each gets its own part of the cache.
 with_tools() {
-  PATH=$tools CCACHE_DIR=$cache/ccache CCACHE_BASEDIR=$root \
+  PATH=$tools CCACHE_DIR=$cache/ccache CCACHE_BASEDIR=$root CCACHE_NAMESPACE=${prefix:-} \
     CCACHE_SLOPPINESS=include_file_mtime,include_file_ctime "$@"
 }
 
