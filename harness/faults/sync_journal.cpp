@@ -10,6 +10,7 @@
 #include <sys/file.h>
 #include <sys/stat.h>
 
+#include <algorithm>
 #include <fstream>
 
 #include "protocol/descriptor.h"
@@ -38,6 +39,29 @@ Descriptor lock_journal(const fs::path& place) {
                           "open a journal"));
   ::flock(lock.get(), LOCK_EX);
   return lock;
+}
+
+bool have_same_contents(const fs::path& first, const fs::path& second) {
+  using Bytes = std::istreambuf_iterator<char>;
+  std::ifstream one(first, std::ios::binary);
+  std::ifstream other(second, std::ios::binary);
+  return std::equal(Bytes(one), Bytes(), Bytes(other), Bytes());
+}
+
+std::vector<std::string> describe_losses(const fs::path& before, const fs::path& after) {
+  std::vector<std::string> losses;
+  for (const auto& entry : fs::recursive_directory_iterator(before)) {
+    if (entry.is_symlink() || !entry.is_regular_file()) continue;
+    const fs::path name = entry.path().lexically_relative(before);
+    if (!fs::is_regular_file(after / name)) {
+      losses.push_back(name.string() + " is gone");
+    } else if (!have_same_contents(entry, after / name)) {
+      losses.push_back(name.string() +
+                       (fs::is_empty(after / name) ? " is empty" : " has older data"));
+    }
+  }
+  std::ranges::sort(losses);
+  return losses;
 }
 
 }  // namespace
@@ -135,7 +159,7 @@ void SyncJournal::restore_synced(const std::string& id, const fs::path& to,
   }
 }
 
-void SyncJournal::restore(Names names) const {
+std::vector<std::string> SyncJournal::restore(Names names) const {
   const fs::path restored = journal_folder_ / "restored";
   if (names == Names::synced) {
     restore_synced(identity_of(folder_), restored, {});
@@ -151,10 +175,12 @@ void SyncJournal::restore(Names names) const {
       }
     }
   }
+  std::vector<std::string> losses = describe_losses(folder_, restored);
   fs::remove_all(folder_);
   fs::rename(restored, folder_);
   fs::remove_all(journal_folder_);
   SyncJournal(folder_).note_sync_of_all();
+  return losses;
 }
 
 }  // namespace harness

@@ -8,6 +8,8 @@
 
 #include <filesystem>
 #include <set>
+#include <string>
+#include <vector>
 
 namespace harness {
 
@@ -39,8 +41,9 @@ class SyncJournal {
   bool is_cut() const;
 
   // Replaces the folder with what has survived the power cut, and starts a new journal in which all
-  // of that is synced. The ranks must be gone.
-  void restore(Names names) const;
+  // of that is synced. The ranks must be gone. Returns what each affected file has lost, in
+  // words and in the order of the paths.
+  std::vector<std::string> restore(Names names) const;
 
  private:
   void record(const std::filesystem::path& path) const;

@@ -72,7 +72,8 @@ std::string message_of(const CaseResult& result) {
     lines.push_back(fmt::format("and {} more", result.problems.size() - kMaxProblems));
   }
   if (result.shared_with_pytorch) {
-    lines.push_back("PyTorch itself fails this step too: " + result.shared_with_pytorch->reason);
+    lines.push_back("PyTorch itself fails this step too, perhaps for another cause: " +
+                    result.shared_with_pytorch->reason);
   }
   std::map<std::string, std::vector<int>> by_stack;
   for (const auto& [rank, stacks] : result.stacks) by_stack[stacks].push_back(rank);

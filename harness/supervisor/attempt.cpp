@@ -21,6 +21,8 @@ constexpr double kSlowestBytesPerSecond = 20e6;
 // A host that stays silent for this fraction of a step's timeout counts as lost.
 constexpr double kHostSilenceFraction = 0.75;
 
+constexpr size_t kMaxLossesLength = 300;  // A power cut may lose thousands of files.
+
 Verdict verdict_of(Status status) {
   static const std::map<Status, Verdict> verdicts = {
       {Status::ok, Verdict::pass},     {Status::refused, Verdict::pass},
@@ -126,11 +128,12 @@ bool Attempt::restart(const op::Restart& restart, size_t index) {
   is_saving_ = false;
   ++restarts_;
   if (case_.cuts_power() && SyncJournal(folder_).is_cut()) {
-    SyncJournal(folder_).restore(plan_.names_after_power_cut);
-    result_.faults.emplace_back(
-        plan_.names_after_power_cut == SyncJournal::Names::synced
-            ? "the disk kept only the data and the names that had been synced"
-            : "the disk kept all names, but only the data that had been synced");
+    const auto losses = SyncJournal(folder_).restore(plan_.names_after_power_cut);
+    result_.faults.push_back(
+        (plan_.names_after_power_cut == SyncJournal::Names::synced
+             ? "the disk kept only the data and the names that had been synced"
+             : "the disk kept all names, but only the data that had been synced") +
+        (losses.empty() ? "" : ", so " + shorten(join(losses, ", "), kMaxLossesLength)));
   }
   if (restart.subject)
     subject_ = CaseRunner::restart_subject(*restart.subject, *selected_.file, options_);
@@ -170,7 +173,7 @@ bool Attempt::note_fault(const Step& step, Outcomes& outcomes) {
   }
   if (!fault.nth && plan_.nth > 1) return false;  // The sweep is complete.
   const std::string text = fmt::format(
-      "the fault never fired: in step {}, rank {} does not get to {} {}", result_.step,
+      "the fault never fired: in step {}, rank {} makes no {} number {}", result_.step,
       fault.rank.value,
       fault.at == Fault::Point::any ? "file call" : Fault::kPoints[static_cast<size_t>(fault.at)],
       fault.nth.value_or(1));

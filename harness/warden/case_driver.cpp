@@ -151,9 +151,10 @@ void CaseDriver::judge_calls(const Step& step, const CallRecord& record,
       std::holds_alternative<op::Load>(step.operation) && !case_.jobs.empty();
   if (!record.changed_generators.empty() && !may_change_generators) {
     outcome.findings.push_back(
-        {.text = fmt::format("changed the global random generator of {}, so a run that makes this "
-                             "call draws other numbers than one that does not",
-                             join(record.changed_generators, " and "))});
+        {.text = fmt::format(
+             "changed the global random generator of {}, so a run that makes this "
+             "call draws other numbers than one that does not; use a generator of your own",
+             join(record.changed_generators, " and "))});
   }
 }
 

@@ -77,7 +77,14 @@ def test_a_draw_from_a_global_generator(cli):
 
 
 def test_a_power_cut_after_a_save_that_synced_nothing(cli):
-    expect(cli, "store", "power_cut_after_a_save", "error", "lost power", BUG="no_fsync")
+    expect(
+        cli,
+        "store",
+        "power_cut_after_a_save",
+        "error",
+        r"(?s)lost power.*, so \S+ is (gone|empty)",
+        BUG="no_fsync",
+    )
 
 
 def test_a_write_that_is_cut_short(cli):

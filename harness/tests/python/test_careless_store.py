@@ -84,7 +84,7 @@ def test_a_save_that_returned_must_be_found(cli):
 def test_a_fault_that_never_fires_is_a_skip(run_without_a_bug):
     (case,) = run_without_a_bug.cases_of("kill_at_commit")
     assert case["verdict"] == "skip", run_without_a_bug.output
-    assert re.search("never fired.* rank 1 .* rename 1", case["message"]), case["message"]
+    assert re.search("never fired.* rank 1 .* rename number 1", case["message"]), case["message"]
 
 
 def test_an_async_save_without_a_copy(cli):
