@@ -97,6 +97,9 @@ struct CaseResult {
   // The entry that records the same failure for PyTorch itself, if there is one.
   std::optional<KnownFailure> shared_with_pytorch;
 
+  // Whether an entry expects an error at this step, but does not count since it names no exception.
+  bool has_unnamed_known_error = false;
+
   std::vector<RankLog> logs;
   std::string rerun;  // A shell command that runs this case again.
 

@@ -71,6 +71,10 @@ std::string message_of(const CaseResult& result) {
   if (result.problems.size() > kMaxProblems) {
     lines.push_back(fmt::format("and {} more", result.problems.size() - kMaxProblems));
   }
+  if (result.has_unnamed_known_error) {
+    lines.emplace_back(
+        R"(a known error must name its exception: add exception = "..." to its entry)");
+  }
   if (result.shared_with_pytorch) {
     lines.push_back("PyTorch itself fails this step too, perhaps for another cause: " +
                     result.shared_with_pytorch->reason);

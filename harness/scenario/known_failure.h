@@ -44,7 +44,8 @@ struct KnownFailure {
   int step = 0;                    // Counted from 1.
   std::vector<Verdict> verdicts;   // The case must end with one of these.
   std::vector<std::string> paths;  // Globs that cover every wrong path. Empty allows any path.
-  std::string exception;           // A regular expression for the exception of an `error` verdict.
+  // A regular expression for the exception of an `error` verdict. If empty, no error is covered.
+  std::string exception;
   std::string reason;
   bool by_design = false;  // The subject documents this behaviour.
 

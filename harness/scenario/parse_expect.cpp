@@ -113,12 +113,7 @@ KnownFailure parse_known_failure(const TomlValue& table, size_t steps) {
   }
   if (known.verdicts.empty()) fields.require("verdict").fail("no verdict is listed", "name one");
   const TomlValue* exception = fields.find("exception");
-  if (std::ranges::count(known.verdicts, Verdict::error) > 0) {
-    if (exception == nullptr) {
-      fields.require("verdict").fail(
-          "a known error must name its exception",
-          "add exception = \"...\", with its type or words of its message");
-    }
+  if (exception != nullptr && std::ranges::count(known.verdicts, Verdict::error) > 0) {
     known.exception = parse_pattern(*exception);
     if (message_matches(known.exception, "")) {
       exception->fail("this pattern matches any exception",

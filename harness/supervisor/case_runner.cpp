@@ -106,6 +106,12 @@ CaseResult CaseRunner::run(const SelectedCase& selected, const SubjectProgram& s
   } else if (result.verdict != Verdict::pass && result.verdict != Verdict::skip) {
     const auto shared = std::ranges::find(pytorch_failures, result.step, &KnownFailure::step);
     if (shared != pytorch_failures.end()) result.shared_with_pytorch = *shared;
+    result.has_unnamed_known_error =
+        result.verdict == Verdict::error &&
+        std::ranges::any_of(expected_failures, [&](const KnownFailure& each) {
+          return each.step == result.step && each.exception.empty() &&
+                 std::ranges::count(each.verdicts, Verdict::error) > 0;
+        });
   }
   if (result.verdict == Verdict::skip) result.problems.clear();
   if (result.verdict == Verdict::known || result.verdict == Verdict::skip) result.logs.clear();

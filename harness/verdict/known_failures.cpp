@@ -12,7 +12,7 @@ bool matches_exceptions(const std::string& pattern, const std::vector<Problem>& 
   const auto matches = [&](const Problem& each) {
     return message_matches(pattern, each.finding.text);
   };
-  return std::ranges::any_of(problems, matches) &&
+  return !pattern.empty() && std::ranges::any_of(problems, matches) &&
          std::ranges::all_of(problems, [&](const Problem& each) {
            const bool has_raised = each.finding.text.find(" raised ") != std::string::npos;
            return !has_raised || each.lost_peer || matches(each);

@@ -154,3 +154,16 @@ def test_results_keep_every_field_of_format_1(cli):
 def test_a_passing_run_leaves_nothing(cli):
     assert cli.run(SCENARIOS / "core/learning_rate.toml").status == 0
     assert list(cli.scratch.iterdir()) == []
+
+
+def test_a_known_error_counts_only_if_it_names_its_exception(cli):
+    scenario = GATHER.replace("[[step]]", "plain = { tensor = [] }\n[[step]]")
+    scenario += (
+        '[[known_failure]]\nsubject = "planted"\nstep = 1\nverdict = "error"\nreason = "r"\n'
+    )
+    unnamed = cli.run(cli.write(scenario), bug="gather_refuses_scalars")
+    assert (unnamed.status, unnamed.verdicts) == (1, ["error"])
+    assert "must name its exception" in unnamed.output
+    assert cli.run(cli.write(scenario)).verdicts == ["pass"]  # The entry is not the reference's.
+    named = cli.run(cli.write(scenario + 'exception = "scalars"\n'), bug="gather_refuses_scalars")
+    assert named.verdicts == ["known"]

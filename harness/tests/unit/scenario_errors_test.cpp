@@ -167,8 +167,6 @@ std::vector<BadScenario> bad_scenarios() {
       {with_top("known_failure = [{ subject = 'x', step = @2, verdict = 'wrong', reason = 'r' }]"),
        "1 and 1"},
       {with_top("known_failure = [{ subject = 'x', torch = @'new' }]"), "range of versions"},
-      {with_top("known_failure = [{ subject = 'x', step = 1, verdict = @'error', reason = 'r' }]"),
-       "exception"},
       {with_state("a = { tensor = [2], dtype = 'int8', parameter = @true }"), "be a Parameter"},
       {with_state("a = { tensor = [2], requires_grad = @true }"), "add parameter = true"},
       {with_gather("fault = { rank = 1, action = 'short_write', at = @'fsync' }"), "only a write"},
