@@ -19,6 +19,9 @@ if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE)
 endif()
 add_compile_options(-Wall -Wextra -Wno-missing-field-initializers -Wno-dangling-reference
                     $<$<BOOL:${SHARDPROOF_WERROR}>:-Werror>)
+# With this, a program's search path also serves the libraries that its libraries need. Debian's
+# Abseil has no search path of its own, so a copy outside the system's folders would not load.
+add_link_options(LINKER:--disable-new-dtags)
 
 list(APPEND CMAKE_MODULE_PATH "${PROJECT_SOURCE_DIR}/cmake")
 find_package(Threads REQUIRED)
