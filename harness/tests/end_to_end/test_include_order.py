@@ -4,10 +4,9 @@ import re
 
 import pytest
 
+from cpp_includes import LIBTORCH, includes
 from driver import ROOT
 
-INCLUDE = re.compile(r'^\s*#\s*include\s*["<]([^">]+)[">]', re.MULTILINE)
-LIBTORCH = re.compile("(ATen|c10|torch)/")
 # These are no layers of the product.
 UNLISTED = {"impl": {"bench", "fuzz", "tests"}, "harness": {"python", "tests"}}
 
@@ -24,13 +23,10 @@ def violations(top, order):
     found = []
     for position, folder in enumerate(order):
         later = list(order)[position + 1 :]
-        for file in (top / folder).rglob("*"):
-            if file.suffix not in (".h", ".cpp"):
-                continue
-            for name in INCLUDE.findall(file.read_text(encoding="utf-8")):
-                goes_down = name.split("/")[0] in later or ".." in name
-                if goes_down or (LIBTORCH.match(name) and not order[folder]):
-                    found.append(f"{file.relative_to(top)} includes {name}")
+        for file, name in includes(top / folder):
+            goes_down = name.split("/")[0] in later or ".." in name
+            if goes_down or (LIBTORCH.match(name) and not order[folder]):
+                found.append(f"{file.relative_to(top)} includes {name}")
     return found
 
 

@@ -4,16 +4,8 @@ import os
 import re
 import subprocess
 
+from cpp_includes import LIBTORCH, includes
 from driver import BINARY, ROOT
-
-INCLUDE = re.compile(r'^\s*#\s*include\s*["<]([^">]+)[">]', re.MULTILINE)
-
-
-def includes(folder):
-    for path in folder.rglob("*"):
-        if path.suffix in (".h", ".cpp"):
-            for name in INCLUDE.findall(path.read_text(encoding="utf-8")):
-                yield path, name
 
 
 def is_file_of(name, *folders):
@@ -28,7 +20,7 @@ def test_only_the_ranks_their_doubles_and_the_checkpoint_tools_include_the_refer
     found = {
         path.relative_to(ROOT / "harness").parent.parts[:2]
         for path, name in includes(ROOT / "harness")
-        if is_file_of(name, "impl", "impl/include") or re.match("(ATen|c10|torch)/", name)
+        if is_file_of(name, "impl", "impl/include") or LIBTORCH.match(name)
     }
     assert found == {("ranks", "cpp"), ("checkpoint_tools",), ("tests", "doubles")}
 
