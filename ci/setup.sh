@@ -54,6 +54,14 @@ install_wheels() {
   install_conda "$1" "$2" pip && "$1/bin/python" -m pip install "${@:3}"
 }
 
+# The first argument is an interpreter, whose own packages stay visible. The others are wheels.
+install_on_top() {
+  "$2" -m venv "$1" &&
+    "$2" -c 'import sysconfig; print(sysconfig.get_path("purelib"))' \
+      >"$(echo "$1"/lib/python3*/site-packages)/base.pth" &&
+    "$1/bin/python" -m pip install "${@:3}"
+}
+
 # environment NAME INSTALLER PACKAGE...: prints the folder that holds those packages. Its name
 # follows the list, so a changed pin gets a new folder, and an interrupted install starts again.
 environment() {
@@ -92,6 +100,15 @@ pytorch_python() {
     folder=$(environment "pytorch-$version" install_venv \
       "torch==$version" "$numpy" "$pytest") || exit
   fi
+  echo "$folder/bin/python"
+}
+
+# Prints an interpreter that has the pinned PyTorch and the training libraries of ci/env.
+libraries_python() {
+  local python list folder
+  python=$(pytorch_python "$pinned_torch") || exit
+  mapfile -t list < <(packages libraries)
+  folder=$(environment libraries install_on_top "$python" "${list[@]}") || exit
   echo "$folder/bin/python"
 }
 

@@ -3,6 +3,16 @@
 
 option(SHARDPROOF_UNITS "Compile the files of a folder together" ON)
 
+# shardproof_sources_in(VARIABLE FOLDER...)
+# Lists the source files of those folders. The build notices a new file by itself.
+function(shardproof_sources_in variable)
+  list(TRANSFORM ARGN APPEND "/*.cpp" OUTPUT_VARIABLE patterns)
+  file(GLOB files ${patterns})
+  # With the glob's own CONFIGURE_DEPENDS, Ninja would never say that there is nothing to do.
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${ARGN})
+  set(${variable} ${files} PARENT_SCOPE)
+endfunction()
+
 # shardproof_compile_together(TARGET [AS name] [FILES file...])
 # Puts each file, by default all of the target's, into the unit of its folder or into the named one.
 function(shardproof_compile_together target)
