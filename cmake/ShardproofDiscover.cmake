@@ -3,7 +3,7 @@
 
 string(REGEX REPLACE "([][*?])" "[\\1]" literal_folder "${folder}")
 file(GLOB_RECURSE files FOLLOW_SYMLINKS RELATIVE "${folder}" "${literal_folder}/*.toml")
-list(FILTER files EXCLUDE REGEX "(^|/)\\.")
+list(FILTER files EXCLUDE REGEX "(^|/)(\\.|pyproject\\.toml$)")
 if(exclude)
   list(FILTER files EXCLUDE REGEX "${exclude}")
 endif()

@@ -8,6 +8,7 @@
 #include "model/buffers.h"
 #include "model/number.h"
 #include "scenario/limits.h"
+#include "values/path_index.h"
 #include "values/text.h"
 
 namespace harness {
@@ -60,12 +61,17 @@ class Expander {
       throw ScenarioError(root.where, "a state must be a dict",
                           "put this value under a key, as in [state.NAME] weight = ...");
     }
-    resolve_ties(state_.tree);
+    resolve_ties(state_.tree, PathIndex(state_.tree));
     lay_out(state_);
     return std::move(state_);
   }
 
  private:
+  struct Tie {
+    const Declaration* declaration;
+    const Node* target = nullptr;  // Where its chain of ties ends, once that has been followed.
+  };
+
   Node expand(const Declaration& declaration, const std::string& path) {
     using Kind = Declaration::Kind;
     Node node = declaration.node;
@@ -89,7 +95,7 @@ class Expander {
         state_.tensors.push_back(make_tensor(*declaration.tensor, path));
         return Node::tensor(state_.tensors.size() - 1);
       case Kind::tied:
-        ties_.push_back(&declaration);
+        ties_.push_back({&declaration});
         return {.kind = Node::Kind::other, .integer = std::ssize(ties_) - 1};
     }
     return node;
@@ -137,15 +143,17 @@ class Expander {
 
   // Replaces each tie with the tensor that it names. expand() leaves a tie as a node of kind
   // `other` that holds its position in `ties_`, because the tensor may be declared later.
-  void resolve_ties(Node& node) {
-    for (Node& item : node.items) resolve_ties(item);
+  void resolve_ties(Node& node, const PathIndex& index) {
+    for (Node& item : node.items) resolve_ties(item, index);
     if (node.kind != Node::Kind::other) return;
-    const Declaration& tie = *ties_[node.integer];
+    const Declaration& tie = *ties_[node.integer].declaration;
+    std::vector<Tie*> chain;
     const Node* target = &node;
-    for (size_t hops = 0; target && target->kind == Node::Kind::other && hops <= ties_.size();
-         ++hops) {
-      target = find_path(state_.tree, ties_[target->integer]->tied_path);
+    while (target && target->kind == Node::Kind::other && chain.size() <= ties_.size()) {
+      Tie& link = *chain.emplace_back(&ties_[target->integer]);
+      target = link.target ? link.target : index.find(link.declaration->tied_path);
     }
+    for (Tie* link : chain) link->target = target;
     if (target == nullptr || !target->is_tensor()) {
       std::vector<std::string> paths;
       for_each_leaf(state_.tree, [&](const std::string& path, const Node& leaf) {
@@ -165,7 +173,7 @@ class Expander {
   std::map<std::pair<const DeclaredTensor*, int>, ContentPtr> literals_;
   int rank_ = 0;
   State state_;
-  std::vector<const Declaration*> ties_;
+  std::vector<Tie> ties_;
 };
 
 }  // namespace

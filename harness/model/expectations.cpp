@@ -7,6 +7,7 @@
 #include "model/declare.h"
 #include "model/equality.h"
 #include "model/number.h"
+#include "values/path_index.h"
 #include "values/text.h"
 
 namespace harness {
@@ -17,6 +18,7 @@ struct Result {
   int rank;
   const State* state;
   bool received;  // False for a broadcast's source that keeps its own state.
+  PathIndex paths{state->tree};
 };
 
 [[noreturn]] void contradiction(Location where, const std::string& cause) {
@@ -36,7 +38,7 @@ bool reads_as(const Node& written, const Node& actual) {
 }
 
 const Node& node_at(const Result& result, const Name& path) {
-  if (const Node* node = find_path(result.state->tree, path.value)) return *node;
+  if (const Node* node = result.paths.find(path.value)) return *node;
   std::vector<std::string> paths;
   for_each_leaf(result.state->tree, [&](const std::string& leaf_path, const Node& /*leaf*/) {
     paths.push_back(leaf_path);

@@ -1,4 +1,11 @@
 // Converts TOML text to a TomlValue. This is the only file that depends on toml++.
+
+// toml++ counts inline tables over several lines, from TOML 1.1, as an unreleased feature. A
+// compiled toml++, such as Debian's, lacks those, so its parser is always compiled here.
+#undef TOML_HEADER_ONLY
+#undef TOML_SHARED_LIB
+#define TOML_HEADER_ONLY 1
+#define TOML_ENABLE_UNRELEASED_FEATURES 1
 #include <toml++/toml.h>
 
 #include <algorithm>
@@ -74,7 +81,7 @@ TomlValue convert(const toml::node& node, int depth) {
 
 std::string hint_for(std::string_view cause) {
   const auto mentions = [&](const char* word) { return cause.find(word) != cause.npos; };
-  if (mentions("inline table")) return "a { ... } table fits on one line, with no trailing comma";
+  if (mentions("inline table")) return "write { key = value, key = value }, and close the brace";
   if (mentions("redefine")) return "write each key once, and head each step with [[step]]";
   if (mentions("'\\r'") || mentions("carriage return")) return "end each line with LF or CRLF";
   if (mentions("`")) return "remove the Markdown fence";

@@ -36,10 +36,10 @@ bool describes_a_tensor(const TomlValue& item) {
 }
 
 // Returns the special key, such as "tensor", of which the key of `item` is probably a misspelling.
-// Returns null if the key looks like an ordinary dict key.
-const char* meant_key(const TomlValue& item, const TomlValue& table) {
+// Returns null if the key looks like an ordinary dict key. `in_tensor` says whether some entry of
+// the table describes a tensor.
+const char* meant_key(const TomlValue& item, const TomlValue& table, bool in_tensor) {
   const bool is_alone = table.items.size() == 1;
-  const bool in_tensor = std::ranges::any_of(table.items, describes_a_tensor);
   const std::string key = lower(item.key);
   if (is_shape(item) && is_close(key, "tensor") && (in_tensor || (is_alone && key != "tensors"))) {
     return "tensor";
@@ -85,8 +85,9 @@ void require_use(const TomlValue& entry, const TomlValue& document) {
 }  // namespace
 
 void refuse_misspelt_node(const TomlValue& table) {
+  const bool in_tensor = std::ranges::any_of(table.items, describes_a_tensor);
   for (const TomlValue& item : table.items) {
-    if (const char* meant = meant_key(item, table)) {
+    if (const char* meant = meant_key(item, table, in_tensor)) {
       throw ScenarioError(
           item.key_where, fmt::format("unknown key {} in a {}", quote(item.key), meant),
           fmt::format("did you mean {}? For a dict with that key, use dict = [[...]]",

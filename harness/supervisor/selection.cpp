@@ -17,8 +17,8 @@ namespace {
 
 namespace fs = std::filesystem;
 
-// Returns the .toml files under `folder`, except hidden ones. Follows links to folders, but enters
-// no folder twice.
+// Returns the .toml files under `folder`, except hidden ones and Python's pyproject.toml. Follows
+// links to folders, but enters no folder twice.
 std::vector<fs::path> files_under(const fs::path& folder) {
   std::vector<fs::path> files;
   std::set<fs::path> entered = {fs::canonical(folder)};
@@ -29,7 +29,8 @@ std::vector<fs::path> files_under(const fs::path& folder) {
       if (entry.path().filename().string().starts_with('.')) continue;
       if (entry.is_directory()) {
         if (entered.insert(fs::canonical(entry)).second) waiting.insert(entry);
-      } else if (lower(entry.path().extension().string()) == ".toml") {
+      } else if (lower(entry.path().extension().string()) == ".toml" &&
+                 entry.path().filename() != "pyproject.toml") {
         files.push_back(entry);
       }
     }
@@ -67,7 +68,10 @@ std::vector<fs::path> find_files(const std::vector<std::string>& paths) {
     if (!fs::exists(path)) no_such_path(path.empty() ? "\"\"" : path);
     const std::vector<fs::path> found =
         fs::is_directory(path) ? files_under(path) : std::vector{path};
-    if (found.empty()) throw UsageError("there is no .toml file under " + quote(path.string()));
+    if (found.empty()) {
+      throw UsageError("there is no .toml file under " + quote(path.string()) +
+                       (fs::exists(path / "pyproject.toml") ? " but pyproject.toml" : ""));
+    }
     for (const fs::path& file : found) {
       std::error_code unresolved;
       const fs::path real = fs::canonical(file, unresolved);

@@ -124,6 +124,21 @@ def test_linked_folders_are_entered_once(cli):
     assert cli.command("list", top).stdout.split() == ["top/a", "linked/b"]
 
 
+def test_a_pyproject_in_a_folder_is_passed_over(cli):
+    project = cli.write('[project]\nname = "mine"', "top/pyproject.toml")
+    assert "but pyproject.toml" in refused(cli, "list", project.parent)
+    cli.write(GATHER, "top/a.toml")
+    cli.write(project.read_text(), "top/nested/pyproject.toml")
+    assert cli.command("list", project.parent).stdout.split() == ["top/a"]
+    assert 'unknown key "project"' in refused(cli, "list", project)
+
+
+def test_an_inline_table_may_span_lines(cli):
+    text = node('{\n  tensor = [4, 2],  # Rows and columns.\n  layout = "shard(0)",\n}')
+    assert cli.run(cli.write(text)).verdicts == ["pass"]
+    assert "case.toml:7:3" in refused(cli, "list", cli.write(text.replace("layout", "layuot")))
+
+
 def test_names_are_unique_and_one_line_each(cli):
     for top in ("fsdp", "tp"):
         cli.write(GATHER, f"all/{top}/cases/save.toml")
