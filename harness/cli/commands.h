@@ -17,6 +17,7 @@ struct Arguments {
   std::vector<std::string> filters;
   std::string subject = "reference";
   std::string python = "python3";
+  std::string restart_python;
   std::string backend = "gloo";
   std::string device = "cpu";
   uint64_t seed = 0;

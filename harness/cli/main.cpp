@@ -63,6 +63,9 @@ void add_run_options(CLI::App& run, Arguments& arguments) {
   run.add_option("--python", arguments.python, "The interpreter for a Python subject")
       ->type_name("EXE")
       ->capture_default_str();
+  run.add_option("--restart-python", arguments.restart_python,
+                 "The interpreter for the ranks after a restart step")
+      ->type_name("EXE");
   run.add_option("--backend", arguments.backend, "The c10d backend")
       ->check(CLI::IsMember({"gloo", "nccl"}))
       ->capture_default_str();

@@ -51,6 +51,7 @@ std::string rerun_command(const Arguments& arguments, const SelectedCase& select
   add("--filter", scenario.case_name(selected.index), scenario.name());
   add("--subject", arguments.subject, defaults.subject);
   add("--python", arguments.python, defaults.python);
+  add("--restart-python", arguments.restart_python, defaults.restart_python);
   add("--backend", arguments.backend, defaults.backend);
   add("--device", arguments.device, defaults.device);
   add("--launcher", arguments.launcher, defaults.launcher);
@@ -143,6 +144,7 @@ RunnerOptions runner_options(const Arguments& arguments) {
   }
   return {.subject = find_subject(arguments.subject, {}, arguments.python),
           .python = arguments.python,
+          .restart_python = arguments.restart_python,
           .platform = {arguments.backend, arguments.device, launcher_of(arguments)},
           .seed = arguments.seed,
           .known_failures = !arguments.no_known_failures,
@@ -177,6 +179,7 @@ Session::Session(const Arguments& arguments, RunnerOptions options, size_t cases
                .backend = options_.platform.backend,
                .device = options_.platform.device,
                .launcher = options_.platform.launcher.command,
+               .restart_python = options_.restart_python,
                .seed = arguments.seed,
                .no_skips = arguments.no_skips,
                .timed = arguments.timed,

@@ -40,6 +40,15 @@ struct BaselineResult {
   std::string message;
 };
 
+// What a case's ranks ran, from the case's start or from one of its restarts.
+struct RankSoftware {
+  std::string subject;
+  std::map<std::string, std::string> versions;  // Under "torch", "backend" and "python".
+  bool on_restart_python = false;               // The interpreter was that of --restart-python.
+
+  bool operator==(const RankSoftware&) const = default;
+};
+
 struct CaseResult {
   std::string name;
   std::string file;  // The path of the scenario file.
@@ -53,6 +62,13 @@ struct CaseResult {
   std::map<std::string, std::string> versions;
   int ranks = 0;
   Gpu gpu;
+
+  // The software of all the case's ranks, in order. A restart that changes nothing adds no entry.
+  std::vector<RankSoftware> software;
+
+  bool used_restart_python() const {
+    return std::ranges::any_of(software, &RankSoftware::on_restart_python);
+  }
 
   // The step at which the case failed: its number from 1, its line in the scenario file, its
   // operation, and the state that it makes or changes. `step` is 0 if there are no problems, or if

@@ -28,6 +28,22 @@ std::string indented(const std::string& text) {
   return text.empty() ? "" : "\n  " + join(split(text, '\n'), "\n  ");
 }
 
+std::string show_versions(std::map<std::string, std::string> versions) {
+  return "torch " + versions["torch"] +
+         (versions.contains("python") ? " and Python " + versions["python"] : "");
+}
+
+// Says what --restart-python has changed, and in how many cases.
+std::string restart_note(const RunSummary& run) {
+  const auto cases = std::ranges::count_if(run.cases, &CaseResult::used_restart_python);
+  if (cases == 0) return "No case restarted Python ranks, so --restart-python was not tested.";
+  return fmt::format("{}{} went on with {} after a restart.",
+                     run.versions().empty()
+                         ? ""
+                         : "The ranks started with " + show_versions(run.versions()) + ". ",
+                     plural(cases, "case"), show_versions(run.restart_versions()));
+}
+
 }  // namespace
 
 Console::Console(const RunSummary& run, bool verbose)
@@ -80,13 +96,9 @@ void Console::finished(const CaseResult& result) {
     seconds_ += result.seconds;
     return;
   }
-  const auto torch = result.versions.find("torch");
-  const std::string version = torch == result.versions.end() ? ""
-                              : result.subject == "pytorch"  ? " " + torch->second
-                                                             : " on torch " + torch->second;
   std::string text = heading(result.verdict) +
-                     printable(fmt::format("{}  ({}{}, {}, {})", result.name, result.subject,
-                                           version, run_.backend, plural(result.ranks, "rank")));
+                     printable(fmt::format("{}  ({}, {}, {})", result.name, software_of(result),
+                                           run_.backend, plural(result.ranks, "rank")));
   const std::string message = message_of(result);
   const bool in_brief = result.verdict == Verdict::known && !verbose_;
   text += indented(in_brief ? message.substr(0, message.find('\n')) : message);
@@ -111,6 +123,7 @@ void Console::conclude() {
     line += fmt::format(", {} not run", run_.selected - run_.cases.size());
   }
   print(fmt::format("\n{} in {:.1f} s", line, run_.seconds));
+  if (!run_.restart_python.empty()) print(printable(restart_note(run_)));
   const auto any_ran_on = [&](bool Gpu::* kind) {
     return std::ranges::any_of(run_.cases, [&](const CaseResult& each) { return each.gpu.*kind; });
   };

@@ -34,12 +34,15 @@ Ordered environment(const RunSummary& run) {
   if (const std::string name = machine_name(); !name.empty()) json["machine_name"] = name;
   if (!run.launcher.empty()) json["launcher"] = run.launcher;
   if (!run.device_copies.empty()) json["device_copy_floors"] = run.device_copies;
+  for (const auto& [name, version] : run.versions()) {
+    json[name == "backend" ? "backend_version" : name] = version;
+  }
+  for (const auto& [name, version] : run.restart_versions()) {
+    if (name != "backend") json["restart_" + name] = version;
+  }
   for (const CaseResult& result : run.cases) {
-    if (result.subject != run.subject || result.versions.empty()) continue;
-    for (const auto& [name, version] : result.versions) {
-      json[name == "backend" ? "backend_version" : name] = version;
-    }
-    if (!result.gpu.name.empty()) json["gpu"] = gpu_json(result.gpu);
+    if (result.subject != run.subject || result.gpu.name.empty()) continue;
+    json["gpu"] = gpu_json(result.gpu);
     break;
   }
   return json;
@@ -89,6 +92,11 @@ Ordered case_json(const RunSummary& run, const CaseResult& result) {
                   {"rerun", result.rerun}};
   if (!result.source.empty()) json["source"] = result.source;
   if (!result.gpu.name.empty()) json["gpu"] = gpu_json(result.gpu);
+  if (result.used_restart_python()) {
+    for (const RankSoftware& each : result.software) {
+      json["software"].push_back({{"subject", each.subject}, {"versions", each.versions}});
+    }
+  }
   if (result.sweep_points > 0) json["sweep_points"] = result.sweep_points;
   if (result.step > 0) {
     json["failure"] = {{"step", result.step},

@@ -31,6 +31,21 @@ void add_outcome(pugi::xml_node test, const char* element, std::string_view type
   node.text() = printable(details).c_str();
 }
 
+// Names the versions on both sides of a restart, if --restart-python has been used.
+void add_versions(pugi::xml_node suite, const RunSummary& run) {
+  if (run.restart_versions().empty()) return;
+  pugi::xml_node properties = suite.append_child("properties");
+  for (const auto& [prefix, versions] :
+       {std::pair("", run.versions()), std::pair("restart_", run.restart_versions())}) {
+    for (const auto& [name, version] : versions) {
+      if (name == "backend") continue;
+      const pugi::xml_node property = properties.append_child("property");
+      set(property, "name", prefix + name);
+      set(property, "value", version);
+    }
+  }
+}
+
 const char* element_for(const RunSummary& run, const CaseResult& result) {
   if (result.verdict == Verdict::pass) return nullptr;
   return run.fails(result) ? "failure" : "skipped";
@@ -44,6 +59,7 @@ std::string results_junit(const RunSummary& run) {
   pugi::xml_node suite = suites.append_child("testsuite");
   set(suite, "name", "shardproof " + run.subject);
   set(suite, "timestamp", run.started);
+  add_versions(suite, run);
   size_t skipped = 0;
   for (const CaseResult& result : run.cases) {
     pugi::xml_node test = add_case(suite, result.name, result.seconds);
@@ -52,9 +68,10 @@ std::string results_junit(const RunSummary& run) {
     if (element == nullptr) continue;
     skipped += run.fails(result) ? 0 : 1;
     const std::string message = message_of(result);
+    const std::string software = result.used_restart_python() ? "\non " + software_of(result) : "";
     add_outcome(test, element, name(result.verdict),
                 fmt::format("{}: {}", name(result.verdict), message),
-                message + "\nrerun: " + result.rerun);
+                message + software + "\nrerun: " + result.rerun);
     if (!result.logs.empty()) test.append_child("system-out").text() = logs_of(result).c_str();
   }
   // An aborted run gets an extra test case with an error, so that it does not look like a success.

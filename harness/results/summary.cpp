@@ -27,6 +27,20 @@ std::string show_problem(const Problem& problem, const std::string& result_state
                      indent_rest(shorten(text, kMaxProblemLength), "    "));
 }
 
+std::string show_software(const RankSoftware& software) {
+  const auto torch = software.versions.find("torch");
+  if (torch == software.versions.end()) return software.subject;
+  return software.subject + (software.subject == "pytorch" ? " " : " on torch ") + torch->second;
+}
+
+std::map<std::string, std::string> first_versions(const RunSummary& run, const auto& is_wanted) {
+  for (const CaseResult& result : run.cases) {
+    const auto found = std::ranges::find_if(result.software, is_wanted);
+    if (found != result.software.end()) return found->versions;
+  }
+  return {};
+}
+
 }  // namespace
 
 bool RunSummary::fails(const CaseResult& result) const {
@@ -40,6 +54,24 @@ size_t RunSummary::count(Verdict verdict) const {
 
 size_t RunSummary::failures() const {
   return std::ranges::count_if(cases, [&](const CaseResult& result) { return fails(result); });
+}
+
+std::map<std::string, std::string> RunSummary::versions() const {
+  return first_versions(*this, [&](const RankSoftware& each) {
+    return each.subject == subject && !each.on_restart_python;
+  });
+}
+
+std::map<std::string, std::string> RunSummary::restart_versions() const {
+  return first_versions(*this, &RankSoftware::on_restart_python);
+}
+
+std::string software_of(const CaseResult& result) {
+  if (!result.used_restart_python()) return show_software({result.subject, result.versions});
+  std::vector<std::string> stages;
+  stages.reserve(result.software.size());
+  for (const RankSoftware& each : result.software) stages.push_back(show_software(each));
+  return join(stages, ", then ");
 }
 
 std::string message_of(const CaseResult& result) {

@@ -9,7 +9,8 @@ struct RunSummary {
   std::string subject;
   std::string backend;
   std::string device;
-  std::string launcher;  // The --launcher command that started the ranks, or empty.
+  std::string launcher;        // The --launcher command that started the ranks, or empty.
+  std::string restart_python;  // The --restart-python interpreter, or empty.
   uint64_t seed = 0;
   bool no_skips = false;  // Whether a skipped case counts as a failure.
   bool timed = false;     // Whether this is a run of `bench`.
@@ -32,7 +33,16 @@ struct RunSummary {
 
   size_t count(Verdict verdict) const;
   size_t failures() const;
+
+  // These return the versions that the run's own subject ran on without --restart-python, and the
+  // versions of that interpreter. Each is empty if no such ranks have started.
+  std::map<std::string, std::string> versions() const;
+  std::map<std::string, std::string> restart_versions() const;
 };
+
+// Names the code that a case ran, as in "pytorch 2.6.0" or "mine on torch 2.6.0". Under
+// --restart-python it names each stage: "pytorch 2.6.0, then pytorch 2.14.1".
+std::string software_of(const CaseResult& result);
 
 // Returns one or more lines that say where and how the case failed, or why it was skipped. For a
 // pass it is empty, unless the case was a fault sweep or ended early.

@@ -137,21 +137,36 @@ bool Attempt::restart(const op::Restart& restart, size_t index) {
   }
   if (restart.subject)
     subject_ = CaseRunner::restart_subject(*restart.subject, *selected_.file, options_);
+  if (uses_restart_python()) subject_ = subject_.on_interpreter(options_.restart_python);
   // Ranks normally start when a step needs them. If the restart is the last step they start now, so
   // that it is still tested.
   return result_.verdict == Verdict::pass && (index + 1 < case_.steps.size() || begin(index + 1));
 }
 
+bool Attempt::uses_restart_python() const {
+  return restarts_ > 0 && subject_.is_python && !options_.restart_python.empty();
+}
+
+// Entries record what one release does to its own checkpoints. Between two releases, a failure that
+// is known of either may come, but only one that is known of both must.
 void Attempt::note_known_failures(int step) {
-  const auto is_about = [&](const KnownFailure& known, const std::string& subject) {
-    return known.step == step &&
-           applies_to(known, subject, result_.versions, options_.platform.backend);
-  };
+  std::vector<RankSoftware> involved = {result_.software.back()};
+  for (const RankSoftware& earlier : result_.software) {
+    if (uses_restart_python() && earlier.subject == subject_.name) involved.push_back(earlier);
+  }
   for (const KnownFailure& known : case_.known_failures) {
-    if (is_about(known, subject_.name)) {
-      if (options_.known_failures) expected_failures_.push_back(known);
-    } else if (result_.versions.contains("python") && is_about(known, "pytorch")) {
-      pytorch_failures_.push_back(known);
+    if (known.step != step) continue;
+    const auto releases = [&](const std::string& subject) {
+      return std::ranges::count_if(involved, [&](const RankSoftware& each) {
+        return applies_to(known, subject, each.versions, options_.platform.backend);
+      });
+    };
+    if (const auto count = releases(subject_.name); count > 0) {
+      if (!options_.known_failures) continue;
+      known_failures_.allowed.push_back(known);
+      if (count == std::ssize(involved)) known_failures_.required.push_back(known);
+    } else if (result_.versions.contains("python") && releases("pytorch") > 0) {
+      known_failures_.of_pytorch.push_back(known);
     }
   }
 }
@@ -227,6 +242,10 @@ bool Attempt::begin(size_t index) {
   pool_->set_silence_timeout(case_.timeout * kHostSilenceFraction);
   result_.versions = pool_->capabilities().versions;
   result_.gpu = pool_->capabilities().gpu;
+  const RankSoftware software{subject_.name, result_.versions, uses_restart_python()};
+  if (result_.software.empty() || result_.software.back() != software) {
+    result_.software.push_back(software);
+  }
   for (const std::string& device : selected_.analysis.devices) {
     if (!has(pool_->capabilities().devices, device)) {
       return skip(fmt::format("the ranks have no {} device", device));

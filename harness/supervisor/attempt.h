@@ -22,6 +22,13 @@ struct AttemptPlan {
   Control control;
 };
 
+// The [[known_failure]] entries for the steps that an attempt has taken.
+struct KnownFailuresMet {
+  std::vector<KnownFailure> allowed;     // Those of the running subject.
+  std::vector<KnownFailure> required;    // Those of `allowed` that make a pass `fixed`.
+  std::vector<KnownFailure> of_pytorch;  // PyTorch's, if the subject is other Python code.
+};
+
 // Takes pools of ranks from a RankSource, drives them through the steps, and gives back a pool that
 // can be reused. Not thread-safe.
 class Attempt {
@@ -37,11 +44,8 @@ class Attempt {
   // if the harness or its environment fails.
   CaseResult run();
 
-  // After `run`, these return the known failures that were expected at the steps taken. The first
-  // has those of the running subject. The second has PyTorch's, if the subject is other Python
-  // code.
-  const std::vector<KnownFailure>& expected_failures() const { return expected_failures_; }
-  const std::vector<KnownFailure>& pytorch_failures() const { return pytorch_failures_; }
+  // Call this after `run`.
+  const KnownFailuresMet& known_failures() const { return known_failures_; }
 
  private:
   // Each of these returns false once the case is over.
@@ -55,6 +59,7 @@ class Attempt {
   bool skip(std::string reason);
 
   bool may_fork() const;
+  bool uses_restart_python() const;
   void note_known_failures(int step);
   void end_case();
   void record(const Judgement& judgement);
@@ -89,8 +94,7 @@ class Attempt {
   // The pool is reused only if no outcome has ruled that out and no async save is in flight.
   bool is_reusable_ = true;
   bool is_saving_ = false;
-  std::vector<KnownFailure> expected_failures_;
-  std::vector<KnownFailure> pytorch_failures_;
+  KnownFailuresMet known_failures_;
   CaseResult result_;
 };
 

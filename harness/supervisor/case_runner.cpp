@@ -69,8 +69,7 @@ CaseResult CaseRunner::run(const SelectedCase& selected, const SubjectProgram& s
             .skip_reason = "the case calls none of the subject's functions"};
   }
   CaseResult result;
-  std::vector<KnownFailure> expected_failures;
-  std::vector<KnownFailure> pytorch_failures;
+  KnownFailuresMet entries;
   // One attempt is usually enough. A sweep goes on for as long as its fault fires and the case
   // passes, and a power cut needs an attempt for each way in which it can turn out.
   const int ways = scenario.cuts_power() ? SyncJournal::kWaysToLoseNames : 1;
@@ -84,8 +83,7 @@ CaseResult CaseRunner::run(const SelectedCase& selected, const SubjectProgram& s
     latest.refused_steps.merge(result.refused_steps);
     if (latest.unchecked_reason.empty()) latest.unchecked_reason = result.unchecked_reason;
     result = std::move(latest);
-    expected_failures = attempt.expected_failures();
-    pytorch_failures = attempt.pytorch_failures();
+    entries = attempt.known_failures();
   }
 
   // `bench` needs no controls: it loads the very saves that it times, and it times no refusal.
@@ -97,18 +95,18 @@ CaseResult CaseRunner::run(const SelectedCase& selected, const SubjectProgram& s
     result.skip_reason = result.unchecked_reason;
   }
 
-  if (result.verdict == Verdict::pass && !expected_failures.empty()) {
+  if (result.verdict == Verdict::pass && !entries.required.empty()) {
     result.verdict = Verdict::fixed;
-    result.known_failure = expected_failures[0];
-  } else if (const KnownFailure* known = find_known_failure(expected_failures, result)) {
+    result.known_failure = entries.required[0];
+  } else if (const KnownFailure* known = find_known_failure(entries.allowed, result)) {
     result.verdict = Verdict::known;
     result.known_failure = *known;
   } else if (result.verdict != Verdict::pass && result.verdict != Verdict::skip) {
-    const auto shared = std::ranges::find(pytorch_failures, result.step, &KnownFailure::step);
-    if (shared != pytorch_failures.end()) result.shared_with_pytorch = *shared;
+    const auto shared = std::ranges::find(entries.of_pytorch, result.step, &KnownFailure::step);
+    if (shared != entries.of_pytorch.end()) result.shared_with_pytorch = *shared;
     result.has_unnamed_known_error =
         result.verdict == Verdict::error &&
-        std::ranges::any_of(expected_failures, [&](const KnownFailure& each) {
+        std::ranges::any_of(entries.allowed, [&](const KnownFailure& each) {
           return each.step == result.step && each.exception.empty() &&
                  std::ranges::count(each.verdicts, Verdict::error) > 0;
         });

@@ -13,6 +13,9 @@ struct RunnerOptions {
   // The interpreter for Python subjects.
   std::string python;
 
+  // If not empty, the interpreter for Python subjects after a restart step.
+  std::string restart_python;
+
   Platform platform;
   uint64_t seed = 0;
 

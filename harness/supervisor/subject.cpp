@@ -20,7 +20,8 @@ SubjectProgram python_subject(const std::string& name, const std::string& module
   return {.name = name,
           .command = {python, "-u", script, module},
           .fork_server = {python, "-u", script},
-          .has_random_hash_seed = seed == nullptr || std::isdigit(*seed) == 0};
+          .has_random_hash_seed = seed == nullptr || std::isdigit(*seed) == 0,
+          .is_python = true};
 }
 
 // A user's file must not get a built-in subject's name, or it would inherit that subject's known
@@ -31,6 +32,12 @@ std::string name_of(const std::filesystem::path& file) {
 }
 
 }  // namespace
+
+SubjectProgram SubjectProgram::on_interpreter(const std::string& python) const {
+  SubjectProgram moved = *this;
+  moved.command.at(0) = moved.fork_server.at(0) = python;
+  return moved;
+}
 
 SubjectProgram find_subject(const std::string& spelling, const std::filesystem::path& folder,
                             const std::string& python) {

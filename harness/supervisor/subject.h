@@ -22,6 +22,11 @@ struct SubjectProgram {
   // Whether each process of the subject would draw a hash seed of its own, as Python's do.
   bool has_random_hash_seed = false;
 
+  bool is_python = false;
+
+  // Returns the same subject on another interpreter. It must be a Python subject.
+  SubjectProgram on_interpreter(const std::string& python) const;
+
   bool operator==(const SubjectProgram&) const = default;
 };
 
