@@ -45,8 +45,17 @@ set(checkpoint_sources
   checkpoint/save_plan.cpp
   checkpoint/saved_state.cpp
   checkpoint/tensor_reader.cpp)
+# Only the checkpoint tools read these formats.
+set(torch_file_sources
+  formats/json/flatten_json.cpp
+  formats/pickle/flatten.cpp
+  formats/pickle/pickle_length.cpp
+  formats/pickle/python_text.cpp
+  formats/torch_save/torch_archive.cpp
+  checkpoint/torch_file.cpp)
 
-add_library(shardproof_core STATIC ${layout_sources} ${plan_sources} ${checkpoint_sources})
+add_library(shardproof_core STATIC
+  ${layout_sources} ${plan_sources} ${checkpoint_sources} ${torch_file_sources})
 target_include_directories(shardproof_core
   PUBLIC $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include> PRIVATE .)
 target_compile_features(shardproof_core PUBLIC cxx_std_20)
@@ -55,7 +64,7 @@ target_compile_features(shardproof_core PUBLIC cxx_std_20)
 target_link_libraries(shardproof_core
   PUBLIC absl::inlined_vector
   PRIVATE Deflate::deflate fmt::fmt Zstd::zstd $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>)
-foreach(unit layout plan checkpoint)
+foreach(unit layout plan checkpoint torch_file)
   shardproof_compile_together(shardproof_core AS ${unit} FILES ${${unit}_sources})
 endforeach()
 

@@ -1,93 +1,63 @@
 // Implements `shardproof inspect`.
 #include <fmt/format.h>
 #include <fmt/ranges.h>
-#include <openssl/evp.h>
 
 #include <algorithm>
 #include <array>
 #include <memory>
 #include <optional>
 #include <sstream>
-#include <stdexcept>
 #include <string>
 #include <string_view>
 #include <tuple>
 #include <vector>
 
-#include "checkpoint_tools/opened_checkpoint.h"
-#include "checkpoint_tools/progress.h"
+#include "checkpoint_tools/checkpoint.h"
 #include "checkpoint_tools/python_json.h"
-#include "checkpoint_tools/row_major_reader.h"
+#include "checkpoint_tools/sha256.h"
+#include "checkpoint_tools/survey.h"
 #include "checkpoint_tools/tools.h"
 #include "values/text.h"
 
 namespace harness {
 namespace {
 
-using impl::Item;
 using shardproof::Box;
 
 constexpr int kJsonFormat = 1;
 
-const char* name_of(impl::CheckpointFormat format) {
-  constexpr const char* kNames[] = {"dcp", "dcp-per-rank", "safetensors"};
-  return kNames[static_cast<int>(format)];
-}
-
-std::string sha256_of(RowMajorReader& reader, Progress& progress) {
-  const std::unique_ptr<EVP_MD_CTX, decltype(&EVP_MD_CTX_free)> context(EVP_MD_CTX_new(),
-                                                                        EVP_MD_CTX_free);
-  bool works = context && EVP_DigestInit_ex(context.get(), EVP_sha256(), nullptr);
-  for (std::string_view bytes = reader.next(); works && !bytes.empty(); bytes = reader.next()) {
-    works = EVP_DigestUpdate(context.get(), bytes.data(), bytes.size());
-    progress.advance(std::ssize(bytes));
-  }
-  std::string digest(32, '\0');
-  auto* out = reinterpret_cast<unsigned char*>(digest.data());
-  if (!works || !EVP_DigestFinal_ex(context.get(), out, nullptr)) {
-    throw std::runtime_error("OpenSSL cannot compute SHA-256");
-  }
-  return to_hex(digest);
-}
-
 // Returns the item's distinct chunks in order of offset. Empty ones are included, as PyTorch lists
 // them.
-std::vector<const Box*> listed_chunks(const Item& item) {
+std::vector<const Box*> listed_chunks(const Leaf& leaf) {
+  if (!leaf.item) return {&leaf.whole};
   std::vector<const Box*> boxes;
-  impl::for_each_record(item, [&](const Box& box, const auto&) { boxes.push_back(&box); });
+  impl::for_each_record(*leaf.item, [&](const Box& box, const auto&) { boxes.push_back(&box); });
   std::ranges::sort(boxes, {}, [](const Box* box) { return std::tie(box->offset, box->size); });
   const auto repeats = std::ranges::unique(boxes, [](auto* a, auto* b) { return *a == *b; });
   boxes.erase(repeats.begin(), repeats.end());
   return boxes;
 }
 
-double tensor_bytes(const impl::Index& index) {
-  double bytes = 0;
-  for (const Item& item : index.items) {
-    if (item.dtype && !item.error) bytes += static_cast<double>(bytes_of(item.dtype, item.shape));
-  }
-  return bytes;
-}
-
+// Lists one checkpoint.
 class Inspector {
  public:
-  Inspector(OpenedCheckpoint& checkpoint, bool sha256, Problems& problems)
-      : checkpoint_(checkpoint), sha256_(sha256), problems_(problems) {}
+  Inspector(Checkpoint& checkpoint, bool sha256, Problems& problems, Progress& progress)
+      : checkpoint_(checkpoint), sha256_(sha256), problems_(problems), progress_(progress) {}
 
   void read() {
-    Progress progress("hashed", tensor_bytes(checkpoint_.index));
-    for (const Item& item : checkpoint_.index.items) {
-      rows_.push_back({item.key.empty() ? "\"\"" : one_line(item.key)});
+    for (const Leaf& leaf : checkpoint_.items()) {
+      rows_.push_back({leaf.key.empty() ? "\"\"" : one_line(leaf.key)});
       fields_.clear();
       const std::optional<std::string> problem = problems_.check([&] {
-        if (item.error) throw shardproof::Error(*item.error);
-        item.dtype ? read_tensor(item, progress) : read_object(item);
+        if (leaf.dtype) return read_tensor(leaf);
+        if (leaf.error) throw shardproof::Error(*leaf.error);
+        read_object(leaf);
       });
       if (problem) {
         field("error", json_string(*problem));
         rows_.back()[kDetail] = "(cannot be read)";
       }
-      items_.push_back(fmt::format("    {}: {{{}}}", json_string(item.key), join(fields_, ", ")));
+      items_.push_back(fmt::format("    {}: {{{}}}", json_string(leaf.key), join(fields_, ", ")));
     }
   }
 
@@ -104,19 +74,15 @@ class Inspector {
       for (size_t i = 0; i < row.size(); ++i) line += fmt::format("{:<{}}  ", row[i], widths[i]);
       out << line.erase(line.find_last_not_of(' ') + 1) << '\n';
     }
-    const impl::Index& index = checkpoint_.index;
-    const size_t tensors =
-        std::ranges::count_if(index.items, [](const Item& item) { return item.dtype != nullptr; });
-    out << fmt::format("{} of {} and {}, in {} ({})\n", plural(tensors, "tensor"),
-                       show_bytes(tensor_bytes(index)),
-                       plural(index.items.size() - tensors, "other value"),
-                       plural(index.files.size(), "file"), name_of(index.format));
+    out << fmt::format("{} of {} and {}, in {} ({})\n", plural(tensors_, "tensor"),
+                       show_bytes(bytes_), plural(rows_.size() - tensors_, "other value"),
+                       plural(checkpoint_.file_count(), "file"), checkpoint_.layout());
   }
 
+  // The fields `layout` and `items`.
   std::string json() const {
-    return fmt::format(
-        "{{\n  \"format\": {},\n  \"layout\": \"{}\",\n  \"items\": {{\n{}\n  }}\n}}\n",
-        kJsonFormat, name_of(checkpoint_.index.format), join(items_, ",\n"));
+    return fmt::format("\"layout\": \"{}\",\n  \"items\": {{\n{}\n  }}", checkpoint_.layout(),
+                       join(items_, ",\n"));
   }
 
  private:
@@ -127,73 +93,108 @@ class Inspector {
     fields_.push_back(fmt::format("\"{}\": {}", name, json));
   }
 
-  void read_tensor(const Item& item, Progress& progress) {
+  void read_tensor(const Leaf& leaf) {
+    ++tensors_;
+    bytes_ += leaf.bytes();
     std::vector<std::string> chunks;
-    for (const Box* box : listed_chunks(item)) {
+    for (const Box* box : listed_chunks(leaf)) {
       chunks.push_back(fmt::format(R"({{"offsets": {}, "sizes": {}}})", box->offset, box->size));
     }
     Row& row = rows_.back();
-    row[kType] = item.dtype->name;
-    row[kShape] = impl::to_text(item.shape);
+    row[kType] = leaf.dtype->name;
+    row[kShape] = impl::to_text(leaf.shape());
     row[kChunks] = plural(chunks.size(), "chunk");
-    row[kDetail] = show_bytes(static_cast<double>(bytes_of(item.dtype, item.shape)));
+    row[kDetail] = show_bytes(leaf.bytes());
     field("kind", "\"tensor\"");
-    field("dtype", json_string(item.dtype->name));
+    field("dtype", json_string(leaf.dtype->name));
     field("shape", row[kShape]);
     field("chunks", "[" + join(chunks, ", ") + "]");
-
-    impl::check_chunks(item);
-    std::vector<const Box*> boxes;
-    for (const impl::Chunk& chunk : item.chunks) {
-      checkpoint_.reader.check_presence(item, chunk.location);
-      boxes.push_back(&chunk.box);
-    }
+    if (leaf.error) throw shardproof::Error(*leaf.error);
     if (!sha256_) return;
-    RowMajorReader reader(
-        item.dtype, item.shape, boxes,
-        [&](int chunk) { return checkpoint_.reader.open_chunk(item, item.chunks[chunk]); },
-        window_);
-    row[kDetail] = sha256_of(reader, progress);
+    row[kDetail] = sha256_of(leaf.read(window_), progress_);
     field("sha256", json_string(row[kDetail]));
   }
 
-  void read_object(const Item& item) {
+  void read_object(const Leaf& leaf) {
     constexpr size_t kShownBytes = 60;
+    const std::string type = leaf.type();
     field("kind", "\"object\"");
-    checkpoint_.reader.visit_object(item, [&](impl::Pickle& pickle) {
-      const std::string type = impl::python_type(pickle.root());
-      field("type", json_string(type));
-      rows_.back()[kType] = one_line(type.starts_with("builtins.") ? type.substr(9) : type);
-      if (const std::optional<std::string> json = json_value(pickle)) {
-        field("json", *json);
-        rows_.back()[kDetail] = one_line(shorten(*json, kShownBytes));
-      }
-    });
+    field("type", json_string(type));
+    rows_.back()[kType] = one_line(type.starts_with("builtins.") ? type.substr(9) : type);
+    std::optional<std::string> shown;
+    if (leaf.value) {
+      shown = impl::with_context("'" + leaf.key + "'",
+                                 [&] { return json_value(leaf.pickle->pickle, *leaf.value); });
+    }
+    if (shown) {
+      field("json", *shown);
+    } else if (!leaf.value || impl::is_plain_value(leaf.pickle->pickle, *leaf.value)) {
+      shown = leaf.text();
+    }
+    rows_.back()[kDetail] = one_line(shorten(shown.value_or(""), kShownBytes));
   }
 
-  OpenedCheckpoint& checkpoint_;
+  Checkpoint& checkpoint_;
   bool sha256_;
   Problems& problems_;
+  Progress& progress_;
+  size_t tensors_ = 0;
+  double bytes_ = 0;
   std::vector<Row> rows_;
   std::vector<std::string> items_;   // Each item as JSON.
   std::vector<std::string> fields_;  // The JSON fields of the item being read.
   std::string window_;
 };
 
+// The fields that say what was wrong, and what was not judged.
+std::string remarks_as_json(const std::vector<Part>& parts, const Problems& problems) {
+  std::vector<std::string> messages;
+  for (const std::string& message : problems.messages()) messages.push_back(json_string(message));
+  std::vector<std::string> not_judged;
+  for (const Part& part : parts) {
+    if (part.kind != Part::Kind::not_judged) continue;
+    not_judged.push_back(json_string(part.name) + ": " + json_string(part.detail));
+  }
+  return fmt::format("\"problems\": [{}],\n  \"not_judged\": {{{}}}", join(messages, ", "),
+                     join(not_judged, ", "));
+}
+
 }  // namespace
 
 Inspection inspect_checkpoint(const std::filesystem::path& path, bool sha256, std::ostream& out) {
-  std::ostringstream found;  // Problems go below the table, where they are seen.
+  const std::vector<Part> parts = survey(path);
+  const Part* main = main_checkpoint(parts);
+  std::ostringstream found;  // Problems go below the tables, where they are seen.
   Problems problems(found);
-  Inspection result;
-  std::unique_ptr<OpenedCheckpoint> checkpoint;
-  if (!problems.check([&] { checkpoint = open_checkpoint(path); })) {
-    Inspector inspector(*checkpoint, sha256, problems);
+  Progress progress("hashed", checkpoint_bytes(parts));
+  std::optional<std::string> main_json;
+  if (!main && std::ranges::any_of(parts, &Part::is_checkpoint)) {
+    main_json = "\"layout\": \"folder\",\n  \"items\": {}";
+  }
+  std::vector<std::string> others;
+  for (const Part& part : parts) {
+    problems.check_side_file(part);
+    std::unique_ptr<Checkpoint> checkpoint;
+    if (!part.is_checkpoint() || problems.check([&] { checkpoint = open_checkpoint(part); }))
+      continue;
+    Inspector inspector(*checkpoint, sha256, problems, progress);
     inspector.read();
+    if (!part.is_only) out << one_line(part.name) << ":\n";
     inspector.print(out);
-    result = {problems.count() == 0, inspector.json()};
+    if (!part.is_only) out << '\n';
+    if (&part == main) {
+      main_json = inspector.json() + ",\n  \"path\": " + json_string(part.name);
+    } else {
+      others.push_back(fmt::format("{}: {{{}}}", json_string(part.name), inspector.json()));
+    }
   }
   out << found.str();
+  Inspection result{problems.count() == 0};
+  if (main_json) {
+    result.json =
+        fmt::format("{{\n  \"format\": {},\n  {},\n  \"others\": {{{}}},\n  {}\n}}\n", kJsonFormat,
+                    *main_json, join(others, ",\n  "), remarks_as_json(parts, problems));
+  }
   return result;
 }
 

@@ -1,15 +1,12 @@
 #include "checkpoint_tools/python_json.h"
 
 #include <fmt/format.h>
-#include <openssl/bn.h>
-#include <openssl/crypto.h>
 
 #include <bit>
 #include <cmath>
-#include <memory>
-#include <new>
 #include <utility>
 
+#include "formats/pickle/python_text.h"
 #include "plan/tree_spec.h"
 
 namespace harness {
@@ -18,9 +15,6 @@ namespace {
 using shardproof::detail::Pickle;
 using shardproof::detail::PyValue;
 using Type = PyValue::Type;
-
-// Python parses no integer of more than 4300 decimal digits.
-constexpr size_t kMaxIntegerBytes = 1785;
 
 // Takes one character off the front. Surrogates count as characters, as they do in pickles.
 uint32_t take_code_point(std::string_view& text) {
@@ -39,22 +33,6 @@ uint32_t take_code_point(std::string_view& text) {
   return lead < 0x80 ? lead : 0xdc00 + lead;
 }
 
-std::string decimal(std::string digits) {
-  const bool is_negative = (digits.back() & 0x80) != 0;
-  if (is_negative) {
-    for (char& digit : digits) digit = static_cast<char>(~digit);
-  }
-  const std::unique_ptr<BIGNUM, decltype(&BN_free)> number(
-      BN_lebin2bn(reinterpret_cast<const unsigned char*>(digits.data()),
-                  static_cast<int>(digits.size()), nullptr),
-      BN_free);
-  if (!number || !BN_add_word(number.get(), is_negative)) throw std::bad_alloc();
-  const auto release = [](char* text) { OPENSSL_free(text); };
-  const std::unique_ptr<char, decltype(release)> text(BN_bn2dec(number.get()));
-  if (!text) throw std::bad_alloc();
-  return (is_negative ? "-" : "") + std::string(text.get());
-}
-
 class JsonWriter {
  public:
   explicit JsonWriter(Pickle& pickle) : pickle_(pickle) {}
@@ -70,13 +48,10 @@ class JsonWriter {
       case Type::integer:
         return put(std::to_string(value.integer()));
       case Type::big_integer:
-        return value.digits().size() <= kMaxIntegerBytes &&
-               put(decimal(std::string(value.digits())));
-      case Type::real: {
-        const std::string number = fmt::format("{}", value.real());
-        const bool looks_whole = number.find_first_of(".e") == std::string::npos;
-        return std::isfinite(value.real()) && put(looks_whole ? number + ".0" : number);
-      }
+        return value.digits().size() <= shardproof::detail::kMaxDecimalBytes &&
+               put(python_text(pickle_, value));
+      case Type::real:
+        return std::isfinite(value.real()) && put(python_text(pickle_, value));
       case Type::text:
         return put(json_string(value.text()));
       case Type::tuple:
@@ -127,9 +102,9 @@ std::string json_string(std::string_view utf8) {
   return json + '"';
 }
 
-std::optional<std::string> json_value(Pickle& pickle) {
+std::optional<std::string> json_value(Pickle& pickle, const PyValue& value) {
   JsonWriter writer(pickle);
-  if (!writer.write(pickle.root(), 0)) return std::nullopt;
+  if (!writer.write(value, 0)) return std::nullopt;
   return std::move(writer.text);
 }
 

@@ -13,8 +13,9 @@ namespace harness {
 // A surrogate is escaped, and so is a byte that is not UTF-8, as Python's `surrogateescape` does.
 std::string json_string(std::string_view utf8);
 
-// Returns the pickle's value as JSON if it is made only of None, bools, integers, finite floats,
+// Returns a value of the pickle as JSON if it is made only of None, bools, integers, finite floats,
 // strings, lists, tuples and dicts with string keys. Otherwise returns nothing.
-std::optional<std::string> json_value(shardproof::detail::Pickle& pickle);
+std::optional<std::string> json_value(shardproof::detail::Pickle& pickle,
+                                      const shardproof::detail::PyValue& value);
 
 }  // namespace harness

@@ -36,7 +36,7 @@ RowMajorReader::RowMajorReader(impl::Dtype dtype, const shardproof::Shape& shape
 std::string_view RowMajorReader::next() {
   if (position_ == windows_.size()) return {};
   const Box& window = windows_[position_++];
-  const auto bytes = static_cast<size_t>(bytes_of(dtype_, window.size));
+  const auto bytes = static_cast<size_t>(impl::volume(window.size) * dtype_->size);
   if (window_.size() < bytes) window_.resize(bytes);
   const impl::View all = impl::row_major_view(window_.data(), window.size, dtype_);
 

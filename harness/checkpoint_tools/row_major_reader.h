@@ -8,7 +8,8 @@
 #include <string_view>
 #include <vector>
 
-#include "checkpoint_tools/opened_checkpoint.h"
+#include "checkpoint/tensor_reader.h"
+#include "checkpoint_tools/part.h"
 #include "layout/cover.h"
 
 namespace harness {

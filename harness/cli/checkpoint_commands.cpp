@@ -1,6 +1,7 @@
 #include "cli/checkpoint_commands.h"
 
 #include <CLI/CLI.hpp>
+#include <cmath>
 #include <iostream>
 #include <memory>
 #include <optional>
@@ -19,6 +20,8 @@ struct CheckpointArguments {
   std::string other;
   std::string json;
   bool sha256 = false;
+  std::optional<double> rtol;
+  std::optional<double> atol;
 };
 
 int status_of(bool is_fine) {
@@ -44,7 +47,15 @@ int verify(const CheckpointArguments& arguments) {
 }
 
 int diff(const CheckpointArguments& arguments) {
-  return status_of(diff_checkpoints(arguments.path, arguments.other, std::cout));
+  std::optional<Tolerance> tolerance;
+  if (arguments.rtol || arguments.atol) {
+    tolerance = {arguments.rtol.value_or(0), arguments.atol.value_or(0)};
+    for (const double bound : {tolerance->relative, tolerance->absolute}) {
+      if (std::isfinite(bound) && bound >= 0) continue;
+      throw UsageError("--rtol and --atol take a finite number that is not negative, such as 1e-3");
+    }
+  }
+  return status_of(diff_checkpoints(arguments.path, arguments.other, tolerance, std::cout));
 }
 
 }  // namespace
@@ -56,7 +67,7 @@ void add_checkpoint_commands(CLI::App& app, std::function<int()>& chosen) {
     CLI::App* command = app.add_subcommand(name, purpose);
     command
         ->add_option("CHECKPOINT", arguments->path,
-                     "A checkpoint's folder, its .metadata, or a .safetensors file")
+                     "A folder, a .metadata, or a file of torch.save or safetensors")
         ->required();
     command->footer("Examples:\n  shardproof " + example + "\n\nExit status: 0 fine; 1 " + one +
                     "; 2 bad usage or no checkpoint there;\n3 the system failed to read it.");
@@ -67,12 +78,20 @@ void add_checkpoint_commands(CLI::App& app, std::function<int()>& chosen) {
                           "damaged", "inspect ckpt/ --sha256 --json items.json");
   listing->add_option("--json", arguments->json, "Write the list as JSON")->type_name("FILE");
   listing->add_flag("--sha256", arguments->sha256, "Read each tensor, and give its SHA-256");
-  add("verify", "Check a checkpoint's index, coverage and checksums", verify, "damaged",
+  add("verify", "Check a checkpoint, or a folder of them, for damage", verify, "damaged",
       "verify ckpt/");
-  add("diff", "Compare two checkpoints' values, however each was sharded", diff,
-      "different or damaged", "diff ckpt/ resharded/")
-      ->add_option("OTHER", arguments->other, "The one to compare it with")
-      ->required();
+  CLI::App* comparison =
+      add("diff", "Compare two checkpoints' values, in any formats and shardings", diff,
+          "different or damaged", "diff ckpt/ half.pt --rtol 1e-3 --atol 1e-7");
+  comparison->add_option("OTHER", arguments->other, "The one to compare it with")->required();
+  comparison
+      ->add_option("--rtol", arguments->rtol,
+                   "Let floats differ by this fraction of OTHER's, and dtypes differ")
+      ->type_name("X");
+  comparison
+      ->add_option("--atol", arguments->atol,
+                   "Let floats differ by this much more, and dtypes differ")
+      ->type_name("X");
 }
 
 }  // namespace harness

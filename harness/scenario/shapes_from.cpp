@@ -15,8 +15,7 @@ const std::string& tree_text(const TomlValue& path, Scenario::Extras& extras) {
       if (!extras.read_tree) throw std::runtime_error("files cannot be read here");
       extras.trees.emplace(path.text, extras.read_tree(path.text));
     } catch (const std::runtime_error& error) {
-      path.fail(error.what(),
-                "name a checkpoint's folder or a .safetensors file, relative to the scenario");
+      path.fail(error.what(), "name a checkpoint's folder or file, relative to the scenario");
     }
   }
   return extras.trees.at(path.text);

@@ -26,6 +26,7 @@ foreach(name test_bench test_checkpoint_tools test_explore test_faults test_incl
              "SHARDPROOF_TRAINING_LOOP=$<TARGET_FILE:train_and_resume>")
 endforeach()
 
+add_subdirectory(checkpoint_tools)
 add_subdirectory(docs)
 add_subdirectory(doubles)
 add_subdirectory(python)

@@ -49,61 +49,14 @@ RawIndex read_dcp(const Folder& folder, const std::vector<std::string>& names) {
   return raw;
 }
 
-RawIndex read_safetensors(const Folder& folder, const std::set<std::string>& names) {
-  RawIndex raw{CheckpointFormat::safetensors};
-  for (const std::string& name : names) {
-    with_context((folder / name).string(), [&] {
-      const ByteRange file = open_file(folder, name);
-      raw.files.push_back({name, read_safetensors_header(file), file.size()});
-    });
-  }
-  return raw;
-}
-
-RawIndex read_mapped(const Folder& folder, const std::string& name) {
-  RawIndex::File map = read_whole(folder, name, kMaxSafetensorsHeaderBytes);
-  std::set<std::string> names;
-  with_context((folder / name).string(), [&] {
-    for (const auto& [key, file] : parse_weight_map(map.bytes)) names.insert(file);
-  });
-  RawIndex raw = read_safetensors(folder, names);
-  raw.weight_map = std::move(map);
-  return raw;
-}
-
 // In a name such as model-00002-of-00003.safetensors, returns where "00002-of-00003" starts.
 constexpr std::string_view kNumbering = "00002-of-00003";
 std::optional<size_t> find_numbering(std::string_view name) {
-  name.remove_suffix(kSafetensorsSuffix.size());
+  name = name.substr(0, name.rfind('.'));
   if (name.size() < kNumbering.size()) return std::nullopt;
   const size_t start = name.size() - kNumbering.size();
   if (name[start + 5] != '-' || !matches_pattern(name.substr(start), "#-of-#")) return std::nullopt;
   return start;
-}
-
-// Without a weight map, only a gap in the files' numbers shows that one is lost. A rank's shard is
-// named shard-N-PART, and a rank writes none for a part that it holds nothing of. So a part counts
-// as present if any rank has a file for it.
-void check_numbering(const Folder& folder, const std::set<std::string>& names) {
-  std::set<std::string> parts;
-  for (const std::string& name : names) {
-    const size_t dash = name.find('-', std::string_view("shard-").size());
-    const bool is_shard =
-        dash != std::string::npos && matches_pattern(name.substr(0, dash), "shard-#");
-    parts.insert(is_shard ? name.substr(dash + 1) : name);
-  }
-  for (const std::string& part : parts) {
-    const std::optional<size_t> start = find_numbering(part);
-    if (!start) continue;
-    const int number = std::stoi(part.substr(*start, 5));
-    const int count = std::stoi(part.substr(*start + kNumbering.size() - 5, 5));
-    for (const int neighbour : {number - 1, number + 1}) {
-      if (neighbour < 1 || neighbour > count) continue;
-      std::string other = part;
-      other.replace(*start, 5, fmt::format("{:05}", neighbour));
-      if (!parts.contains(other)) throw_corrupt((folder / other).string() + " is missing");
-    }
-  }
 }
 
 RawIndex read_one_file(const Folder& target) {
@@ -142,7 +95,13 @@ RawIndex read_folder(const Folder& folder) {
   if (std::ranges::any_of(names, is_rank_index)) return read_dcp(folder, rank_indexes(names));
   std::set<std::string> maps;
   std::set<std::string> safetensors;
+  const bool has_whole_model = std::ranges::count(names, "model.safetensors") > 0;
   for (const std::string& name : names) {
+    // Transformers prefers that file to a variant, and to the shards of an earlier save.
+    const bool is_other_version =
+        name != "model.safetensors" &&
+        (name.starts_with("model.") || matches_pattern(name, "model-#-of-#.safetensors"));
+    if (has_whole_model && is_other_version) continue;
     // Names with a leading dot are those of other programs, such as the ._ files of macOS.
     if (name.starts_with('.')) continue;
     if (name.ends_with(kWeightMapSuffix)) maps.insert(name);
@@ -165,6 +124,53 @@ RawIndex read_folder(const Folder& folder) {
 }
 
 }  // namespace
+
+RawIndex read_safetensors(const Folder& folder, const std::set<std::string>& names) {
+  RawIndex raw{CheckpointFormat::safetensors};
+  for (const std::string& name : names) {
+    with_context((folder / name).string(), [&] {
+      const ByteRange file = open_file(folder, name);
+      raw.files.push_back({name, read_safetensors_header(file), file.size()});
+    });
+  }
+  return raw;
+}
+
+RawIndex read_mapped(const Folder& folder, const std::string& name) {
+  RawIndex::File map = read_whole(folder, name, kMaxSafetensorsHeaderBytes);
+  std::set<std::string> names;
+  with_context((folder / name).string(), [&] {
+    for (const auto& [key, file] : parse_weight_map(map.bytes)) names.insert(file);
+  });
+  RawIndex raw = read_safetensors(folder, names);
+  raw.weight_map = std::move(map);
+  return raw;
+}
+
+// Without a weight map, only a gap in the files' numbers shows that one is lost. A rank's shard is
+// named shard-N-PART, and a rank writes none for a part that it holds nothing of. So a part counts
+// as present if any rank has a file for it.
+void check_numbering(const Folder& folder, const std::set<std::string>& names) {
+  std::set<std::string> parts;
+  for (const std::string& name : names) {
+    const size_t dash = name.find('-', std::string_view("shard-").size());
+    const bool is_shard =
+        dash != std::string::npos && matches_pattern(name.substr(0, dash), "shard-#");
+    parts.insert(is_shard ? name.substr(dash + 1) : name);
+  }
+  for (const std::string& part : parts) {
+    const std::optional<size_t> start = find_numbering(part);
+    if (!start) continue;
+    const int number = std::stoi(part.substr(*start, 5));
+    const int count = std::stoi(part.substr(*start + kNumbering.size() - 5, 5));
+    for (const int neighbour : {number - 1, number + 1}) {
+      if (neighbour < 1 || neighbour > count) continue;
+      std::string other = part;
+      other.replace(*start, 5, fmt::format("{:05}", neighbour));
+      if (!parts.contains(other)) throw_corrupt((folder / other).string() + " is missing");
+    }
+  }
+}
 
 RawIndex read_raw_index(const Folder& target) {
   if (!target.files().open(target.path())) return read_folder(target);

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <filesystem>
+#include <set>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -29,6 +30,16 @@ struct RawIndex {
 // The path of `target` may name a folder, an index or a safetensors file. Throws Error:
 // `not_found`, `corrupt`, `io`, or `unsupported` if the folder holds several checkpoints.
 RawIndex read_raw_index(const Folder& target);
+
+// Reads the headers of these safetensors files, as one checkpoint. Throws Error (corrupt, io).
+RawIndex read_safetensors(const Folder& folder, const std::set<std::string>& names);
+
+// Reads a weight map of any name, and the headers of its files. Throws Error (corrupt, io).
+RawIndex read_mapped(const Folder& folder, const std::string& name);
+
+// Throws Error (corrupt) if files are numbered as model-00002-of-00003.safetensors is, and one of
+// the series is not among the names.
+void check_numbering(const Folder& folder, const std::set<std::string>& names);
 
 // The folder that the index's files are in.
 Folder folder_of(const RawIndex& raw, const Folder& target);

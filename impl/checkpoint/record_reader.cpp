@@ -30,11 +30,7 @@ std::string pickle_in(const ZipReader& zip, int64_t limit) {
 EntryReader storage_of(const ZipReader& zip, const StoredTensor& tensor) {
   EntryReader storage = zip.open("data/" + tensor.storage);
   check_inside_storage(tensor, storage.size());
-  // Zero strides can make a few bytes stand for any number.
-  if (volume(tensor.size) * tensor.dtype->size - storage.size() > kMaxPickleBytes) {
-    throw Error(ErrorKind::unsupported, "the record's tensor of shape " + to_text(tensor.size) +
-                                            " is over 1 GiB larger than its storage");
-  }
+  check_expansion(tensor, storage.size());
   return storage;
 }
 
@@ -131,12 +127,8 @@ StoredValue RecordReader::read_object(const Item& item) {
                       [&] { return checked_object_in(ZipReader(open(item.location))); });
 }
 
-void RecordReader::visit_object(const Item& item, const std::function<void(Pickle&)>& visit) {
-  with_context(name_of(item, item.location), [&] {
-    const std::string bytes = pickle_in(ZipReader(open(item.location)), kMaxPickleBytes);
-    Pickle pickle(bytes);
-    visit(pickle);
-  });
+ByteRange RecordReader::open_object(const Item& item) {
+  return with_context(name_of(item, item.location), [&] { return open(item.location); });
 }
 
 // Tensors of one shape and dtype have the same pickle, and a model has few distinct shapes, so the
@@ -258,10 +250,6 @@ void RecordReader::read(const SavedState& saved, std::vector<Request> requests) 
     reader.finish();
   }
   read_ahead_to_ = 0;
-}
-
-void RecordReader::check_presence(const Item& item, const Location& location) {
-  with_context(name_of(item, location), [&] { file_holding(location); });
 }
 
 bool RecordReader::verify(const Item& item, const Box& box, const Location& location,

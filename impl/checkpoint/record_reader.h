@@ -34,8 +34,8 @@ class RecordReader {
   // Reads a non-tensor item. Any tensors inside it are described, but their data is not read.
   StoredValue read_object(const Item& item);
 
-  // Calls `visit` with the parsed pickle of a non-tensor item.
-  void visit_object(const Item& item, const std::function<void(Pickle&)>& visit);
+  // Returns the record of a non-tensor item, which is an archive as torch.save writes it.
+  ByteRange open_object(const Item& item);
 
   // The boxes given to these readers count from the first element of the chunk or shard.
   TensorReader open_chunk(const Item& item, const Chunk& chunk);
@@ -43,9 +43,6 @@ class RecordReader {
 
   // Carries out the requests. It reads each record once, in the order in which they are stored.
   void read(const SavedState& saved, std::vector<Request> requests);
-
-  // Checks that the record's file is there and is long enough, without reading it.
-  void check_presence(const Item& item, const Location& location);
 
   // Reads and checks every byte of one of the item's records, and calls `on_read` with the size of
   // each part that it has read. Returns whether all the bytes had a checksum.

@@ -126,8 +126,14 @@ void check_inside_storage(const StoredTensor& tensor, int64_t storage_bytes) {
             !__builtin_add_overflow(last, reach, &last);
   }
   if (!valid || last >= storage_bytes / tensor.dtype->size) {
-    throw_corrupt("the record's tensor reaches outside its storage");
+    throw_corrupt("the tensor reaches outside its storage");
   }
+}
+
+void check_expansion(const StoredTensor& tensor, int64_t storage_bytes) {
+  if (volume(tensor.size) * tensor.dtype->size - storage_bytes <= kMaxPickleBytes) return;
+  throw Error(ErrorKind::unsupported, "the tensor of shape " + to_text(tensor.size) +
+                                          " is over 1 GiB larger than its storage");
 }
 
 }  // namespace shardproof::detail

@@ -68,4 +68,8 @@ class TensorReader {
 // Throws Error (corrupt) if the tensor reaches outside a storage of that size.
 void check_inside_storage(const StoredTensor& tensor, int64_t storage_bytes);
 
+// Zero strides can make a few bytes stand for any number. Throws Error (unsupported) if the tensor
+// is over 1 GiB larger than its storage.
+void check_expansion(const StoredTensor& tensor, int64_t storage_bytes);
+
 }  // namespace shardproof::detail

@@ -5,11 +5,15 @@
 #include <optional>
 #include <stdexcept>
 #include <string>
+#include <utility>
 
 #include "base/crc32.h"
 #include "base/little_endian.h"
 #include "checkpoint/raw_index.h"
 #include "checkpoint/record_reader.h"
+#include "checkpoint/torch_file.h"
+#include "formats/json/flatten_json.h"
+#include "formats/pickle/python_text.h"
 #include "tests/simulated_disk.h"
 
 namespace shardproof::fuzz {
@@ -56,9 +60,36 @@ void read_as_index(const std::string& input) {
   for (const Item* item : saved.items) check_chunks(*item);
 }
 
-// Reads the first and the last corner of every shard, and verifies every record.
+constexpr int64_t kCornerElements = 4096;
+
+// The first and the last corner of a tensor that is not empty. They have the same size.
+std::pair<Box, Box> corners_of(const Shape& size) {
+  Box first = whole(size);
+  while (volume(first.size) > kCornerElements) *std::ranges::max_element(first.size) /= 2;
+  Box last = first;
+  for (size_t d = 0; d < size.size(); ++d) last.offset[d] = size[d] - last.size[d];
+  return {first, last};
+}
+
+void read_torch_file(std::string_view input) {
+  TorchFile file("input", ByteRange(input));
+  std::string memory(kCornerElements * 16, '\0');
+  for (const FlatLeaf& leaf : file.leaves()) {
+    if (leaf.value) python_type(*leaf.value);
+    if (leaf.value) python_text(file.pickle()->pickle, *leaf.value);
+    if (!leaf.tensor || volume(leaf.tensor->size) == 0) continue;
+    const auto [first, last] = corners_of(leaf.tensor->size);
+    const View to = row_major_view(memory.data(), first.size, leaf.tensor->dtype);
+    const TensorReader::Part parts[] = {{first, to}, {last, to}};
+    TensorReader reader = file.open(leaf);
+    reader.read(parts);
+    reader.finish();
+  }
+  for (const std::string& entry : file.entries()) file.verify(entry, [](int64_t) {});
+}
+
+// Reads the corners of every shard, and verifies every record.
 void read_everything(const Folder& folder, const Index& index) {
-  constexpr int64_t kCornerElements = 4096;
   RecordReader reader(folder, index);
   const SavedState saved =
       saved_state(index, [&](const Item& item) { return reader.read_object(item); });
@@ -69,12 +100,7 @@ void read_everything(const Folder& folder, const Index& index) {
     const TensorSpec& spec = saved.manifest.tensors[id];
     for (int shard = 0; shard < std::ssize(spec.shards); ++shard) {
       if (volume(spec.shards[shard].size) == 0) continue;
-      Box first = whole(spec.shards[shard].size);
-      while (volume(first.size) > kCornerElements) *std::ranges::max_element(first.size) /= 2;
-      Box last = first;
-      for (size_t d = 0; d < last.size.size(); ++d) {
-        last.offset[d] = spec.shards[shard].size[d] - last.size[d];
-      }
+      const auto [first, last] = corners_of(spec.shards[shard].size);
       const View to = row_major_view(memory.data(), first.size, spec.dtype);
       reader.read(saved, {{{id, shard, first}, to}, {{id, shard, last}, to}});
     }
@@ -117,6 +143,14 @@ bool safetensors(std::string_view input) {
   SimulatedDisk disk(image);
   const Folder folder(disk, "/in");
   return succeeds([&] { read_everything(folder, decode_index(read_raw_index(folder), folder)); });
+}
+
+bool torch(std::string_view input) {
+  return succeeds([&] { read_torch_file(input); });
+}
+
+bool json(std::string_view input) {
+  return succeeds([&] { flatten_json(input, [](std::string_view, std::string_view) {}); });
 }
 
 }  // namespace shardproof::fuzz

@@ -19,4 +19,10 @@ bool zip(std::string_view input);
 // by a weight map.
 bool safetensors(std::string_view input);
 
+// Reads a file of torch.save in any of its formats, or a plain pickle, with all its values.
+bool torch(std::string_view input);
+
+// Reads a JSON side file.
+bool json(std::string_view input);
+
 }  // namespace shardproof::fuzz

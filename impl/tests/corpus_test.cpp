@@ -27,5 +27,13 @@ TEST(Corpus, Safetensors) {
   replay("safetensors", fuzz::safetensors);
 }
 
+TEST(Corpus, Torch) {
+  replay("torch", fuzz::torch);
+}
+
+TEST(Corpus, Json) {
+  replay("json", fuzz::json);
+}
+
 }  // namespace
 }  // namespace shardproof

@@ -181,7 +181,11 @@ def test_bad_usage_says_why(cli):
     model = safetensors({"w": floats(1)})
     cli.write(model, "two/model.safetensors")
     both = cli.write(model, "two/model.fp16.safetensors")
-    expect(cli, 2, "name one of them", "inspect", both.parent)
+    for name in ("a", "b"):
+        steps = cli.write(model, f"steps/{name}.safetensors").parent
+    expect(cli, 2, "name one of them: a.safetensors, b.safetensors", "diff", steps, both)
+    for bound in ("-1", "nan", "inf", "x"):
+        expect(cli, 2, "--rtol", "diff", both, both, f"--rtol={bound}")
     expect(cli, 2, "would replace", "inspect", both, "--json", both)
     expect(cli, 2, "no file or folder", "diff", both, cli.folder / "absent")
     expect(cli, 2, "no checkpoint in", "verify", cli.scratch)
@@ -260,3 +264,25 @@ def test_a_listing_replaces_only_an_earlier_listing(cli):
     results = cli.write(text, "results.json")
     expect(cli, 2, "would be lost", "inspect", model, "--json", results)
     assert results.read_text(encoding="utf-8") == text
+
+
+def test_a_lost_rank_file_is_one_problem(cli):
+    folder = copy(cli, "train_ddp")
+    (folder / "__1_0.distcp").unlink()
+    for command in (["verify"], ["inspect"], ["diff", NEWEST / "train_ddp/checkpoint"]):
+        output = expect(cli, 1, "__1_0.distcp: the file is missing; that loses", *command, folder)
+        assert output.count("DAMAGED") == 1
+
+
+def test_a_tolerance_spans_windows_of_different_lengths(cli):
+    count = 3 << 20
+    wide = struct.pack("<3f", 1, 2, 3) * (count // 3)
+    narrow = struct.pack("<3e", 1, 2, 3) * (count // 3)
+    a = cli.write(safetensors({"w": ("F32", [count], wide)}), "a.safetensors")
+    b = cli.write(safetensors({"w": ("F16", [count], narrow)}), "b.safetensors")
+    expect(cli, 0, "equal within --rtol 0 --atol 0", "diff", a, b, "--rtol", "0")
+    cli.write(safetensors({"w": ("F16", [count], narrow[:-2] + struct.pack("<e", 4))}), b.name)
+    found = f"1 of {count} elements, first at [{count - 1}]: 3 against 4; largest difference 1"
+    expect(cli, 1, found, "diff", a, b, "--rtol", "0.2")
+    expect(cli, 0, "equal within", "diff", a, b, "--rtol", "0.25")
+    expect(cli, 1, "4 against 3", "diff", b, a, "--rtol", "0.25")  # It is a fraction of OTHER's.

@@ -26,6 +26,8 @@ enum class Opcode : uint8_t {
   long1 = 0x8a,
   long4 = 0x8b,
   binfloat = 'G',
+  short_binstring = 'U',  // This and the next are the strings of Python 2.
+  binstring = 'T',
   short_binunicode = 0x8c,
   binunicode = 'X',
   binunicode8 = 0x8d,

@@ -37,6 +37,7 @@ class Unpickler {
 
   size_t consumed() const { return size_ - in_.rest().size(); }
   bool has_side_effects() const { return has_side_effects_; }
+  std::vector<const PyValue*> take_references() { return std::move(references_); }
 
  private:
   using Type = PyValue::Type;
@@ -64,8 +65,10 @@ class Unpickler {
         push(make(Type::real));
         top()->real_ = std::bit_cast<double>(__builtin_bswap64(in_.number(8)));
         return true;
+      case Opcode::short_binstring:
       case Opcode::short_binunicode:
         return push_chars(Type::text, counted(1));
+      case Opcode::binstring:
       case Opcode::binunicode:
         return push_chars(Type::text, counted(4));
       case Opcode::binunicode8:
@@ -142,7 +145,9 @@ class Unpickler {
         return true;
       }
       case Opcode::binpersid:
-        return wrap(Type::persistent, 1);
+        wrap(Type::persistent, 1);
+        references_.push_back(top());
+        return true;
       default:
         return false;
     }
@@ -337,6 +342,7 @@ class Unpickler {
   std::vector<PyValue*> stack_;
   std::vector<size_t> marks_;
   std::vector<PyValue*> memo_;
+  std::vector<const PyValue*> references_;
   bool has_side_effects_ = false;
 };
 
@@ -344,6 +350,7 @@ Pickle::Pickle(std::string_view bytes) {
   if (std::ssize(bytes) > kMaxPickleBytes) throw_corrupt("the pickle is larger than 1 GiB");
   Unpickler unpickler(bytes, arena_);
   root_ = unpickler.run();
+  references_ = unpickler.take_references();
   size_ = unpickler.consumed();
   has_side_effects_ = unpickler.has_side_effects();
   budget_ = (int64_t{16} << 20) + 128 * static_cast<int64_t>(size_);

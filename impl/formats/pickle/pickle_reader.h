@@ -7,6 +7,8 @@
 #include <span>
 #include <string>
 #include <string_view>
+#include <utility>
+#include <vector>
 
 #include "formats/pickle/opcodes.h"
 #include "shardproof/layout.h"
@@ -46,10 +48,13 @@ class PyValue {
   std::string_view digits() const;
   double real() const;
   std::string_view text() const;
-  std::string_view bytes() const;
+  std::string_view bytes() const;  // Of a bytearray too.
 
   // Returns the items of a tuple or a list, or of the tuple that identifies a persistent value.
   Items items() const;
+
+  // Returns the members of a set or frozenset, or the items that were appended to an object.
+  Items members() const;
 
   // Returns keys and values alternately: those of a dict, or those that were set on an object.
   Items entries() const;
@@ -60,8 +65,10 @@ class PyValue {
   std::string_view name() const;
   bool is_object(std::string_view module, std::string_view name) const;
 
-  // The arguments of the call that makes an object.
+  // The parts of the call that makes an object. `keywords` is a dict, or None.
+  const PyValue& callable() const;
   Items arguments() const;
+  const PyValue& keywords() const;
   const PyValue& state() const;  // What an object's __setstate__ would get, or None.
 
   // Look up a string key in a dict, or in an object's state. If the value is absent or None, `find`
@@ -117,6 +124,9 @@ class Pickle {
   // through a separate function. The values do not show what such a call would do.
   bool has_side_effects() const { return has_side_effects_; }
 
+  // Every persistent value, such as the storages of the tensors.
+  PyValue::Items references() const { return references_; }
+
   // A small pickle can refer to the same value so often that expanding it would exhaust memory. So
   // code that copies values out must charge the bytes that it uses to this budget. Throws Error
   // (corrupt) once the total is out of all proportion to the pickle's size.
@@ -125,9 +135,18 @@ class Pickle {
  private:
   std::pmr::monotonic_buffer_resource arena_;
   const PyValue* root_ = nullptr;
+  std::vector<const PyValue*> references_;
   size_t size_ = 0;
   int64_t budget_ = 0;
   bool has_side_effects_ = false;
+};
+
+// A parsed pickle together with its input.
+struct OwnedPickle {
+  explicit OwnedPickle(std::string input) : bytes(std::move(input)), pickle(bytes) {}
+
+  const std::string bytes;
+  Pickle pickle;
 };
 
 }  // namespace shardproof::detail

@@ -38,7 +38,7 @@ std::string_view PyValue::text() const {
 }
 
 std::string_view PyValue::bytes() const {
-  expect(Type::bytes, "a bytes value");
+  if (type_ != Type::bytearray) expect(Type::bytes, "a bytes value");
   return {chars_, size_};
 }
 
@@ -46,6 +46,12 @@ PyValue::Items PyValue::items() const {
   const PyValue& sequence = type_ == Type::persistent ? *items_[0] : *this;
   if (sequence.type_ != Type::list) sequence.expect(Type::tuple, "a tuple or list");
   return {sequence.items_, sequence.size_};
+}
+
+PyValue::Items PyValue::members() const {
+  if (type_ == Type::set || type_ == Type::frozenset) return {items_, size_};
+  expect(Type::object, "a set");
+  return filled_as_ == Type::list ? Items(items_, size_).subspan(kObjectHead) : Items();
 }
 
 PyValue::Items PyValue::entries() const {
@@ -70,6 +76,16 @@ std::string_view PyValue::name() const {
 
 bool PyValue::is_object(std::string_view module, std::string_view name) const {
   return type_ == Type::object && this->name() == name && this->module() == module;
+}
+
+const PyValue& PyValue::callable() const {
+  expect(Type::object, "an object");
+  return *items_[0];
+}
+
+const PyValue& PyValue::keywords() const {
+  expect(Type::object, "an object");
+  return *items_[kKeywords];
 }
 
 PyValue::Items PyValue::arguments() const {

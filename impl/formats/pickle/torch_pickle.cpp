@@ -178,10 +178,10 @@ class ValueReader {
     if (is("collections", "OrderedDict", 0)) return read_dict(value, value, depth);
     if (is("collections", "Counter", 1)) return read_dict(*arguments[0], value, depth);
     if (is("torch", "Size", 1)) return read_sequence<TreeSpec::Tuple>(*arguments[0], depth);
-    if (is("_codecs", "encode", 2) && arguments[1]->text() == "latin1") {
-      return Bytes{latin1(charged(arguments[0]->text()))};
+    if (std::optional<std::string> bytes = read_bytes(value)) {
+      charged(*bytes);
+      return Bytes{std::move(*bytes)};
     }
-    if (is("__builtin__", "bytes", 0) || is("builtins", "bytes", 0)) return Bytes{};
     return opaque(value);
   }
 
@@ -191,25 +191,10 @@ class ValueReader {
       throw_corrupt("a tensor lacks some of its fields");
     }
     const PyValue::Items storage = arguments[0]->items();
-    StoredTensor tensor{typed ? dtype_stored_in(storage[1]->name()) : read_dtype(*arguments[6]),
-                        std::string(charged(storage[2]->text())), arguments[2]->shape(),
-                        arguments[3]->shape(), arguments[1]->integer()};
-    if (!tensor.dtype)
-      throw_corrupt("a tensor has the unknown storage " + qualified_name(*storage[1]));
-    if (tensor.stride.size() != tensor.size.size() ||
-        !checked_bytes(tensor.size, tensor.dtype->size)) {
-      throw_corrupt("a tensor has shape " + to_text(tensor.size) + " and strides " +
-                    to_text(tensor.stride));
-    }
-    if (arguments.size() > required && arguments[required]->type() == Type::dict) {
-      const auto flag = [&](std::string_view name) {
-        const PyValue* value = arguments[required]->find(name);
-        return value && value->boolean();
-      };
-      tensor.conj = flag("conj");
-      tensor.neg = flag("neg");
-    }
-    return TensorRef{id_of(std::move(tensor), storage[2]->text())};
+    const Dtype dtype = typed ? dtype_stored_in(storage[1]->name()) : read_dtype(*arguments[6]);
+    if (!dtype) throw_corrupt("a tensor has the unknown storage " + qualified_name(*storage[1]));
+    const std::string_view name = charged(storage[2]->text());
+    return TensorRef{id_of(read_stored_tensor(dtype, arguments, required), name)};
   }
 
   // Equal views of one storage are tied, and get the same id.
@@ -259,6 +244,41 @@ StoredValue read_value(Pickle& pickle, const PyValue& value, const ReadStorage& 
   } catch (const TooDeep&) {
     return {extract_opaque(pickle, value, read_storage)};
   }
+}
+
+StoredTensor read_stored_tensor(Dtype dtype, PyValue::Items arguments, size_t flags_at) {
+  if (arguments.size() < 4 || arguments[0]->items().size() < 3) {
+    throw_corrupt("a tensor lacks some of its fields");
+  }
+  StoredTensor tensor{dtype, std::string(arguments[0]->items()[2]->text()), arguments[2]->shape(),
+                      arguments[3]->shape(), arguments[1]->integer()};
+  if (tensor.stride.size() != tensor.size.size() || !checked_bytes(tensor.size, dtype->size)) {
+    throw_corrupt("a tensor has shape " + to_text(tensor.size) + " and strides " +
+                  to_text(tensor.stride));
+  }
+  if (arguments.size() > flags_at && arguments[flags_at]->type() == Type::dict) {
+    const auto flag = [&](std::string_view name) {
+      const PyValue* value = arguments[flags_at]->find(name);
+      return value && value->boolean();
+    };
+    tensor.conj = flag("conj");
+    tensor.neg = flag("neg");
+  }
+  return tensor;
+}
+
+std::optional<std::string> read_bytes(const PyValue& value) {
+  if (value.type() == Type::bytes) return std::string(value.bytes());
+  if (value.type() != Type::object) return std::nullopt;
+  const PyValue::Items arguments = value.arguments();
+  if (value.is_object("_codecs", "encode") && arguments.size() == 2 &&
+      arguments[1]->text() == "latin1") {
+    return latin1(arguments[0]->text());
+  }
+  const bool is_call =
+      value.is_object("__builtin__", "bytes") || value.is_object("builtins", "bytes");
+  if (is_call && arguments.empty()) return "";
+  return std::nullopt;
 }
 
 Dtype read_dtype(const PyValue& value) {

@@ -2,6 +2,7 @@
 // their data is in storages, which are separate entries of the surrounding zip archive.
 #pragma once
 
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -41,6 +42,13 @@ std::vector<std::string_view> write_value(PickleWriter& out, const TreeSpec& tre
 // tuple, and whatever else a tree has no type for an Opaque leaf. `read_storage` supplies the data
 // of tensors inside those. Throws Error (corrupt, unsupported).
 StoredValue read_value(Pickle& pickle, const PyValue& value, const ReadStorage& read_storage = {});
+
+// Reads the arguments of one of PyTorch's functions that rebuild a tensor. They start with its
+// storage, offset, size and stride, and may have a dict of flags at position `flags_at`.
+StoredTensor read_stored_tensor(Dtype dtype, PyValue::Items arguments, size_t flags_at);
+
+// Returns the value's bytes if it is a `bytes`, however its protocol spells one.
+std::optional<std::string> read_bytes(const PyValue& value);
 
 // Reads a global such as torch.float32. Throws Error (unsupported, corrupt).
 Dtype read_dtype(const PyValue& value);

@@ -171,6 +171,7 @@ class HeaderParser {
 }  // namespace
 
 std::string read_safetensors_header(const ByteRange& file) {
+  if (file.size() == 0) throw_corrupt("the file is empty");
   if (file.size() < kLengthBytes) throw_corrupt("it is too short to be a safetensors file");
   const std::string start = file.read(0, kLengthBytes);
   if (start == "version ") throw_corrupt("it is a Git LFS pointer; run git lfs pull");

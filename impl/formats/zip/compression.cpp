@@ -121,10 +121,11 @@ ByteRange zstd_contents(ByteRange stream) {
 }
 
 ByteRange inflated(const ByteRange& stream, int64_t size) {
-  const auto damaged = [] { throw_corrupt("the record's deflated entry is damaged"); };
+  const auto damaged = [] { throw_corrupt("a deflated entry is damaged"); };
   if (size < 0 || size / kMaxDeflateRatio > stream.size()) damaged();
   if (std::max(size, stream.size()) > kMaxInflatedBytes) {
-    throw Error(ErrorKind::unsupported, "the record has a deflated entry of more than 1 GiB");
+    throw Error(ErrorKind::unsupported,
+                "it has a deflated entry of more than 1 GiB; zip it without compression");
   }
   const std::string input = stream.read(0, stream.size());
   const auto output = std::make_shared<std::string>(size, '\0');

@@ -27,6 +27,10 @@ bool next_are(ByteCursor& in, std::initializer_list<std::pair<int, int64_t>> fie
 
 void ZipReader::check_consistency() const {
   check_end();
+  const auto repeat = std::ranges::adjacent_find(entries_, {}, &Entry::name);
+  if (repeat != entries_.end()) {
+    throw_corrupt("the zip directory lists " + std::string(repeat->name) + " twice");
+  }
   for (const std::string& name : names()) check_entry(*find(name));
 }
 
@@ -93,8 +97,8 @@ void ZipReader::check_end() const {
   };
   if (!intact || !next_are(in, {{4, zip::kEnd}, {4, 0}}) || !next_is(2, count) ||
       !next_is(2, count) || !next_is(4, directory_size_) || !next_is(4, directory_offset_) ||
-      !next_are(in, {{2, 0}})) {
-    throw_corrupt("the record's zip end is damaged");
+      !next_are(in, {{2, comment_size_}})) {
+    throw_corrupt("the zip end is damaged");
   }
 }
 

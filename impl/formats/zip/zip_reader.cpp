@@ -20,12 +20,28 @@ constexpr int kDeflated = 8;
 constexpr int kFolderAttribute = 0x10;
 
 void expect_signature(ByteCursor& in, uint32_t signature, const char* part) {
-  if (in.number(4) != signature)
-    throw_corrupt(std::string("the record's zip ") + part + " is damaged");
+  if (in.number(4) != signature) throw_corrupt(std::string("the zip ") + part + " is damaged");
 }
 
 [[gnu::always_inline]] inline int64_t signed_number(ByteCursor& in, int width) {
   return static_cast<int64_t>(in.number(width));
+}
+
+// Returns the size of the comment that follows the end record. Only other zip tools write one.
+int64_t find_comment(const ByteRange& archive) {
+  constexpr int64_t kLongestComment = 0xffff;
+  for (const int64_t longest : {int64_t{0}, kLongestComment}) {
+    const int64_t bytes = std::min(archive.size(), longest + zip::kEndBytes);
+    const std::string tail = archive.read(archive.size() - bytes, bytes);
+    for (int64_t comment = 0; comment + zip::kEndBytes <= bytes; ++comment) {
+      ByteCursor in(std::string_view(tail).substr(bytes - comment - zip::kEndBytes));
+      if (in.number(4) != zip::kEnd) continue;
+      in.take(16);
+      if (comment == 0 || signed_number(in, 2) == comment) return comment;
+    }
+  }
+  throw_corrupt("the zip end is not at the end of its " + std::to_string(archive.size()) +
+                " bytes: it was cut short, overwritten or never finished");
 }
 
 // Follows the end records to the central directory, and returns its offset and size.
@@ -49,7 +65,7 @@ std::pair<int64_t, int64_t> find_directory(const ByteRange& archive) {
     size = signed_number(end64, 8);
     offset = signed_number(end64, 8);
   }
-  if (size > kMaxDirectoryBytes) throw_corrupt("the record's zip directory is larger than 64 MiB");
+  if (size > kMaxDirectoryBytes) throw_corrupt("the zip directory is larger than 64 MiB");
   return {offset, size};
 }
 
@@ -90,6 +106,8 @@ void EntryReader::check_up_to(int64_t offset) {
 }
 
 ZipReader::ZipReader(ByteRange archive) : archive_(std::move(archive)) {
+  comment_size_ = find_comment(archive_);
+  if (comment_size_ > 0) archive_ = archive_.part(0, archive_.size() - comment_size_);
   std::tie(directory_offset_, directory_size_) = find_directory(archive_);
   directory_ = archive_.part(directory_offset_, directory_size_).loaded();
   entries_.reserve(kUsualEntries);
@@ -119,7 +137,7 @@ ZipReader::ZipReader(ByteRange archive) : archive_(std::move(archive)) {
     }
     in.take(comment_bytes);
     if (entry.method != kDeflated && (entry.method != 0 || entry.stored_size != entry.size)) {
-      throw_corrupt("the record's zip directory is damaged");
+      throw_corrupt("the zip directory is damaged");
     }
     entries_.push_back(entry);
   }
@@ -140,10 +158,14 @@ std::vector<std::string> ZipReader::names() const {
   return names;
 }
 
-EntryReader ZipReader::open(std::string_view name) const {
+const ZipReader::Entry& ZipReader::require(std::string_view name) const {
   const Entry* entry = find(name);
-  if (!entry) throw_corrupt("the record has no entry " + std::string(name));
+  if (!entry) throw_corrupt("the zip archive has no entry " + std::string(name));
+  return *entry;
+}
 
+EntryReader ZipReader::open(std::string_view name) const {
+  const Entry* entry = &require(name);
   char header[zip::kLocalHeaderBytes];
   archive_.read(entry->header, header, sizeof header);
   ByteCursor in(std::string_view(header, sizeof header));
@@ -159,7 +181,7 @@ EntryReader ZipReader::open(std::string_view name) const {
 
 std::string ZipReader::read(std::string_view name, int64_t limit) const {
   if (const Entry* entry = find(name); entry && entry->size > limit) {
-    throw_corrupt("the record's " + std::string(name) + " has " + std::to_string(entry->size) +
+    throw_corrupt("the entry " + std::string(name) + " has " + std::to_string(entry->size) +
                   " bytes, over the limit of " + std::to_string(limit));
   }
   EntryReader entry = open(name);

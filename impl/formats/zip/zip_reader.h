@@ -53,6 +53,9 @@ class ZipReader {
   // Returns the entries' names in the order in which they are stored.
   std::vector<std::string> names() const;
 
+  // The size of an entry's contents, which are not read.
+  int64_t size_of(std::string_view name) const { return require(name).size; }
+
   // A deflated entry is inflated in memory.
   EntryReader open(std::string_view name) const;
 
@@ -78,10 +81,12 @@ class ZipReader {
   };
 
   const Entry* find(std::string_view name) const;
+  const Entry& require(std::string_view name) const;
   void check_entry(const Entry& entry) const;
   void check_end() const;
 
-  ByteRange archive_;
+  ByteRange archive_;  // Without its comment.
+  int64_t comment_size_ = 0;
   int64_t directory_offset_;
   int64_t directory_size_;
   // It is kept in memory, since the entries' names point into it.
