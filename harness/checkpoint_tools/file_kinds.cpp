@@ -5,11 +5,13 @@
 #include <optional>
 #include <string_view>
 
+#include "base/little_endian.h"
 #include "checkpoint_tools/problems.h"
 #include "checkpoint_tools/side_files.h"
 #include "formats/dcp/file_names.h"
 #include "formats/pickle/pickle_length.h"
 #include "formats/torch_save/torch_archive.h"
+#include "formats/zip/zip_constants.h"
 #include "values/text.h"
 
 namespace harness {
@@ -32,19 +34,27 @@ bool is_named_like_torch_file(const std::string& name) {
              "custom_checkpoint_*.pkl"});
 }
 
-// Whether a file of any name was written by torch.save or torch.jit.save, to judge by either end.
+// Whether a zip archive starts with data.pkl, padded by the extra field "FB" as only PyTorch does.
+bool starts_as_torch_archive(std::string_view start) {
+  if (start.size() < impl::zip::kLocalHeaderBytes) return false;
+  const size_t name_bytes =
+      impl::ByteCursor(start.substr(impl::zip::kLocalHeaderBytes - 4)).number(2);
+  return start.substr(0, impl::zip::kLocalHeaderBytes + name_bytes + 2).ends_with("/data.pklFB");
+}
+
+// Whether a file of any name was written by torch.save or torch.jit.save. Either of its ends may be
+// damaged.
 bool has_torch_contents(const impl::ByteRange& file, const std::string& start) {
-  constexpr int64_t kTailBytes = 1024;
   const std::optional<TorchFormat> format = impl::torch_format_of(start);
   if (format == TorchFormat::legacy) return true;
-  if (format == TorchFormat::zip && start.find("/data.pkl") != std::string::npos) return true;
-  const int64_t bytes = std::min(file.size(), kTailBytes);
-  const std::string tail = file.read(file.size() - bytes, bytes);
-  // A tar file may hold such an archive, but does not end where that does.
-  const bool ends_as_zip = bytes >= 22 && tail.compare(bytes - 22, 4, "PK\5\6") == 0;
-  return ends_as_zip && (tail.find("/data.pkl") != std::string::npos ||
-                         tail.find("/constants.pkl") != std::string::npos ||
-                         (format != TorchFormat::zip && glob_match("*/version*", tail)));
+  if (format == TorchFormat::zip && starts_as_torch_archive(start)) return true;
+  bool has_entries = false;
+  error_of([&] {
+    const impl::ZipReader zip(file);
+    has_entries =
+        zip.contains("data.pkl") && (zip.contains("version") || zip.contains(".data/version"));
+  });
+  return has_entries;
 }
 
 // Returns why a file that pickle.dump may have written is not judged, or nothing if it is.

@@ -162,12 +162,14 @@ std::vector<Part> survey_file(const fs::path& path) {
   } else if (is_weight_map(name)) {
     add_mapped_weights(listing, name);
   } else if (name.ends_with(".safetensors")) {
-    listing.add(Part::Kind::safetensors, name, {name}).stands_alone = true;
+    listing.add(Part::Kind::safetensors, name, {name});
   } else {
     open_stored(path);  // A file that the system cannot read is not bad usage.
     add_by_kind(listing, name);
   }
-  const Part& part = listing.parts.at(0);
+  Part& part = listing.parts.at(0);
+  part.stands_alone = part.index.empty();
+  part.weights = weights_named(name);
   if (part.is_checkpoint() || part.kind == Part::Kind::damaged) return std::move(listing.parts);
   throw UsageError(one_line(path.string()) + " is not a checkpoint" +
                    (is_judged(part) ? "" : " (" + one_line(part.detail) + ")") +

@@ -161,6 +161,11 @@ bool is_weight_map(const std::string& name) {
   return glob_match("*.safetensors.index.*json", name) || glob_match("*.bin.index.*json", name);
 }
 
+std::string weights_named(const std::string& name) {
+  const std::optional<WeightName> parsed = parse_weight_name(name);
+  return parsed && find_shard_number(name) == std::string::npos ? parsed->weights : "";
+}
+
 Part& add_mapped_weights(Listing& listing, const std::string& map) {
   const bool is_bin = glob_match("*.bin.index.*", map);
   std::set<std::string> files;

@@ -18,6 +18,9 @@ void find_weights(Listing& listing);
 // A weight map says which file holds each tensor: model.safetensors.index.json.
 bool is_weight_map(const std::string& name);
 
+// Which weights a file of this name holds whole, as Part::weights says it. It is empty for a shard.
+std::string weights_named(const std::string& name);
+
 // Adds the checkpoint that a weight map describes.
 Part& add_mapped_weights(Listing& listing, const std::string& map);
 

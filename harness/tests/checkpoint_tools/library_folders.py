@@ -12,6 +12,7 @@ import torch.distributed.checkpoint as dcp
 from accelerate import Accelerator
 from peft import LoraConfig, get_peft_model
 from safetensors.torch import save_file
+from single_rank import single_rank
 from tool_runs import halve
 from transformers import GPT2Config, GPT2LMHeadModel, Trainer, TrainingArguments
 
@@ -87,6 +88,9 @@ class Regression(lightning.LightningModule):
         self.save_hyperparameters()
         self.layer = torch.nn.Linear(4, 1)
 
+    def configure_model(self):
+        """The sharded strategy demands this method."""
+
     def training_step(self, batch):
         return self.layer(batch).square().mean()
 
@@ -98,16 +102,14 @@ def lightning_run(out):
     saver = lightning.pytorch.callbacks.ModelCheckpoint(
         out / "lightning", filename="{epoch}", save_top_k=-1, save_last="link"
     )
-    job = lightning.Trainer(
-        accelerator="cpu", max_epochs=2, callbacks=[saver], logger=False, enable_progress_bar=False
-    )
-    job.fit(Regression(), torch.utils.data.DataLoader(torch.randn(4, 4), batch_size=2))
-    # Lightning's sharded strategies need GPUs. They write a DCP, and the rest to meta.pt.
-    state = torch.load(out / "lightning/epoch=1.ckpt", weights_only=False)
-    sharded = {key: state.pop(key) for key in ("state_dict", "optimizer_states")}
-    sharded["optimizer_0"] = sharded.pop("optimizer_states")[0]
-    dcp.save(sharded, checkpoint_id=out / "sharded.ckpt", no_dist=True)
-    torch.save(state, out / "sharded.ckpt/meta.pt")
+    options = {"accelerator": "cpu", "max_epochs": 2, "logger": False, "enable_progress_bar": False}
+    batches = torch.utils.data.DataLoader(torch.randn(4, 4), batch_size=2)
+    lightning.Trainer(callbacks=[saver], **options).fit(Regression(), batches)
+    with single_rank():
+        strategy = lightning.pytorch.strategies.ModelParallelStrategy(1, 1)
+        job = lightning.Trainer(strategy=strategy, devices=1, enable_checkpointing=False, **options)
+        job.fit(Regression(), batches)
+        job.save_checkpoint(out / "sharded.ckpt")
 
 
 def plain(out):

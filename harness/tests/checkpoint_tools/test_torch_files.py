@@ -11,9 +11,9 @@ import zipfile
 import numpy as np
 import pytest
 import torch
-import torch.distributed as dist
 import torch.distributed.checkpoint as dcp
 from safetensors.torch import save_file
+from single_rank import single_rank
 from tool_runs import expect, listing
 from torch.distributed.tensor import Shard, distribute_tensor, init_device_mesh
 
@@ -131,15 +131,12 @@ def test_any_value_equals_its_copy_and_differs_from_another(cli, kind, form):
 
 
 def test_a_dtensor_is_compared_by_its_local_part(cli):
-    dist.init_process_group("gloo", store=dist.HashStore(), rank=0, world_size=1)
-    try:
+    with single_rank():
         mesh = init_device_mesh("cpu", (1,))
         a, b, c = (
             save(cli, {"w": distribute_tensor(torch.full((2,), n), mesh, [Shard(0)])}, name)
             for n, name in [(1.0, "a.pt"), (1.0, "b.pt"), (2.0, "c.pt")]
         )
-    finally:
-        dist.destroy_process_group()
     expect(cli, 0, "equal: ", "diff", a, b)
     expect(cli, 1, "'w._local_tensor'  2 of 2", "diff", a, c)
 
@@ -181,9 +178,20 @@ def test_a_file_without_checksums_is_only_well_formed(cli):
     expect(cli, 0, "well formed: ", "verify", path)
 
 
-def test_a_file_is_known_by_its_contents(cli):
-    for form in FORMS:
-        expect(cli, 0, "", "verify", save(cli, torch.ones(2), "state", **FORMS[form]))
+@pytest.mark.parametrize("form", ["zip", "legacy"])
+def test_a_file_is_known_by_its_contents(cli, form):
+    path = save(cli, torch.ones(2), "state", **FORMS[form])
+    with zipfile.ZipFile(cli.folder / "backup.zip", "w") as backup:
+        backup.write(path, "run/data.pkl")
+    expect(cli, 0, ["read  state: ", "NOT JUDGED  backup.zip"], "verify", cli.folder)
+    os.truncate(path, 200)
+    expect(cli, 1, "cut short", "verify", path)
+
+
+def test_weights_that_were_never_gathered_are_damage(cli):
+    path = save(cli, {"weight": torch.empty(0)}, "pytorch_model.bin")
+    for target in (path, cli.folder):
+        expect(cli, 1, "none of its tensors has data", "verify", target)
 
 
 def test_a_file_that_was_zipped_again_is_read(cli, monkeypatch):
