@@ -41,6 +41,7 @@ class Matcher {
 
   std::vector<PartPair> pairs() {
     std::vector<PartPair> result;
+    result.reserve(sides_[0]->parts.size());
     for (const Part& part : sides_[0]->parts) result.push_back({{&part, partners_[&part]}});
     for (const Part& part : sides_[1]->parts) {
       if (!partners_.contains(&part)) result.push_back({{nullptr, &part}});

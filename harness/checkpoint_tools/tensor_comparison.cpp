@@ -62,16 +62,16 @@ class Differences {
   }
 
   // Compares the next `count` elements.
-  void add(const char* first, const char* second, size_t count) {
+  void add(std::string_view first, std::string_view second, size_t count) {
     constexpr size_t kBlock = 1024;
     for (size_t block = 0; block < count; block += kBlock) {
       const size_t end = std::min(block + kBlock, count);
       const size_t at = block * a_.size;
-      if (&a_ == &b_ && std::memcmp(first + at, second + at, (end - block) * a_.size) == 0)
+      if (&a_ == &b_ && std::memcmp(&first[at], &second[at], (end - block) * a_.size) == 0)
         continue;
       for (size_t i = block; i < end; ++i) {
-        const char* x = first + i * a_.size;
-        const char* y = second + i * b_.size;
+        const char* x = &first[i * a_.size];
+        const char* y = &second[i * b_.size];
         if (!agree(x, y) && count_++ == 0) note_first(seen_ + i, x, y);
       }
     }
@@ -164,7 +164,7 @@ std::string TensorComparison::run(const Leaf& first, const Leaf& second) {
     }
     const size_t count = std::min(rest[0].size() / sizes[0], rest[1].size() / sizes[1]);
     if (count == 0) return differences.text();
-    differences.add(rest[0].data(), rest[1].data(), count);
+    differences.add(rest[0], rest[1], count);
     for (const int side : {0, 1}) rest[side].remove_prefix(count * sizes[side]);
     progress_.advance(static_cast<int64_t>(count * sizes[0]));
   }

@@ -1,4 +1,4 @@
-"""What the tests of this folder share: running a tool, and damaging a file."""
+"""What the checkpoint tools' tests share: running a tool, and damaging a file."""
 
 import json
 import os

@@ -9,6 +9,7 @@ import subprocess
 import sys
 
 import pytest
+from checkpoint_tools.tool_runs import expect
 
 from driver import BINARY, ROOT
 
@@ -46,15 +47,6 @@ def safetensors(tensors, offsets=None):
 
 def floats(*values):
     return "F32", [len(values)], struct.pack(f"<{len(values)}f", *values)
-
-
-def expect(cli, status, texts, *arguments):
-    done = cli.command(*arguments)
-    output = done.stdout + done.stderr
-    assert done.returncode == status, output
-    for text in [texts] if isinstance(texts, str) else texts:
-        assert text in output
-    return output
 
 
 def inspect_items(cli, path, *options, status=0):
