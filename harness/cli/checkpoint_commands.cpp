@@ -82,7 +82,8 @@ void add_checkpoint_commands(CLI::App& app, std::function<int()>& chosen) {
       "verify ckpt/");
   CLI::App* comparison =
       add("diff", "Compare two checkpoints' values, in any formats and shardings", diff,
-          "different or damaged", "diff ckpt/ half.pt --rtol 1e-3 --atol 1e-7");
+          "different or damaged",
+          "diff ckpt/ resharded/\n  shardproof diff ckpt/ resharded/ --rtol 1e-3 --atol 1e-7");
   comparison->add_option("OTHER", arguments->other, "The one to compare it with")->required();
   comparison
       ->add_option("--rtol", arguments->rtol,

@@ -12,7 +12,7 @@ namespace {
 namespace fs = std::filesystem;
 
 const fs::path kRoot = SHARDPROOF_ROOT;
-const fs::path kZero2 = kRoot / "harness/tests/checkpoint_tools/deepspeed/zero2";
+const fs::path kZero2 = kRoot / "impl/tests/data/deepspeed/zero2";
 
 ItemDigest item_at(const CheckpointDigest& checkpoint, const std::string& key) {
   const auto found = std::ranges::find(checkpoint.items, key, &ItemDigest::key);

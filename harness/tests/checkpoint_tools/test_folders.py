@@ -4,12 +4,13 @@ import json
 import os
 import pickle
 import shutil
-from pathlib import Path
 
 import pytest
 from tool_runs import expect, halve, listing
 
-DEEPSPEED = Path(__file__).parent / "deepspeed"
+from driver import ROOT
+
+DEEPSPEED = ROOT / "impl/tests/data/deepspeed"
 RANK_FILES = sorted(str(path.relative_to(DEEPSPEED)) for path in DEEPSPEED.rglob("*.pt"))
 
 
