@@ -27,10 +27,16 @@ shardproof_compile_together(shardproof_harness)
 
 add_subdirectory(checkpoint_tools)
 
+# It compares checkpoints through the tools, whose header shows no type of the reference.
+shardproof_sources_in(sources resume)
+add_library(shardproof_resume STATIC ${sources})
+target_link_libraries(shardproof_resume PUBLIC shardproof_harness PRIVATE shardproof_checkpoint_tools)
+shardproof_compile_together(shardproof_resume)
+
 include(BuildName)
 shardproof_sources_in(sources cli)
 add_executable(shardproof "${build_name_source}" ${sources})
-target_link_libraries(shardproof PRIVATE shardproof_checkpoint_tools shardproof_harness CLI11::CLI11)
+target_link_libraries(shardproof PRIVATE shardproof_checkpoint_tools shardproof_resume CLI11::CLI11)
 shardproof_compile_together(shardproof)
 add_executable(shardproof::cli ALIAS shardproof)
 

@@ -33,8 +33,15 @@ struct Arguments {
   bool no_fork_server = false;
   bool verbose = false;
 
-  // Options of `run` only.
+  // Options of `run` and `resume` only.
   size_t jobs = 1;
+
+  // Options of `resume` only.
+  std::vector<std::string> program;
+  std::string again;
+  bool power_cut = false;
+  double timeout = 0;  // Not given if 0.
+  std::string keep_folder;
 
   // Options of `explore` only.
   uint64_t cases = 200;
@@ -51,6 +58,7 @@ struct Arguments {
 };
 
 int run_command(const Arguments& arguments);
+int resume_command(const Arguments& arguments);
 int bench_command(const Arguments& arguments);
 int explore_command(const Arguments& arguments);
 int list_command(const Arguments& arguments);

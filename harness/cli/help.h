@@ -10,6 +10,16 @@ inline constexpr const char* kOverview = R"(Examples:
 
 Each command has a --help of its own.)";
 
+inline constexpr const char* kResume = R"(Examples:
+  shardproof resume -- python3 train.py --out {out}
+  shardproof resume --power-cut --keep failed/ -- python3 train.py --out {out}
+
+It runs the command once, and then starts it again from the folder as it stood
+at each moment. A few steps and saves are enough.
+
+Exit status: 0 fine; 1 a case failed; 2 bad usage, or the command fails, saves
+nothing under {out} or gives nothing to compare; 3 the harness failed.)";
+
 inline constexpr const char* kRun = R"(Examples:
   shardproof run --filter 'core/*' --jobs 2
   shardproof run mine/ --subject pytorch --python python3

@@ -11,6 +11,7 @@
 #include "cli/report_commands.h"
 #include "network/admission.h"
 #include "process/child.h"
+#include "resume/keeper.h"
 #include "scenario/grammar.h"
 #include "supervisor/scratch.h"
 #include "values/errors.h"
@@ -56,6 +57,31 @@ void add_value_options(CLI::App& command, Arguments& arguments) {
       ->capture_default_str();
 }
 
+void add_output_options(CLI::App& command, Arguments& arguments) {
+  command.add_option("--json", arguments.json, "Write the results as JSON")->type_name("FILE");
+  command.add_option("--junit", arguments.junit, "Write the results as JUnit XML")->type_name("FILE");
+  command.add_option("--scratch", arguments.scratch, "Where checkpoints and logs go (default: $TMPDIR)")
+      ->type_name("DIR");
+}
+
+void add_resume_options(CLI::App& resume, Arguments& arguments) {
+  resume.add_option("COMMAND", arguments.program, "The training command; {out} names its checkpoint folder")
+;
+  resume.add_option("--again", arguments.again, "The command that resumes, if it is another")
+      ->type_name("COMMAND");
+  resume.add_flag("--power-cut", arguments.power_cut, "Also try what a power cut leaves");
+  resume.add_option("--timeout", arguments.timeout, "For one start (default: from the recorded run)")
+      ->type_name("SECONDS")
+      ->check(CLI::Range(0.001, 604'800.0).description(""));
+  resume.add_option("--keep", arguments.keep_folder, "Keep each failing folder here")->type_name("DIR");
+  resume.add_option("-j,--jobs", arguments.jobs, "How many starts may load their libraries at a time")
+      ->type_name("N")
+      ->check(CLI::Range(1, 1024).description(""))
+      ->capture_default_str();
+  add_output_options(resume, arguments);
+  resume.add_flag("-v,--verbose", arguments.verbose, "Show the verdict of every moment");
+}
+
 void add_run_options(CLI::App& run, Arguments& arguments) {
   run.add_option("--subject", arguments.subject, "What to test")
       ->type_name("reference|pytorch|FILE.py|EXECUTABLE")
@@ -69,10 +95,7 @@ void add_run_options(CLI::App& run, Arguments& arguments) {
   run.add_option("--backend", arguments.backend, "The c10d backend")
       ->check(CLI::IsMember({"gloo", "nccl"}))
       ->capture_default_str();
-  run.add_option("--json", arguments.json, "Write the results as JSON")->type_name("FILE");
-  run.add_option("--junit", arguments.junit, "Write the results as JUnit XML")->type_name("FILE");
-  run.add_option("--scratch", arguments.scratch, "Where checkpoints and logs go (default: $TMPDIR)")
-      ->type_name("DIR");
+  add_output_options(run, arguments);
   CLI::Option* launcher =
       run.add_option("--launcher", arguments.launcher,
                      "Start the ranks through this, as in \"mpirun -n {ranks}\"")
@@ -145,6 +168,7 @@ int dispatch(int argc, char** argv) {
   const std::string_view first = argc > 1 ? argv[1] : "";
   if (first == "report" || first == "compare") run_report_command({argv + 1, argv + argc});
   if (first == "cleaner") run_cleaner(inherited_socket());
+  if (first == "keeper" && argc > 3) run_keeper(inherited_socket(), argv[2], {argv + 3, argv + argc});
   if (first == "warden") {
     run_warden(argc == 4 ? join_supervisor(Address::parse(argv[2]), argv[3]) : inherited_socket());
   }
@@ -158,6 +182,8 @@ int dispatch(int argc, char** argv) {
                        std::string("shardproof " SHARDPROOF_VERSION " (") + build_name() + ")");
   app.require_subcommand(0, 1);
   app.formatter(std::make_shared<VerbatimFooter>());
+  CLI::App& resume = *app.add_subcommand("resume", "Test that a training command resumes, wherever it is interrupted");
+  add_resume_options(resume, arguments);
   CLI::App& run = *app.add_subcommand("run", "Run scenarios");
   add_selection_options(run, arguments);
   add_value_options(run, arguments);
@@ -187,20 +213,29 @@ int dispatch(int argc, char** argv) {
   CLI::App& schema = *app.add_subcommand("schema", "Print the JSON Schema of scenario files");
   schema.footer(help::kSchema);
   app.footer(help::kOverview);
+  resume.footer(help::kResume);
   run.footer(help::kRun);
   list.footer(help::kList);
   bench.footer(help::kBench);
   explore.footer(help::kExplore);
+  // The user's command is taken as it is. CLI11 would read a word in brackets as a list.
+  char** const end_of_options = std::find(argv, argv + argc, std::string_view("--"));
+  const std::vector<std::string> program(std::min(end_of_options + 1, argv + argc), argv + argc);
   try {
-    app.parse(argc, argv);
+    app.parse(first == "resume" ? static_cast<int>(end_of_options - argv) : argc, argv);
   } catch (const CLI::Success& request) {
     return app.exit(request);
   } catch (const CLI::ParseError& error) {
     std::string cause = error.what();
     if (cause.starts_with("shardproof: ")) cause.erase(0, cause.find(' ') + 1);
-    throw UsageError(cause + "; " + hint_for_extras(app));
+    const bool lacks_separator = !arguments.program.empty() && program.empty();
+    throw UsageError(cause + "; " + (lacks_separator ? "put -- before the command" : hint_for_extras(app)));
   }
   arguments.timed = bench.parsed();
+  if (resume.parsed()) {
+    arguments.program.insert(arguments.program.end(), program.begin(), program.end());
+    return resume_command(arguments);
+  }
   if (bench.parsed()) return bench_command(arguments);
   if (run.parsed()) return run_command(arguments);
   if (explore.parsed()) return explore_command(arguments);

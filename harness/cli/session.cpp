@@ -38,11 +38,9 @@ std::string utc_now() {
 
 // Returns a shell command that runs only this case, with the same subject and seed.
 std::string rerun_command(const Arguments& arguments, const SelectedCase& selected) {
-  const char* wrapper = std::getenv("SHARDPROOF_COMMAND");
   std::string file = selected.file->path;
   if (file.starts_with('-')) file.insert(0, "./");
-  std::vector<std::string> words = {wrapper != nullptr ? wrapper : "shardproof",
-                                    arguments.timed ? "bench" : "run", file};
+  std::vector<std::string> words = {arguments.timed ? "bench" : "run", file};
   const Arguments defaults;
   const auto add = [&](const char* flag, const std::string& value, const std::string& usual) {
     if (value != usual) words.insert(words.end(), {flag, value});
@@ -61,8 +59,7 @@ std::string rerun_command(const Arguments& arguments, const SelectedCase& select
   if (arguments.no_skips) words.emplace_back("--no-skips");
   if (arguments.no_known_failures) words.emplace_back("--no-known-failures");
   if (arguments.no_fork_server) words.emplace_back("--no-fork-server");
-  for (std::string& word : words) word = shell_word(word);
-  return join(words, " ");
+  return shell_command(words, true);
 }
 
 Launcher launcher_of(const Arguments& arguments) {
@@ -129,6 +126,13 @@ std::optional<OutputFile> output_file(const std::string& path, OutputFile::Kind 
 
 }  // namespace
 
+std::string shell_command(std::vector<std::string> words, bool is_ours) {
+  const char* wrapper = std::getenv("SHARDPROOF_COMMAND");
+  if (is_ours) words.insert(words.begin(), wrapper != nullptr ? wrapper : "shardproof");
+  for (std::string& word : words) word = shell_word(word);
+  return join(words, " ");
+}
+
 RunnerOptions runner_options(const Arguments& arguments) {
   if (arguments.backend == "nccl" && arguments.device != "cuda") {
     throw UsageError("--backend nccl needs --device cuda");
@@ -136,7 +140,6 @@ RunnerOptions runner_options(const Arguments& arguments) {
   if (arguments.subject == "reference" && !has_reference()) {
     throw UsageError(kNoReference + std::string("; give --subject pytorch, or a Python file"));
   }
-  require_distinct({arguments.json, arguments.junit, arguments.benchmark_json});
   if (arguments.subject == "reference" && arguments.against.empty() &&
       arguments.python != Arguments().python) {
     std::cerr << "shardproof: note: the subject is the C++ reference; to test that interpreter's "
@@ -176,6 +179,7 @@ Session::Session(const Arguments& arguments, RunnerOptions options, size_t cases
       junit_(output_file(arguments.junit, OutputFile::Kind::junit)),
       benchmark_json_(output_file(arguments.benchmark_json, OutputFile::Kind::benchmark)),
       summary_{.subject = options_.subject.name,
+               .command = shell_command(arguments.program, false),
                .backend = options_.platform.backend,
                .device = options_.platform.device,
                .launcher = options_.platform.launcher.command,
@@ -187,7 +191,9 @@ Session::Session(const Arguments& arguments, RunnerOptions options, size_t cases
                .build = build_name(),
                .commit = json_ ? tested_commit() : "",
                .selected = cases},
-      console_(summary_, arguments.verbose) {}
+      console_(summary_, arguments.verbose) {
+  require_distinct({arguments.json, arguments.junit, arguments.benchmark_json});
+}
 
 void Session::starting(const std::string& scenario, const std::string& name) {
   console_.starting(scenario, name);
@@ -195,6 +201,10 @@ void Session::starting(const std::string& scenario, const std::string& name) {
 
 void Session::finished(const SelectedCase& selected, CaseResult result) {
   result.rerun = rerun_command(arguments_, selected);
+  record(std::move(result));
+}
+
+void Session::record(CaseResult result) {
   failures_ += summary_.fails(result) ? 1 : 0;
   console_.finished(summary_.cases.emplace_back(std::move(result)));
   unfinished_.reset();
@@ -229,7 +239,7 @@ void Session::write_results_so_far() {
 
 int Session::run(const std::function<void(CaseRunner&)>& cases) {
   catch_interrupts();
-  Scratch scratch(arguments_.scratch, arguments_.keep);
+  Scratch& scratch = scratch_.emplace(arguments_.scratch, arguments_.keep);
   if (options_.cold_cache) warn_if_in_memory(scratch.root());
   std::exception_ptr early_end;
   try {

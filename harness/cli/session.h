@@ -1,4 +1,4 @@
-// The work that run, bench and explore have in common: turning arguments into options, showing
+// The work that run, resume, bench and explore have in common: turning arguments into options, showing
 // progress, writing the results files and choosing the exit status.
 #pragma once
 
@@ -12,6 +12,9 @@ namespace harness {
 // Converts the arguments to options for a CaseRunner. Throws UsageError if they conflict, or name a
 // subject that does not exist.
 RunnerOptions runner_options(const Arguments& arguments);
+
+// Returns the words as a command line for a shell. With `is_ours`, they are arguments of shardproof.
+std::string shell_command(std::vector<std::string> words, bool is_ours);
 
 // Throws ScenarioError if a restart step of `scenario` names a subject that does not exist.
 void check_subjects(const RunnerOptions& options, const ScenarioFile& file, const Case& scenario);
@@ -33,11 +36,16 @@ class Session {
   // returns or throws, and then returns the exit status or rethrows.
   int run(const std::function<void(CaseRunner&)>& cases);
 
+  // The run's temporary folder. It exists only during `run`.
+  Scratch& scratch() { return *scratch_; }
+
   // Shows that the case `name` of `scenario` is running.
   void starting(const std::string& scenario, const std::string& name);
 
   // Records and prints a case's final result.
   void finished(const SelectedCase& selected, CaseResult result);
+  // Does the same for a case of no scenario, whose `rerun` must be set.
+  void record(CaseResult result);
   // Records the partial result of a case that is still running. It becomes the case's result if the
   // run ends before `finished` is called.
   void unfinished(const SelectedCase& selected, CaseResult result);
@@ -57,6 +65,7 @@ class Session {
   std::optional<OutputFile> json_;
   std::optional<OutputFile> junit_;
   std::optional<OutputFile> benchmark_json_;
+  std::optional<Scratch> scratch_;
   RunSummary summary_;
   Console console_;
   size_t failures_ = 0;

@@ -7,7 +7,6 @@
 #include <sys/syscall.h>
 
 #include <csignal>
-#include <fstream>
 #include <thread>
 
 #include "faults/short_write.h"
@@ -34,13 +33,8 @@ bool counts(const Fault& fault, const FileCall& call) {
 }
 
 bool writes_synchronously(const FileCall& call) {
-  if (call.point != Point::write || call.changes_nothing) return false;
-  std::ifstream details(fmt::format("/proc/{}/fdinfo/{}", call.thread, call.arguments[0]));
-  int flags = 0;
-  for (std::string word; details >> word;) {
-    if (word == "flags:") details >> std::oct >> flags;
-  }
-  return (flags & O_DSYNC) != 0;
+  return call.point == Point::write && !call.changes_nothing &&
+         (descriptor_state(call.thread, call.descriptor).flags & O_DSYNC) != 0;
 }
 
 }  // namespace

@@ -19,9 +19,19 @@ namespace harness {
 namespace {
 
 namespace fs = std::filesystem;
-using Point = Fault::Point;
+using Kind = FileCall::Kind;
 
 constexpr int kNone = -1;
+
+// These are newer than the kernel headers of some toolchains.
+constexpr uint32_t kFaccessat2 = 439;
+struct AddedDescriptor {
+  uint64_t id;
+  uint32_t flags, source, wanted_number, descriptor_flags;
+};
+constexpr unsigned long kAddDescriptor = _IOW('!', 3, AddedDescriptor);
+constexpr unsigned long kSetListenerFlags = _IOW('!', 4, uint64_t);
+constexpr uint64_t kWakeOnSameCore = 1;
 
 // The positions of the arguments with which a system call names a file.
 struct Place {
@@ -32,7 +42,7 @@ struct Place {
 // A system call to intercept, and how to read its arguments.
 struct Syscall {
   uint32_t number;
-  Fault::Point point;
+  Kind kind;
   Place target = {};
   Place source = {};
   // If this argument position is given, the call is intercepted only when that argument has one of
@@ -42,68 +52,109 @@ struct Syscall {
 };
 
 constexpr Syscall kSyscalls[] = {
-    {SYS_write, Point::write, {0}},
-    {SYS_writev, Point::write, {0}},
-    {SYS_pwrite64, Point::write, {0}},
-    {SYS_pwritev, Point::write, {0}},
-    {SYS_pwritev2, Point::write, {0}},
-    {SYS_sendfile, Point::write, {0}},
-    {SYS_copy_file_range, Point::write, {2}},
-    {SYS_splice, Point::write, {2}},
-    {SYS_fallocate, Point::write, {0}},
-    {SYS_ftruncate, Point::write, {0}},
-    {SYS_mmap, Point::write, {4}, {}, 3, MAP_SHARED},
-    {SYS_munmap, Point::write},
-    {SYS_fsync, Point::fsync, {0}},
-    {SYS_fdatasync, Point::fsync, {0}},
-    {SYS_syncfs, Point::fsync, {0}},
-    {SYS_sync, Point::fsync},
-    {SYS_msync, Point::fsync, {}, {}, 2, MS_SYNC},
-    {SYS_renameat, Point::rename, {2, 3}, {0, 1}},
-    {SYS_renameat2, Point::rename, {2, 3}, {0, 1}},
-    {SYS_openat, Point::create, {0, 1}, {}, 2},
-    {SYS_mkdirat, Point::create, {0, 1}},
-    {SYS_linkat, Point::create, {2, 3}, {0, 1}},
-    {SYS_symlinkat, Point::create, {1, 2}},
-    {SYS_unlinkat, Point::remove, {0, 1}},
+    {SYS_write, Kind::write, {0}},
+    {SYS_writev, Kind::write, {0}},
+    {SYS_pwrite64, Kind::write, {0}},
+    {SYS_pwritev, Kind::write, {0}},
+    {SYS_pwritev2, Kind::write, {0}},
+    {SYS_sendfile, Kind::write, {0}},
+    {SYS_copy_file_range, Kind::write, {2}},
+    {SYS_splice, Kind::write, {2}},
+    {SYS_fallocate, Kind::resize, {0}},
+    {SYS_ftruncate, Kind::resize, {0}},
+    {SYS_truncate, Kind::resize, {kNone, 0}},
+    {SYS_mmap, Kind::map, {4}, {}, 3, MAP_SHARED},
+    {SYS_munmap, Kind::unmap},
+    {SYS_fsync, Kind::sync, {0}},
+    {SYS_fdatasync, Kind::sync, {0}},
+    {SYS_syncfs, Kind::sync_all, {0}},
+    {SYS_sync, Kind::sync_all},
+    {SYS_msync, Kind::sync, {}, {}, 2, MS_SYNC},
+    {SYS_renameat, Kind::rename, {2, 3}, {0, 1}},
+    {SYS_renameat2, Kind::rename, {2, 3}, {0, 1}},
+    {SYS_openat, Kind::open, {0, 1}, {}, 2},
+    {SYS_mkdirat, Kind::make_folder, {0, 1}},
+    {SYS_linkat, Kind::link, {2, 3}, {0, 1}},
+    {SYS_symlinkat, Kind::symlink, {1, 2}},
+    {SYS_unlinkat, Kind::remove, {0, 1}},
+    {SYS_newfstatat, Kind::examine, {0, 1}},
+    {SYS_statx, Kind::examine, {0, 1}},
+    {SYS_faccessat, Kind::examine, {0, 1}},
+    {kFaccessat2, Kind::examine, {0, 1}},
+    {SYS_readlinkat, Kind::examine, {0, 1}},
+    {SYS_chdir, Kind::examine, {kNone, 0}},
+    {SYS_getdents64, Kind::list, {0}},
+    {SYS_close, Kind::close, {0}},
 #ifdef SYS_open
-    {SYS_rename, Point::rename, {kNone, 1}, {kNone, 0}},
-    {SYS_open, Point::create, {kNone, 0}, {}, 1},
-    {SYS_creat, Point::create, {kNone, 0}},
-    {SYS_mkdir, Point::create, {kNone, 0}},
-    {SYS_link, Point::create, {kNone, 1}, {kNone, 0}},
-    {SYS_symlink, Point::create, {kNone, 1}},
-    {SYS_unlink, Point::remove, {kNone, 0}},
-    {SYS_rmdir, Point::remove, {kNone, 0}},
+    {SYS_rename, Kind::rename, {kNone, 1}, {kNone, 0}},
+    {SYS_open, Kind::open, {kNone, 0}, {}, 1},
+    {SYS_creat, Kind::open, {kNone, 0}},
+    {SYS_mkdir, Kind::make_folder, {kNone, 0}},
+    {SYS_link, Kind::link, {kNone, 1}, {kNone, 0}},
+    {SYS_symlink, Kind::symlink, {kNone, 1}},
+    {SYS_unlink, Kind::remove, {kNone, 0}},
+    {SYS_rmdir, Kind::remove, {kNone, 0}},
+    {SYS_stat, Kind::examine, {kNone, 0}},
+    {SYS_lstat, Kind::examine, {kNone, 0}},
+    {SYS_access, Kind::examine, {kNone, 0}},
+    {SYS_readlink, Kind::examine, {kNone, 0}},
 #endif
 };
+
+bool is_in_scope(const Syscall& call, FileCallScope scope) {
+  if (scope == FileCallScope::renames) return call.source.path != kNone;
+  return scope == FileCallScope::changes ? call.kind < Kind::examine : call.kind != Kind::unmap;
+}
+
+// Returns the point by which a scenario's fault names a call of this kind.
+Fault::Point point_of(Kind kind) {
+  if (kind == Kind::sync || kind == Kind::sync_all) return Fault::Point::fsync;
+  if (kind == Kind::rename) return Fault::Point::rename;
+  if (kind == Kind::remove) return Fault::Point::remove;
+  return kind >= Kind::open && kind <= Kind::symlink ? Fault::Point::create : Fault::Point::write;
+}
+
+// Sets the call's flags and mode, which follow its path if it has any.
+void read_flags(FileCall& call, const Syscall& syscall) {
+  if (syscall.target.path == kNone) return;
+  const auto first = static_cast<int>(call.arguments[syscall.target.path + 1]);
+  if (call.kind == Kind::open) call.mode = call.arguments[syscall.target.path + 2];
+  if (call.kind == Kind::make_folder) call.mode = first;
+  if (call.kind == Kind::open || call.number == SYS_unlinkat || call.number == SYS_linkat ||
+      call.number == SYS_renameat2) {
+    call.flags = first;
+  }
+#ifdef SYS_open
+  if (call.number == SYS_rmdir) call.flags = AT_REMOVEDIR;
+  if (call.number == SYS_creat) {
+    call.flags = O_CREAT | O_WRONLY | O_TRUNC;
+    call.mode = first;
+  }
+#endif
+}
 
 // Throws if a libseccomp function has failed. They return errors as negative numbers.
 void require(int result) {
   if (result < 0) throw std::system_error(-result, std::generic_category(), "libseccomp");
 }
 
-std::string read_text(pid_t thread, uint64_t address) {
-  std::string text(PATH_MAX, '\0');
-  const Descriptor memory(
-      ::open(fmt::format("/proc/{}/mem", thread).c_str(), O_RDONLY | O_CLOEXEC));
-  if (::pread(memory.get(), text.data(), text.size() - 1, static_cast<off_t>(address)) < 0)
-    return "";
-  return text.substr(0, text.find('\0'));
-}
-
-std::string path_at(const seccomp_notif& notice, Place place) {
+std::string path_at(const seccomp_notif& notice, Place place, FileCallScope scope) {
   if (place.descriptor == kNone && place.path == kNone) return "";
   const auto thread = static_cast<pid_t>(notice.pid);
   const int descriptor =
       place.descriptor == kNone ? AT_FDCWD : static_cast<int>(notice.data.args[place.descriptor]);
+  fs::path path = place.path == kNone ? "" : read_text(thread, notice.data.args[place.path]);
+  if (place.path != kNone && path.empty()) return "";  // The call examines an open file.
   std::error_code gone;
-  fs::path path =
-      fs::read_symlink(descriptor == AT_FDCWD ? fmt::format("/proc/{}/cwd", thread)
-                                              : fmt::format("/proc/{}/fd/{}", thread, descriptor),
-                       gone);
-  if (place.path == kNone) return path;
-  path /= read_text(thread, notice.data.args[place.path]);
+  if (path.is_relative()) {
+    const fs::path start =
+        fs::read_symlink(descriptor == AT_FDCWD ? fmt::format("/proc/{}/cwd", thread)
+                                                : fmt::format("/proc/{}/fd/{}", thread, descriptor),
+                         gone);
+    if (place.path == kNone) return start;
+    path = start / path;
+  }
+  if (scope == FileCallScope::reads_too) return path;
   return fs::weakly_canonical(path.parent_path(), gone) / path.filename();
 }
 
@@ -115,6 +166,37 @@ std::string file_mapped_at(pid_t process, uint64_t address) {
 }
 
 }  // namespace
+
+bool read_memory(pid_t thread, uint64_t address, void* out, size_t bytes) {
+  const Descriptor memory(
+      ::open(fmt::format("/proc/{}/mem", thread).c_str(), O_RDONLY | O_CLOEXEC));
+  return ::pread(memory.get(), out, bytes, static_cast<off_t>(address)) ==
+         static_cast<ssize_t>(bytes);
+}
+
+std::string read_text(pid_t thread, uint64_t address) {
+  std::array<char, PATH_MAX> text{};
+  // The read stops short if the string lies near the end of its mapping.
+  read_memory(thread, address, text.data(), text.size() - 1);
+  return text.data();
+}
+
+DescriptorState descriptor_state(pid_t thread, int descriptor) {
+  DescriptorState state;
+  std::string label;
+  std::ifstream(fmt::format("/proc/{}/fdinfo/{}", thread, descriptor)) >> label >> state.position >>
+      label >> std::oct >> state.flags;
+  return state;
+}
+
+pid_t process_of(pid_t thread) {
+  std::ifstream status(fmt::format("/proc/{}/status", thread));
+  pid_t process = 0;
+  for (std::string word; process == 0 && status >> word;) {
+    if (word == "Tgid:") status >> process;
+  }
+  return process;
+}
 
 std::vector<Mapping> writable_mappings(pid_t process) {
   std::vector<Mapping> mappings;
@@ -138,9 +220,9 @@ SeccompFilter file_call_filter(FileCallScope scope) {
                                                                     ::seccomp_release);
   require(::seccomp_attr_set(context.get(), SCMP_FLTATR_ACT_BADARCH, SCMP_ACT_ALLOW));
   for (const Syscall& call : kSyscalls) {
-    if (scope == FileCallScope::renames && call.source.path == kNone) continue;
+    if (!is_in_scope(call, scope)) continue;
     const auto number = static_cast<int>(call.number);
-    if (call.flags == kNone) {
+    if (call.flags == kNone || (scope == FileCallScope::reads_too && call.kind == Kind::open)) {
       require(::seccomp_rule_add_array(context.get(), SCMP_ACT_NOTIFY, number, 0, nullptr));
       continue;
     }
@@ -158,6 +240,12 @@ SeccompFilter file_call_filter(FileCallScope scope) {
   return {std::move(program)};
 }
 
+FileCalls::FileCalls(Descriptor listener, FileCallScope scope)
+    : listener_(std::move(listener)), scope_(scope) {
+  // From Linux 6.6, this makes each of the many round trips several times faster.
+  if (scope == FileCallScope::reads_too) ::ioctl(listener_.get(), kSetListenerFlags, kWakeOnSameCore);
+}
+
 std::optional<FileCall> FileCalls::next(int milliseconds) const {
   pollfd waiting{listener_.get(), POLLIN, 0};
   if (::poll(&waiting, 1, milliseconds) <= 0) return std::nullopt;
@@ -173,16 +261,22 @@ std::optional<FileCall> FileCalls::next(int milliseconds) const {
   FileCall seen{.id = notice.id,
                 .thread = static_cast<pid_t>(notice.pid),
                 .number = notice.data.nr,
-                .point = call.point,
-                .path = path_at(notice, call.target),
-                .source = path_at(notice, call.source)};
+                .kind = call.kind,
+                .point = point_of(call.kind),
+                .path = path_at(notice, call.target, scope_),
+                .source = path_at(notice, call.source, scope_)};
   std::ranges::copy(notice.data.args, seen.arguments.begin());
+  if (call.target.descriptor != kNone && call.target.path == kNone) {
+    seen.descriptor = static_cast<int>(seen.arguments[call.target.descriptor]);
+  }
+  read_flags(seen, call);
   if (seen.number == SYS_msync) seen.path = file_mapped_at(seen.thread, seen.arguments[0]);
+  if (scope_ == FileCallScope::reads_too) return seen;
   // A link from /proc gives a name to a file that is already open, so it has no old name.
   if (seen.source.starts_with("/proc/")) seen.source.clear();
   std::error_code unknown;
-  seen.changes_nothing = seen.number == SYS_mmap || seen.number == SYS_munmap ||
-                         (call.point == Point::create && fs::is_directory(seen.path, unknown));
+  seen.changes_nothing = seen.kind == Kind::map || seen.kind == Kind::unmap ||
+                         (seen.point == Fault::Point::create && fs::is_directory(seen.path, unknown));
   return seen;
 }
 
@@ -199,6 +293,16 @@ void FileCalls::fail(const FileCall& call, int error) const {
 void FileCalls::answer(const FileCall& call, int64_t result) const {
   seccomp_notif_resp answer{call.id, result, 0, 0};
   ::ioctl(listener_.get(), SECCOMP_IOCTL_NOTIF_SEND, &answer);
+}
+
+void FileCalls::give_descriptor(const FileCall& call, Descriptor file) const {
+  AddedDescriptor request{call.id, 0, static_cast<uint32_t>(file.get()), 0,
+                          static_cast<uint32_t>(call.flags & O_CLOEXEC)};
+  const int number = ::ioctl(listener_.get(), kAddDescriptor, &request);
+  const int cause = errno;
+  if (cause == EINVAL) checked(number, "pass a file to the command, which needs Linux 5.9");
+  file = Descriptor();  // Otherwise a lock on the file would outlast the caller's close.
+  number < 0 ? fail(call, cause) : answer(call, number);
 }
 
 }  // namespace harness

@@ -1,20 +1,9 @@
 #include "faults/short_write.h"
 
-#include <fcntl.h>
-#include <fmt/format.h>
 #include <sys/syscall.h>
-
-#include <fstream>
 
 namespace harness {
 namespace {
-
-bool read_memory(pid_t thread, uint64_t address, void* out, size_t bytes) {
-  const Descriptor memory(
-      ::open(fmt::format("/proc/{}/mem", thread).c_str(), O_RDONLY | O_CLOEXEC));
-  return ::pread(memory.get(), out, bytes, static_cast<off_t>(address)) ==
-         static_cast<ssize_t>(bytes);
-}
 
 // Returns the address and length of the call's first buffer, or zeros if the call has none.
 std::array<uint64_t, 2> first_buffer(const FileCall& call) {
@@ -29,12 +18,7 @@ std::array<uint64_t, 2> first_buffer(const FileCall& call) {
 
 // Duplicates a descriptor of the thread's process. The copy shares the original's file position.
 Descriptor copy_of_descriptor(pid_t thread, uint64_t number) {
-  std::ifstream status(fmt::format("/proc/{}/status", thread));
-  pid_t process = 0;
-  for (std::string word; status >> word;) {
-    if (word == "Tgid:") status >> process;
-  }
-  const Descriptor handle(static_cast<int>(::syscall(SYS_pidfd_open, process, 0)));
+  const Descriptor handle(static_cast<int>(::syscall(SYS_pidfd_open, process_of(thread), 0)));
   return Descriptor(static_cast<int>(::syscall(SYS_pidfd_getfd, handle.get(), number, 0)));
 }
 

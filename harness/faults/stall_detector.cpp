@@ -1,10 +1,8 @@
 #include "faults/stall_detector.h"
 
-#include <fmt/format.h>
-#include <sys/syscall.h>
-
-#include <ctime>
 #include <fstream>
+
+#include "faults/process_activity.h"
 
 namespace harness {
 namespace {
@@ -16,13 +14,6 @@ constexpr std::chrono::seconds kStallThreshold(1);
 // then, as for Python's GIL or Gloo's sockets, use less.
 constexpr double kBusyCpuFraction = 0.03;
 
-double cpu_seconds(pid_t process) {
-  clockid_t clock = 0;
-  timespec time{};
-  if (::clock_getcpuclockid(process, &clock) != 0 || ::clock_gettime(clock, &time) != 0) return 0;
-  return static_cast<double>(time.tv_sec) + static_cast<double>(time.tv_nsec) / 1e9;
-}
-
 }  // namespace
 
 StallDetector::StallDetector(pid_t rank, std::filesystem::path shared_file)
@@ -30,15 +21,6 @@ StallDetector::StallDetector(pid_t rank, std::filesystem::path shared_file)
       shared_file_(std::move(shared_file)),
       rank_seconds_(cpu_seconds(rank)),
       warden_seconds_(cpu_seconds(::getpid())) {}
-
-bool StallDetector::is_sleeping_or_at_disk() const {
-  long number = -1;
-  std::string first_argument;
-  std::ifstream(fmt::format("/proc/{}/syscall", rank_)) >> number >> first_argument;
-  // Before 3.11, Python sleeps by calling select with no descriptors.
-  return number == SYS_nanosleep || number == SYS_clock_nanosleep || number == SYS_fsync ||
-         number == SYS_fdatasync || (number == SYS_pselect6 && first_argument == "0x0");
-}
 
 bool StallDetector::has_stalled() {
   const auto now = Clock::now();
@@ -51,7 +33,7 @@ bool StallDetector::has_stalled() {
   };
   const bool warden_is_busy = has_computed(::getpid(), warden_seconds_);
   if (!warden_is_busy) seconds_waited_ += seconds;
-  if (has_computed(rank_, rank_seconds_) || warden_is_busy || is_sleeping_or_at_disk()) {
+  if (has_computed(rank_, rank_seconds_) || warden_is_busy || is_sleeping_or_at_disk(rank_)) {
     std::ofstream(shared_file_) << '.';
   }
   std::error_code untouched;

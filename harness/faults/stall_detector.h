@@ -27,8 +27,6 @@ class StallDetector {
   double seconds_waited() const { return seconds_waited_; }
 
  private:
-  bool is_sleeping_or_at_disk() const;
-
   pid_t rank_;
   std::filesystem::path shared_file_;
   Clock::time_point last_sample_time_ = Clock::now();

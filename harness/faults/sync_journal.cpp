@@ -20,8 +20,7 @@ namespace {
 
 namespace fs = std::filesystem;
 
-// Returns a string that identifies a file across renames. It starts with 'd' for a folder and 'f'
-// for a file. For a symbolic link it is 'l' and the target. It is empty if `path` does not exist.
+// Returns the identity of a path, as PowerCutModel defines it.
 std::string identity_of(const fs::path& path) {
   struct statx status{};
   if (::statx(AT_FDCWD, path.c_str(), AT_SYMLINK_NOFOLLOW, STATX_INO | STATX_TYPE | STATX_BTIME,
@@ -72,57 +71,75 @@ SyncJournal::SyncJournal(const fs::path& folder)
     fs::create_directories(journal_folder_ / part);
 }
 
-// Records `path` as synced. Other ranks keep running meanwhile, so any file may vanish, and there
-// is then nothing to record for it.
-void SyncJournal::record(const fs::path& path) const {
-  const std::string id = identity_of(path);
-  std::error_code vanished;
-  if (id.starts_with('f') && !fs::equivalent(path, journal_folder_ / "contents" / id, vanished)) {
-    fs::create_hard_link(path, journal_folder_ / "pinned" / id, vanished);
-    fs::remove(journal_folder_ / "contents" / id);
-    fs::copy_file(path, journal_folder_ / "contents" / id, vanished);
-  } else if (id.starts_with('d')) {
-    fs::remove_all(journal_folder_ / "names" / id);
-    for (const auto& entry : fs::directory_iterator(path, vanished)) record_name(entry.path());
-  }
-  for (fs::path each = path; each != folder_ && each.has_filename(); each = each.parent_path()) {
-    if (fs::exists(journal_folder_ / "named" / identity_of(each), vanished)) break;
-    record_name(each);
-  }
+fs::path SyncJournal::relative(const fs::path& path) const {
+  const fs::path inner = path.lexically_relative(folder_);
+  return inner == "." ? "" : inner;
 }
 
-void SyncJournal::record_name(const fs::path& path) const {
-  const std::string id = identity_of(path);
-  const std::string parent = identity_of(path.parent_path());
-  if (id.empty() || parent.empty()) return;
-  const fs::path entry = journal_folder_ / "names" / parent / path.filename();
+std::string SyncJournal::identity_at(const fs::path& path) const {
+  return identity_of(folder_ / path);
+}
+
+// Other ranks keep running meanwhile, so any file may vanish, and there is then nothing to record
+// for it.
+SyncJournal::Identities SyncJournal::entries_in(const fs::path& folder) const {
+  Identities entries;
+  std::error_code vanished;
+  for (const auto& entry : fs::directory_iterator(folder_ / folder, vanished)) {
+    if (std::string id = identity_of(entry); !id.empty()) entries[entry.path().filename()] = id;
+  }
+  return entries;
+}
+
+void SyncJournal::keep_contents(const fs::path& path, const std::string& id) {
+  std::error_code vanished;
+  if (fs::equivalent(folder_ / path, journal_folder_ / "contents" / id, vanished)) return;
+  fs::create_hard_link(folder_ / path, journal_folder_ / "pinned" / id, vanished);
+  fs::remove(journal_folder_ / "contents" / id);
+  fs::copy_file(folder_ / path, journal_folder_ / "contents" / id, vanished);
+}
+
+void SyncJournal::keep_name(const std::string& folder, const std::string& name,
+                            const std::string& id) {
+  const fs::path entry = journal_folder_ / "names" / folder / name;
   fs::create_directories(entry.parent_path());
   fs::remove(entry);
   fs::create_symlink(id, entry);
   if (!id.starts_with('l')) std::ofstream(journal_folder_ / "named" / id).flush();
 }
 
-void SyncJournal::note_sync(const fs::path& path) const {
-  const Descriptor lock = lock_journal(journal_folder_);
-  if (!is_cut()) record(path);
+void SyncJournal::forget_names(const std::string& folder) {
+  fs::remove_all(journal_folder_ / "names" / folder);
 }
 
-void SyncJournal::note_sync_of_all() const {
-  const Descriptor lock = lock_journal(journal_folder_);
-  if (is_cut()) return;
-  record(folder_);
-  std::error_code vanished;
-  for (fs::recursive_directory_iterator entry(folder_, vanished), end; entry != end;
-       entry.increment(vanished)) {
-    if (!entry->is_symlink()) record(entry->path());
+SyncJournal::Identities SyncJournal::kept_names(const std::string& folder) const {
+  Identities names;
+  std::error_code has_no_names;
+  for (const auto& entry : fs::directory_iterator(journal_folder_ / "names" / folder, has_no_names)) {
+    names[entry.path().filename()] = fs::read_symlink(entry);
   }
+  return names;
 }
 
-void SyncJournal::note_synchronous_file(const fs::path& path) const {
+bool SyncJournal::was_ever_named(const std::string& id) const {
+  return !id.starts_with('l') && fs::exists(journal_folder_ / "named" / id);
+}
+
+void SyncJournal::note_sync(const fs::path& path) {
+  const Descriptor lock = lock_journal(journal_folder_);
+  if (!is_cut()) apply_sync(relative(path));
+}
+
+void SyncJournal::note_sync_of_all() {
+  const Descriptor lock = lock_journal(journal_folder_);
+  if (!is_cut()) apply_sync_of_all();
+}
+
+void SyncJournal::note_synchronous_file(const fs::path& path) {
   const Descriptor lock = lock_journal(journal_folder_);
   const std::string id = identity_of(path);
   if (is_cut() || !id.starts_with('f')) return;
-  record(path);
+  apply_sync(relative(path));
   std::error_code vanished;
   fs::remove(journal_folder_ / "contents" / id);
   fs::create_hard_link(path, journal_folder_ / "contents" / id, vanished);
@@ -137,42 +154,18 @@ bool SyncJournal::is_cut() const {
   return fs::exists(journal_folder_ / "cut");
 }
 
-void SyncJournal::restore_contents(const std::string& id, const fs::path& to) const {
-  if (fs::exists(journal_folder_ / "contents" / id)) {
-    fs::copy_file(journal_folder_ / "contents" / id, to);
-  } else {
-    std::ofstream(to).flush();
-  }
-}
-
-// A folder that was moved can appear to be inside itself. `above` holds the folders that lead here,
-// so that the recursion ends.
-void SyncJournal::restore_synced(const std::string& id, const fs::path& to,
-                                 std::set<std::string> above) const {
-  if (id.starts_with('f')) restore_contents(id, to);
-  if (id.starts_with('l')) fs::create_symlink(id.substr(1), to);
-  if (!id.starts_with('d') || !above.insert(id).second) return;
-  fs::create_directory(to);
-  std::error_code has_no_names;
-  for (const auto& entry : fs::directory_iterator(journal_folder_ / "names" / id, has_no_names)) {
-    restore_synced(fs::read_symlink(entry), to / entry.path().filename(), above);
-  }
-}
-
-std::vector<std::string> SyncJournal::restore(Names names) const {
+std::vector<std::string> SyncJournal::restore(Names names) {
   const fs::path restored = journal_folder_ / "restored";
-  if (names == Names::synced) {
-    restore_synced(identity_of(folder_), restored, {});
-  } else {
-    fs::create_directory(restored);
-    for (const auto& entry : fs::recursive_directory_iterator(folder_)) {
-      const std::string id = identity_of(entry);
-      const fs::path to = restored / entry.path().lexically_relative(folder_);
-      if (id.starts_with('d')) {
-        fs::create_directory(to);
-      } else {
-        restore_synced(id, to, {});
-      }
+  fs::create_directory(restored);
+  for (const auto& [path, id] : survivors(names)) {
+    if (id.starts_with('d')) {
+      fs::create_directory(restored / path);
+    } else if (id.starts_with('l')) {
+      fs::create_symlink(id.substr(1), restored / path);
+    } else if (fs::exists(journal_folder_ / "contents" / id)) {
+      fs::copy_file(journal_folder_ / "contents" / id, restored / path);
+    } else {
+      std::ofstream(restored / path).flush();
     }
   }
   std::vector<std::string> losses = describe_losses(folder_, restored);

@@ -9,6 +9,7 @@
 
 #include "checker/report.h"
 #include "results/measurement.h"
+#include "results/program_result.h"
 #include "scenario/controls.h"
 #include "scenario/known_failure.h"
 #include "verdict/judgement.h"
@@ -124,6 +125,9 @@ struct CaseResult {
   std::vector<Sample> samples;
   std::vector<Measurement> measurements;
   std::optional<BaselineResult> against;
+
+  // Set for a case that resumes a program, which has no steps and no subject's code.
+  std::optional<ProgramResult> program;
 };
 
 }  // namespace harness

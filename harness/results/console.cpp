@@ -44,6 +44,19 @@ std::string restart_note(const RunSummary& run) {
                      plural(cases, "case"), show_versions(run.restart_versions()));
 }
 
+std::string timeline_table(const ProgramResult& program) {
+  std::vector<std::string> lines = {"interrupted before each call:"};
+  for (const TimelineEntry& entry : program.timeline) {
+    lines.push_back(fmt::format(
+        "  {:5}  {:8}  {:14}  step {}  rank {}  {} {}{}", name(entry.verdict),
+        entry.was_run ? "run" : "inferred",
+        entry.resumed_at ? fmt::format("resumes at {}", *entry.resumed_at) : "", entry.step,
+        entry.rank, entry.call, one_line(entry.path),
+        entry.byte > 0 ? fmt::format(", after {} bytes", entry.byte) : ""));
+  }
+  return join(lines, "\n");
+}
+
 }  // namespace
 
 Console::Console(const RunSummary& run, bool verbose)
@@ -51,8 +64,11 @@ Console::Console(const RunSummary& run, bool verbose)
       verbose_(verbose),
       is_terminal_(::isatty(STDOUT_FILENO) == 1),
       has_colour_(is_terminal_ && std::getenv("NO_COLOR") == nullptr) {
-  print(printable(fmt::format("{} on {} ({}, {}, seed {})", plural(run.selected, "case"),
-                              run.subject, run.backend, run.device, run.seed)));
+  const std::string tested =
+      run.command.empty()
+          ? fmt::format("{} ({}, {}, seed {})", run.subject, run.backend, run.device, run.seed)
+          : run.command;
+  print(printable(plural(run.selected, "case") + " on " + tested));
 }
 
 void Console::print(const std::string& text) {
@@ -91,19 +107,22 @@ void Console::starting(const std::string& scenario, const std::string& name) {
 
 void Console::finished(const CaseResult& result) {
   const std::string table = bench_table(result);
-  if (result.verdict == Verdict::pass && !verbose_ && table.empty()) {
+  if (result.verdict == Verdict::pass && !verbose_ && table.empty() && !result.program) {
     ++passes_;
     seconds_ += result.seconds;
     return;
   }
-  std::string text = heading(result.verdict) +
-                     printable(fmt::format("{}  ({}, {}, {})", result.name, software_of(result),
-                                           run_.backend, plural(result.ranks, "rank")));
+  const std::string details = result.program
+                                  ? result.program->heading
+                                  : fmt::format("{}, {}, {}", software_of(result), run_.backend,
+                                                plural(result.ranks, "rank"));
+  std::string text = heading(result.verdict) + printable(result.name + "  (" + details + ")");
   const std::string message = message_of(result);
   const bool in_brief = result.verdict == Verdict::known && !verbose_;
   text += indented(in_brief ? message.substr(0, message.find('\n')) : message);
+  if (result.program && verbose_) text += indented(timeline_table(*result.program));
   if (run_.fails(result)) {
-    text += indented(logs_of(result)) + indented("rerun: " + printable(result.rerun));
+    text += indented(logs_of(result)) + (run_.command.empty() ? indented("rerun: " + printable(result.rerun)) : "");
   }
   print(table.empty() ? text : text + "\n" + table);
 }

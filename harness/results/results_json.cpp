@@ -32,6 +32,7 @@ Ordered environment(const RunSummary& run) {
                   {"no_skips", run.no_skips}};
   if (!run.commit.empty()) json["commit"] = run.commit;
   if (const std::string name = machine_name(); !name.empty()) json["machine_name"] = name;
+  if (!run.command.empty()) json["command"] = run.command;
   if (!run.launcher.empty()) json["launcher"] = run.launcher;
   if (!run.device_copies.empty()) json["device_copy_floors"] = run.device_copies;
   for (const auto& [name, version] : run.versions()) {
@@ -80,6 +81,23 @@ Ordered measurement_json(const Measurement& measurement) {
   return json;
 }
 
+Ordered program_json(const ProgramResult& program) {
+  Ordered timeline = Ordered::array();
+  for (const TimelineEntry& entry : program.timeline) {
+    timeline.push_back({{"rank", entry.rank},
+                        {"call", entry.call},
+                        {"path", entry.path},
+                        {"byte", entry.byte},
+                        {"step", entry.step},
+                        {"moments", entry.moments},
+                        {"verdict", name(entry.verdict)},
+                        {"run", entry.was_run},
+                        {"resumed_at", entry.resumed_at ? Ordered(*entry.resumed_at) : Ordered()}});
+  }
+  return {{"moments", program.moments}, {"run", program.run},       {"failed", program.failed},
+          {"output", program.output},   {"timeline", timeline}};
+}
+
 Ordered case_json(const RunSummary& run, const CaseResult& result) {
   Ordered json = {{"name", result.name},
                   {"file", result.file},
@@ -90,6 +108,7 @@ Ordered case_json(const RunSummary& run, const CaseResult& result) {
                   {"description", result.description},
                   {"ranks", result.ranks},
                   {"rerun", result.rerun}};
+  if (result.program) json["program"] = program_json(*result.program);
   if (!result.source.empty()) json["source"] = result.source;
   if (!result.gpu.name.empty()) json["gpu"] = gpu_json(result.gpu);
   if (result.used_restart_python()) {

@@ -72,7 +72,8 @@ std::string results_junit(const RunSummary& run) {
     add_outcome(test, element, name(result.verdict),
                 fmt::format("{}: {}", name(result.verdict), message),
                 message + software + "\nrerun: " + result.rerun);
-    if (!result.logs.empty()) test.append_child("system-out").text() = logs_of(result).c_str();
+    const std::string logs = logs_of(result);
+    if (!logs.empty()) test.append_child("system-out").text() = logs.c_str();
   }
   // An aborted run gets an extra test case with an error, so that it does not look like a success.
   const size_t errors = run.aborted.empty() ? 0 : 1;

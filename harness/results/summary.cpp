@@ -76,14 +76,16 @@ std::string software_of(const CaseResult& result) {
 
 std::string message_of(const CaseResult& result) {
   std::vector<std::string> lines;
-  if (result.verdict == Verdict::skip) lines.push_back(result.skip_reason);
+  if (result.verdict == Verdict::skip && !result.program) lines.push_back(result.skip_reason);
   if (const auto& known = result.known_failure) {
+    const std::string what = result.program ? "it" : fmt::format("step {}", known->step);
     lines.push_back(result.verdict == Verdict::fixed
-                        ? fmt::format("passed, although step {} is recorded to fail: {}\n"
+                        ? fmt::format("passed, although {} is recorded to fail: {}\n"
                                       "narrow or remove that [[known_failure]] in {}",
-                                      known->step, known->reason, result.file)
+                                      what, known->reason, result.file)
                         : (known->by_design ? "by design: " : "") + known->reason);
   }
+  if (result.program) lines.push_back(result.program->message);
   if (result.verdict == Verdict::pass && result.sweep_points > 0) {
     lines.push_back("the sweep tried each of " + plural(result.sweep_points, "place"));
   } else if (result.verdict == Verdict::pass && result.ended_early_at > 0) {
@@ -126,6 +128,9 @@ std::string logs_of(const CaseResult& result) {
   for (const RankLog& log : result.logs) {
     parts.push_back(fmt::format("log of rank {} ({}):\n  | {}", log.rank, log.file,
                                 indent_rest(log.tail, "  | ")));
+  }
+  if (result.program && !result.program->output.empty()) {
+    parts.push_back("the program's output:\n  | " + indent_rest(result.program->output, "  | "));
   }
   return printable(join(parts, "\n"));
 }

@@ -7,6 +7,7 @@ namespace harness {
 
 struct RunSummary {
   std::string subject;
+  std::string command;  // The program that `resume` tests, as a shell would take it, or empty.
   std::string backend;
   std::string device;
   std::string launcher;        // The --launcher command that started the ranks, or empty.

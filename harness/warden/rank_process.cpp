@@ -12,7 +12,7 @@ namespace harness {
 namespace {
 
 std::optional<SeccompFilter> filter_for(const StartRank& start) {
-  if (start.intercepts_files) return file_call_filter(FileCallScope::all);
+  if (start.intercepts_files) return file_call_filter(FileCallScope::changes);
   if (start.intercepts_renames) return file_call_filter(FileCallScope::renames);
   return std::nullopt;
 }

@@ -18,7 +18,7 @@ if(NOT SHARDPROOF_BUILD_TESTS)
   return()
 endif()
 
-file(GLOB topics CONFIGURE_DEPENDS RELATIVE "${PROJECT_SOURCE_DIR}/scenarios"
+file(GLOB topics RELATIVE "${PROJECT_SOURCE_DIR}/scenarios"
      "${PROJECT_SOURCE_DIR}/scenarios/*/")
 list(REMOVE_ITEM topics bench training)  # The stand-in device cannot compute.
 set(nccl_topics ${topics})
