@@ -11,6 +11,7 @@
 #include "base/errors.h"
 #include "formats/zip/compression.h"
 #include "layout/cover.h"
+#include "plan/per_rank.h"
 
 namespace shardproof::detail {
 namespace {
@@ -95,7 +96,7 @@ class SavedStateBuilder {
   SavedStateBuilder(const Index& index, const ReadObject& read_object)
       : index_(index), read_object_(read_object), used_(index.items.size()) {}
 
-  SavedState run() {
+  SavedState run(std::optional<LoadingMember> reader) {
     saved_.shards.reserve(index_.items.size());
     if (index_.exact) {
       saved_.manifest.tree = index_.exact->skeleton;
@@ -108,23 +109,55 @@ class SavedStateBuilder {
     }
     if (!saved_.manifest.tree.get_if<TreeSpec::Dict>())
       throw_corrupt("the index's tree is no dict");
+    const bool has_per_rank = reader && index_.exact && index_.exact->per_rank > 0;
+    TreeSpec own = has_per_rank ? take_per_rank_parts(*reader) : TreeSpec(TreeSpec::Dict());
     replace_item_numbers(saved_.manifest.tree);
+    replace_item_numbers(own);
+    if (const Error* error = error_at(own, saved_.unreadable)) throw Error(*error);
+    if (!own.get_if<TreeSpec::Dict>()) throw_corrupt("a rank's own leaves are in no dict");
+    put_back(saved_.manifest.tree, own);
+    add_own_paths(own, {}, saved_.own_paths);
     if (std::ranges::count(used_, false) > 0) throw_corrupt("the index's tree leaves out an item");
     return std::move(saved_);
   }
 
  private:
-  void replace_item_numbers(TreeSpec& node) {
+  // Removes every member's part from the skeleton, and returns the reader's.
+  TreeSpec take_per_rank_parts(const LoadingMember& reader) {
+    TreeSpec own = TreeSpec::Dict();
+    const bool fits = index_.exact.value().per_rank == reader.members;
+    auto& root = saved_.manifest.tree.as<TreeSpec::Dict>();
+    for (auto& [key, part] : std::exchange(root, {})) {
+      if (!is_per_rank_key(key)) {
+        root.emplace_back(std::move(key), std::move(part));
+      } else if (fits && key == Key(per_rank_key(reader.member))) {
+        own = std::move(part);
+      } else {
+        use_items(part, [](int /*item*/, TreeSpec& /*node*/) {});
+      }
+    }
+    return own;
+  }
+
+  // Calls `visit(item, leaf)` for each leaf of a part of the skeleton, and marks that item as used.
+  template <class Visit>
+  void use_items(TreeSpec& node, const Visit& visit) {
     if (node.get_if<TreeSpec::Dict>() || sequence_of(node)) {
-      return for_each_child(node,
-                            [&](const Key&, TreeSpec& child) { replace_item_numbers(child); });
+      return for_each_child(node, [&](const Key&, TreeSpec& child) { use_items(child, visit); });
     }
     const auto* number = node.get_if<int64_t>();
     if (!number || *number < 0 || *number >= std::ssize(used_) || used_[*number]) {
       throw_corrupt("the index's tree does not fit its items");
     }
     used_[*number] = true;
-    const int item = static_cast<int>(*number);
+    visit(static_cast<int>(*number), node);
+  }
+
+  void replace_item_numbers(TreeSpec& part) {
+    use_items(part, [&](int item, TreeSpec& node) { replace_item_number(item, node); });
+  }
+
+  void replace_item_number(int item, TreeSpec& node) {
     try {
       if (const std::optional<Error>& error = index_.items[item].error) throw Error(*error);
       node = index_.items[item].dtype ? tensor_item(item) : object_item(item);
@@ -189,8 +222,9 @@ class SavedStateBuilder {
 }  // namespace
 
 SavedState saved_state(const Index& index,
-                       const std::function<std::optional<StoredValue>(const Item&)>& read_object) {
-  return SavedStateBuilder(index, read_object).run();
+                       const std::function<std::optional<StoredValue>(const Item&)>& read_object,
+                       std::optional<LoadingMember> reader) {
+  return SavedStateBuilder(index, read_object).run(reader);
 }
 
 void check_chunks(const Item& item) {

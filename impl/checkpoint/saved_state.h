@@ -4,6 +4,7 @@
 
 #include <functional>
 #include <optional>
+#include <set>
 #include <vector>
 
 #include "base/error_collector.h"
@@ -26,6 +27,13 @@ struct SavedState {
   std::vector<const Item*> items;  // For each tensor, the item that is that tensor or holds it.
   std::vector<std::vector<StoredShard>> shards;  // Indexed by tensor and shard, like the manifest.
   Unreadable unreadable;
+  std::set<Path> own_paths;  // The paths at or below which the reader has per-rank leaves.
+};
+
+// The member of a load for which a state is built.
+struct LoadingMember {
+  int member = 0;
+  int members = 1;
 };
 
 // Builds the state that the index describes. Throws Error (corrupt) if the index contradicts
@@ -34,8 +42,13 @@ struct SavedState {
 // `read_object` is called for each non-tensor item. It may return nothing for a value that is not
 // needed, and the tree then has None there. If it throws Error, or an item has an `error`, the node
 // is marked as unreadable.
+//
+// With `reader`, the state has that member's per-rank leaves (plan/per_rank.h) in their places, and
+// none of the other members'. If another number of ranks saved them, it has none at all. Without
+// `reader`, it has all of them, as they are stored.
 SavedState saved_state(const Index& index,
-                       const std::function<std::optional<StoredValue>(const Item&)>& read_object);
+                       const std::function<std::optional<StoredValue>(const Item&)>& read_object,
+                       std::optional<LoadingMember> reader = std::nullopt);
 
 // Returns whether the tensor's chunks pass `check_chunks`. If not, adds the error.
 bool check_stored(const SavedState& saved, int tensor, ErrorCollector& errors);

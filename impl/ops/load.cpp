@@ -14,6 +14,7 @@
 #include "ops/checkpoint.h"
 #include "plan/copy_plan.h"
 #include "plan/flat_keys.h"
+#include "plan/per_rank.h"
 #include "tensor/aten_conversions.h"
 #include "tensor/memory.h"
 #include "tensor/unpacked_state.h"
@@ -93,23 +94,51 @@ class Load {
   std::string plan(const RawIndex& raw) {
     const Folder folder = folder_of(raw, folder_);
     index_ = decode_index(raw, folder, collective_.me());
+    check_number_of_ranks();
     reader_.emplace(folder, index_, copy_values);
     Match found = destination_ ? match_template() : match_everything();
     std::erase_if(found.tensors, [&](const Pairing& pairing) {
       return !check_stored(saved_, pairing.source->id, errors_) || !check_cast(pairing);
     });
     plan_ = plan_copies(saved_.manifest, target_.manifest(), found.tensors, errors_);
+    refuse_unmatched_own_leaves(found.unmatched);
     return encode(found.unmatched);
   }
+
+  void check_number_of_ranks() const {
+    const int64_t savers = index_.exact ? index_.exact->per_rank : 0;
+    if (savers == 0 || savers == collective_.size() || !options_.strict) return;
+    throw Error(ErrorKind::missing_key,
+                "the checkpoint keeps some leaves per rank, and was saved by a group of " +
+                    std::to_string(savers) + ", but this group has " +
+                    std::to_string(collective_.size()) +
+                    " ranks; a load that is not strict takes the other leaves");
+  }
+
+  // No other rank's template can take this rank's own leaves.
+  void refuse_unmatched_own_leaves(const std::vector<Path>& unmatched) {
+    for (const Path& path : unmatched) {
+      if (!saved_.own_paths.contains(path)) continue;
+      errors_.add(ErrorKind::unexpected_key, [&] {
+        return "the checkpoint has " + quoted(path) + " for rank " +
+               std::to_string(collective_.ranks()[collective_.me()]) +
+               ", but its template does not";
+      });
+    }
+  }
+
+  LoadingMember as_member() const { return {collective_.me(), collective_.size()}; }
 
   Match match_template() {
     target_ = UnpackedState(*destination_);
     std::unordered_set<std::string> wanted;
-    saved_ = saved_state(index_, [&](const Item& item) -> std::optional<StoredValue> {
+    const std::string own_key = per_rank_key(collective_.me());
+    const auto read_if_wanted = [&](const Item& item) -> std::optional<StoredValue> {
       if (wanted.empty()) add_possible_keys(target_.manifest().tree, {}, {}, wanted);
-      if (!wanted.contains(item.key)) return std::nullopt;
+      if (!wanted.contains(item.key) && !item.key.starts_with(own_key)) return std::nullopt;
       return reader_->read_object(item);
-    });
+    };
+    saved_ = saved_state(index_, read_if_wanted, as_member());
     const MatchRules rules{options_.strict, options_.cast, !index_.exact, &saved_.unreadable};
     Match found = match(saved_.manifest, target_.manifest(), rules, errors_);
     target_.mark_for_writing(found.tensors, to_id(options_.device), errors_);
@@ -117,7 +146,8 @@ class Load {
   }
 
   Match match_everything() {
-    saved_ = saved_state(index_, [&](const Item& item) { return reader_->read_object(item); });
+    saved_ = saved_state(
+        index_, [&](const Item& item) { return reader_->read_object(item); }, as_member());
     for (const Error& error : saved_.unreadable) {
       errors_.add(error.kind(), [&] { return error.what(); });
     }

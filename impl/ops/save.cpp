@@ -6,6 +6,7 @@
 
 #include "ops/checkpoint.h"
 #include "ops/save_job.h"
+#include "plan/per_rank.h"
 #include "tensor/unpacked_state.h"
 
 namespace shardproof {
@@ -16,10 +17,13 @@ namespace {
 std::unique_ptr<SaveJob> plan_job(const char* call, const State& state, UnpackedState& own,
                                   const Folder& folder, const Group& group,
                                   const SaveOptions& options) {
-  const SaveRequest request{call, options.replicas_from, options.key_rule == KeyRule::torch_2_3};
+  const SaveRequest request{call, options.replicas_from, options.key_rule == KeyRule::torch_2_3,
+                            options.keep_per_rank};
   return plan_save_job(group.transport(), folder, request, own.views(), [&] {
     own = UnpackedState(state);
     own.prepare_all(group.transport().timeout);
+    const auto member = std::ranges::find(group.ranks(), group.rank()) - group.ranks().begin();
+    PerRankSplitter(own.manifest(), options.keep_per_rank).run(static_cast<int>(member));
     return encode(own.manifest());
   });
 }

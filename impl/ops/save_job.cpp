@@ -12,6 +12,7 @@
 #include "ops/exchange_builder.h"
 #include "ops/record_writer.h"
 #include "ops/replica_check.h"
+#include "plan/per_rank.h"
 #include "tensor/memory.h"
 
 namespace shardproof::detail {
@@ -25,6 +26,9 @@ std::string signature_of(const SaveRequest& request) {
     signature += ", replicas from " + std::to_string(*request.replicas_from);
   }
   if (request.old_key_rule) signature += ", keys as in PyTorch 2.3";
+  for (const std::string& pattern : request.keep_per_rank) {
+    signature += ", '" + pattern + "' per rank";
+  }
   return signature;
 }
 
@@ -44,6 +48,11 @@ class Save final : public SaveJob {
     });
     transaction_ = std::make_shared<Transaction>(folder, std::move(names[kLeader]));
     tensors_.resize(plan_.records.size());
+    if (!request.keep_per_rank.empty() &&
+        std::ranges::any_of(merged_.tree.as<TreeSpec::Dict>(), is_per_rank_key,
+                            &TreeSpec::Dict::value_type::first)) {
+      plan_.index.exact.value().per_rank = collective_.size();
+    }
   }
 
   void run() override {

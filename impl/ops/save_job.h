@@ -6,6 +6,7 @@
 #include <memory>
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "plan/manifest.h"
 #include "storage/folder.h"
@@ -17,6 +18,8 @@ struct SaveRequest {
   std::string call;  // The public function's name.
   std::optional<int> replicas_from;
   bool old_key_rule = false;
+  // The patterns by which each rank has set its per-rank leaves apart (plan/per_rank.h).
+  std::vector<std::string> keep_per_rank;
 };
 
 // A planned save. Either every rank calls `run`, or every rank calls `start` and later `finish`.

@@ -89,6 +89,38 @@ TEST_F(Checkpoint, RefusesWhatItCannotSave) {
   });
 }
 
+TEST_F(Checkpoint, GivesEachRankItsOwnLeavesBack) {
+  const auto state_of = [](int first, const Group& group) -> State {
+    return Dict{{"w[0]", cut(counting({4}), 0, group)},
+                {"own[0]", List{counting({first + 1}, first), int64_t{first}}}};
+  };
+  on_ranks({5, 2}, [&](Group& group) {
+    const int member = group.rank() == 5 ? 0 : 1;
+    save(state_of(member, group), folder, group, {.keep_per_rank = {"*[0]"}});
+    EXPECT_TRUE(fails(ErrorKind::unsupported, "'__rank_0__'", [&] {
+      save(Dict{{"__rank_0__", 1}}, folder, group, {.keep_per_rank = {"x"}});
+    }));
+    EXPECT_TRUE(fails(ErrorKind::unsupported, "per rank", [&] {
+      save(Dict(), folder, group, {.keep_per_rank = {std::to_string(member)}});
+    }));
+  });
+  on_ranks({0, 1}, [&](Group& group) {
+    const State loaded = load(folder, group);
+    EXPECT_EQ(loaded.as<Dict>().size(), 2);
+    EXPECT_TRUE(same(loaded.at("w[0]"), counting({4})));
+    EXPECT_TRUE(same(loaded.at("own[0]").at(0), counting({group.rank() + 1}, group.rank())));
+
+    State target = state_of(group.rank(), group);
+    if (group.rank() == 1) target.as<Dict>().pop_back();
+    EXPECT_TRUE(
+        fails(ErrorKind::unexpected_key, "for rank 1", [&] { load_into(target, folder, group); }));
+  });
+  on_ranks({0}, [&](Group& group) {
+    EXPECT_TRUE(fails(ErrorKind::missing_key, "a group of 2", [&] { load(folder, group); }));
+    EXPECT_EQ(load(folder, group, {.strict = false}).as<Dict>().size(), 1);
+  });
+}
+
 TEST_F(Checkpoint, TheRanksTemplatesCountTogether) {
   on_ranks({0, 1}, [&](Group& group) {
     save(Dict{{0, counting({2})}, {1, counting({2}, 1)}}, folder, group);

@@ -83,6 +83,8 @@ struct ExactTree {
   TreeSpec skeleton;  // The containers above the items, with item numbers as leaves.
   // Each is a group of addresses that are one tied tensor.
   std::vector<std::vector<TensorAddress>> ties;
+  // If some leaves were kept per rank (plan/per_rank.h), the number of ranks that saved. Else 0.
+  int64_t per_rank = 0;
 };
 
 struct Index {

@@ -72,6 +72,10 @@ class IndexReader {
     }
     if (exact) {
       index_.exact = {read_value(pickle_, exact->at("tree")).tree, read_ties(exact->at("ties"))};
+      if (const PyValue* ranks = exact->find("per_rank")) {
+        index_.exact->per_rank = ranks->integer();
+        if (ranks->integer() < 1) throw_corrupt("it has per-rank leaves of no rank");
+      }
     } else if (const PyValue* paths = root.find("planner_data");
                paths && paths->type() == Type::dict) {
       for_each_entry(*paths,

@@ -155,6 +155,7 @@ class IndexWriter {
     field("version").integer(kExactTreeVersion);
     field("trailer").text("crc32");
     write_value(field("tree"), exact.skeleton, {});
+    if (exact.per_rank > 0) field("per_rank").integer(exact.per_rank);
     field("ties").list([&] {
       for (const std::vector<TensorAddress>& tie : exact.ties) {
         out_.list([&] {

@@ -8,6 +8,8 @@
 #include <filesystem>
 #include <memory>
 #include <optional>
+#include <string>
+#include <vector>
 
 #include "shardproof/error.h"
 #include "shardproof/group.h"
@@ -26,6 +28,12 @@ struct SaveOptions {
   // does not hold is taken from the first rank that does.
   std::optional<int> replicas_from;
   KeyRule key_rule = KeyRule::current;
+  // Patterns for the leaves that differ by rank, such as "rng" or "layers/*/experts". Every rank's
+  // own are saved, and a load gives them back to the rank at the same position in its group.
+  //
+  // A pattern is matched against paths, which are keys joined by "/". `*` stands for any text and
+  // `?` for one byte. A match covers all that is below it, except sharded tensors.
+  std::vector<std::string> keep_per_rank;
 };
 
 // Writes the union of the ranks' dicts, with one copy of replicated data. An interrupted save
@@ -56,6 +64,7 @@ class AsyncSave {
 
 struct LoadOptions {
   // If false, only the keys that both sides have are loaded, and the rest is left as it is.
+  // Per-rank leaves that another number of ranks saved are then left out, instead of being refused.
   bool strict = true;
   // If true, tensors are converted to the template's dtype instead of being refused.
   bool cast = false;
@@ -68,7 +77,8 @@ struct LoadOptions {
 void load_into(State& destination, const std::filesystem::path& folder, const Group& group,
                const LoadOptions& options = {});
 
-// Returns the whole checkpoint, unsharded. Some ranks may call this while others call load_into.
+// Returns the whole checkpoint, unsharded, with this rank's own per-rank leaves. Some ranks may
+// call this while others call load_into.
 State load(const std::filesystem::path& folder, const Group& group,
            const LoadOptions& options = {});
 
