@@ -25,3 +25,23 @@ def test_cells_count_cases_and_show_unrecorded_failures(cli):
     assert "| [x](../scenarios/a/x.toml) | 1 pass, 1 known | by design |\n" in page
     assert "| [y](../scenarios/b/y.toml) |  | **hang** |\n" in page
     assert "| Cases: known | 1 | 0 |\n" in page
+
+
+def test_each_pair_of_releases_has_a_cell(cli):
+    def pair(saver, loader, *cases):
+        document = {"environment": {"torch": saver, "restart_torch": loader}, "cases": cases}
+        return cli.write(json.dumps(document), f"{saver}-{loader}.json")
+
+    message = "job.toml:9  step 5: load\nranks 0-1  load raised KeyError: 'data' from '/a/b.py'"
+    files = [
+        results(cli, "2.3.1", case("a/x", "pass")),
+        pair("2.3.1", "2.6.0", case("upgrade/job", "pass")),
+        pair("2.6.0", "2.3.1", {**case("upgrade/job", "error"), "message": message}),
+    ]
+    page = subprocess.check_output(
+        [sys.executable, ROOT / "ci/release_table.py", *files], text=True
+    )
+    assert "| Saved by | Loaded by 2.6.0 | Loaded by 2.3.1 |\n" in page
+    assert "| 2.3.1 | all pass |  |\n| 2.6.0 |  | job: **error** |\n" in page
+    assert "| 2.6.0 to 2.3.1 | `load raised KeyError: 'data'` |\n" in page
+    assert "| Scenario | 2.3.1 |\n" in page
