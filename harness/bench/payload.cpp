@@ -33,6 +33,18 @@ struct DescribePayload {
 
   int first() const { return model.topology().members[0]; }
 
+  // The source of a broadcast may keep no result.
+  int first_receiver(const op::Broadcast& broadcast) const {
+    return first() == broadcast.src.value ? model.topology().members.back() : first();
+  }
+
+  // Returns what the rank holds of a state or a job.
+  State held(int rank, const Name& name) const {
+    const auto job = model.jobs().find(name.value);
+    if (job == model.jobs().end()) return model.structure(rank, name);
+    return rank_state(job->second.replica(rank), model.topology(), rank, model.device());
+  }
+
   // The fraction of an evenly sharded tensor that is on other ranks than a given one.
   double remote_fraction() const { return 1 - 1.0 / payload.members; }
 
@@ -44,7 +56,8 @@ struct DescribePayload {
   }
 
   void on_disk(const std::string& checkpoint, Floor floor) const {
-    payload.bytes = sum(*model.checkpoints.versions.at(checkpoint).back().state, whole_bytes);
+    payload.bytes =
+        sum(model.checkpoints.versions.at(checkpoint).back().state->all_tensors(), whole_bytes);
     payload.floor = floor;
   }
 
@@ -59,13 +72,13 @@ struct DescribePayload {
     // The pairs of ranks run at the same time, so the payload is that of the largest pair.
     int64_t bytes = 0;
     for (const Rank& src : send.src) {
-      bytes = std::max(bytes, sum(model.structure(src.value, send.from), local_bytes));
+      bytes = std::max(bytes, sum(held(src.value, send.from), local_bytes));
     }
     over_network(bytes, 1);
   }
   void operator()(const op::Broadcast& broadcast) const {
-    const bool scatters = sum(model.structure(first(), broadcast.into), gathered_bytes) > 0;
-    over_network(sum(model.structure(broadcast.src.value, broadcast.from), whole_bytes),
+    const bool scatters = sum(held(first_receiver(broadcast), broadcast.into), gathered_bytes) > 0;
+    over_network(sum(held(broadcast.src.value, broadcast.from), whole_bytes),
                  scatters ? remote_fraction() : 1);
   }
   void operator()(const op::Local& local) const {

@@ -154,7 +154,7 @@ std::string explain_elements(const ValueLocation& location, const std::string& p
       std::holds_alternative<op::Train>(location.model.step().operation)) {
     if (trained->step == location.model.steps_taken())
       return " (the ranks' replicas have drifted apart)";
-    return fmt::format(" (training diverged from the same training in step {})", trained->step);
+    return fmt::format(" ({} in step {})", kTrainingDiverged, trained->step);
   }
 
   const auto& paths = location.model.history().paths();

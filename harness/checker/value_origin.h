@@ -10,6 +10,9 @@
 
 namespace harness {
 
+// The note on a trained value that differs from the one that the same training gave before.
+inline constexpr std::string_view kTrainingDiverged = "training diverged from the same training";
+
 // The rank and state in which the wrong value was found. It holds only references.
 struct ValueLocation {
   const Model& model;

@@ -14,6 +14,10 @@ namespace {
 
 constexpr int kAttemptsPerStep = 8;
 
+// Between them, these match all of a random state, some of its keys, and some of its lists' items.
+const std::vector<std::string> kPerRankPatterns = {"*",  "*/*", "*/*/*", "*0",
+                                                   "*1", "*/1", "*a*",   "w"};
+
 Topology random_topology(Rng& rng) {
   Topology topology{.ranks = rng.pick({1, 2, 2, 2, 3, 3, 4, 4, 4, 4})};
   topology.members.resize(topology.ranks);
@@ -111,6 +115,7 @@ class StepWriter {
     add("checkpoint", "ckpt");
     add(is_save ? "from" : "into", is_save ? existing() : destination());
     if (is_save && rng_.percent(20)) text_ += fmt::format("replicas_from = {}\n", member());
+    if (is_save && rng_.percent(30)) add("keep_per_rank", rng_.pick(kPerRankPatterns));
     if (!is_save && rng_.percent(15)) text_ += "strict = false\n";
     if (!is_save && rng_.percent(15)) text_ += "cast = true\n";
   }

@@ -5,14 +5,14 @@
 #include <map>
 
 #include "model/effect.h"
-#include "model/state.h"
+#include "model/per_rank.h"
 
 namespace harness {
 
 // One thing that a checkpoint's folder may hold.
 struct CheckpointVersion {
   VersionId id;
-  std::shared_ptr<const State> state;  // Null for the version "no checkpoint yet".
+  std::shared_ptr<const SavedStates> state;  // Null for the version "no checkpoint yet".
 
   // Set by a `corrupt` step, to the error that a load of the damaged index or data must raise.
   std::optional<Refusal> damaged_index;

@@ -84,13 +84,24 @@ struct Comparison {
   }
 };
 
-State whole(const RankStates& states, const std::string& name, Location where) {
+bool has_one_value(const RankStates& states) {
   Refusals refusals;
-  State merged = merge_states(states, std::nullopt, refusals);
+  merge_states(states, std::nullopt, refusals);
+  return !refusals;
+}
+
+// Returns the state as one whole or, `by_rank`, with each rank's own leaves beside whole tensors.
+SavedStates comparable(const RankStates& states, bool by_rank, const std::string& name,
+                       Location where) {
+  const auto is_empty = [](const auto& held) { return held.second->tree.items.empty(); };
+  PathPatterns own_leaves;
+  if (by_rank && !std::ranges::all_of(states, is_empty)) own_leaves.push_back({"*", where});
+  Refusals refusals;
+  SavedStates merged = split_and_merge(states, own_leaves, std::nullopt, refusals);
   if (refusals) {
     throw ScenarioError(where,
                         quote(name) + " has no one value to compare: " + refusals.first()->reason,
-                        "compare states whose replicas agree");
+                        "compare states whose replicas agree, or that as many ranks hold");
   }
   return merged;
 }
@@ -113,9 +124,21 @@ std::vector<Difference> differences_from_equal(const Model& model, const std::st
                         "name another state");
   }
   const bool is_former = former != nullptr && (is_result || !model.exists(other.value));
-  return differences(
-      whole(is_former ? *former : model.states_named(other), other.value, other.where),
-      whole(model.states_named({result, other.where}), result, other.where), &model.trained());
+  const RankStates wanted = is_former ? *former : model.states_named(other);
+  const RankStates held = model.states_named({result, other.where});
+  const bool by_rank =
+      wanted.size() == held.size() && !(has_one_value(wanted) && has_one_value(held));
+  const SavedStates expected = comparable(wanted, by_rank, other.value, other.where);
+  const SavedStates found = comparable(held, by_rank, result, other.where);
+  for (size_t position = 0; position < (by_rank ? held.size() : 1); ++position) {
+    std::vector<Difference> all =
+        differences(expected.as_found_by(position), found.as_found_by(position), &model.trained());
+    for (Difference& each : all) {
+      if (by_rank) each.text += fmt::format(" on rank {}", held[position].first);
+    }
+    if (!all.empty()) return all;
+  }
+  return {};
 }
 
 }  // namespace harness

@@ -20,7 +20,8 @@ std::vector<Difference> differences(const State& expected, const State& found,
 
 // Compares `result`, the state that the latest step made, with the state that the step's
 // expect.equal_to names, which must be set. That name may refer to a state from before a restart.
-// Throws ScenarioError if the two cannot be compared.
+// States whose leaves differ by rank are compared rank by rank. Throws ScenarioError if the two
+// cannot be compared.
 std::vector<Difference> differences_from_equal(const Model& model, const std::string& result);
 
 }  // namespace harness

@@ -112,6 +112,25 @@ void take(const State& state, const std::string& path, int64_t& value) {
   }
 }
 
+// Adds to the dict `to` of `state` the keys that only the dict `from` of `source` has.
+void add_missing_keys(const State& source, const Node& from, State& state, Node& to) {
+  const ItemIndex index(to);
+  for (size_t i = 0; i < from.items.size(); ++i) {
+    if (from.keys[i] == Key("optim")) continue;
+    if (const auto position = index.find(from.keys[i])) {
+      if (from.items[i].is_dict() && to.items[*position].is_dict())
+        add_missing_keys(source, from.items[i], state, to.items[*position]);
+      continue;
+    }
+    to.add(from.keys[i], from.items[i]);
+    for_each_leaf(to.items.back(), [&](const std::string& /*path*/, Node& leaf) {
+      if (!leaf.is_tensor()) return;
+      state.tensors.push_back(source.tensor(leaf));
+      leaf = Node::tensor(state.tensors.size() - 1);
+    });
+  }
+}
+
 }  // namespace
 
 std::vector<std::string> moment_names(const DeclaredJob& job) {
@@ -171,6 +190,12 @@ State rank_state(const Job& job, const Topology& topology, int rank, const std::
   });
 }
 
+State completed_from(const Job& job, State state) {
+  const State present = whole_state(job);
+  add_missing_keys(present, present.tree, state, state.tree);
+  return state;
+}
+
 void restore(Job& job, const State& state, const std::string& what, Location where) {
   for (auto& [name, content] : job.weights) take(state, "model/" + name, content);
   job.optim.clear();
@@ -192,6 +217,7 @@ void restore(Job& job, const State& state, const std::string& what, Location whe
   take(state, "data/position", job.position);
   take(state, "rng/seed", job.dropout_seed);
   job.undefined_since = 0;
+  job.received.clear();
 
   // Anything that could not be taken above now shows as a difference from `state`.
   for (const Difference& difference : differences(whole_state(job), state)) {

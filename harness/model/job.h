@@ -17,6 +17,8 @@ struct Job {
   struct Schedule {
     int64_t epoch = 0;
     std::vector<double> base_lrs;
+
+    bool operator==(const Schedule&) const = default;
   };
 
   const DeclaredJob* declared = nullptr;  // Points into the Case.
@@ -33,6 +35,18 @@ struct Job {
   // are arbitrary, so the model accepts whatever the ranks first report.
   std::map<std::string, Tensors> unstepped;
   int undefined_since = 0;  // The step that failed and left the job undefined, or 0.
+
+  // A send changes the job on its receivers alone. This has the job as it is on each of them, by
+  // global rank, for as long as the ranks differ. The fields above describe the other ranks.
+  std::map<int, std::shared_ptr<const Job>> received;
+
+  // Returns the job as it is on that rank.
+  const Job& replica(int rank) const {
+    const auto found = received.find(rank);
+    return found == received.end() ? *this : *found->second;
+  }
+
+  bool operator==(const Job&) const = default;
 };
 
 // A training step draws its dropout from the job's seed, and then replaces the seed with this.
@@ -59,8 +73,11 @@ State whole_state(const Job& job);
 // Returns the part of the job's state dict that `rank` holds. `device` is the run's device.
 State rank_state(const Job& job, const Topology& topology, int rank, const std::string& device);
 
-// Sets the job from a state with whole tensors. Throws ScenarioError if such a job could not have
-// that state. `what` names the state in the error.
+// Returns `state` with the keys added that only the job's state has, except those of its optimizer.
+State completed_from(const Job& job, State state);
+
+// Sets the job, on all ranks, from a state with whole tensors. Throws ScenarioError if such a job
+// could not have that state. `what` names the state in the error.
 void restore(Job& job, const State& state, const std::string& what, Location where);
 
 }  // namespace harness

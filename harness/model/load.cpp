@@ -2,8 +2,10 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <deque>
 
 #include "model/match.h"
+#include "model/merge_states.h"
 #include "model/operations.h"
 #include "model/training.h"
 #include "values/text.h"
@@ -30,21 +32,71 @@ CheckpointVersion find_version(Model& model, const std::string& name, Effect& ef
   return versions.at(0);
 }
 
+// Per-rank leaves come back only to as many ranks as saved them.
+bool has_own_leaves_for_members(const Model& model, const SavedStates& saved) {
+  return saved.own.size() == model.topology().members.size();
+}
+
+// Returns the member's state after the load. That is its template as `match` fills it, or else the
+// whole source.
+State result_on(const Model& model, int rank, const op::Load& load, Match& match) {
+  if (const State* target = model.find(rank, load.into.value)) return match.fill(*target);
+  State result = match.source();
+  for (Tensor& tensor : result.tensors) tensor.device = model.device();
+  return result;
+}
+
 // Returns each member's state after the load, in the members' order.
-std::vector<State> results_of(const Model& model, const op::Load& load, const State& saved,
+std::vector<State> results_of(const Model& model, const op::Load& load, const SavedStates& saved,
                               Refusals& refusals) {
+  const std::vector<int>& members = model.topology().members;
+  const MatchOptions options{load.strict, load.cast, model.device(), load.into.where};
+  const auto has_template = [&](int rank) { return model.find(rank, load.into.value) != nullptr; };
   std::vector<State> results;
-  Match match(saved, {load.strict, load.cast, model.device(), load.into.where}, refusals);
-  bool all_claimed = false;
-  for (const int rank : model.topology().members) {
-    const State* target = model.find(rank, load.into.value);
-    results.push_back(target != nullptr ? match.fill(*target) : saved);
-    if (target != nullptr) continue;
-    for (Tensor& tensor : results.back().tensors) tensor.device = model.device();
-    all_claimed = true;
+  results.reserve(members.size());
+  if (has_own_leaves_for_members(model, saved)) {
+    std::deque<State> sources;
+    std::deque<Match> matches;
+    std::vector<const Match*> of_templates;
+    for (const int rank : members) {
+      const State& source = sources.emplace_back(saved.as_found_by(results.size()));
+      Match& match = matches.emplace_back(source, options, refusals);
+      results.push_back(result_on(model, rank, load, match));
+      of_templates.push_back(has_template(rank) ? &match : nullptr);
+    }
+    if (load.strict) saved.refuse_unexpected_keys(of_templates, refusals);
+    return results;
   }
-  if (!all_claimed) match.refuse_unexpected_keys();
+  if (!saved.own.empty() && load.strict) {
+    refusals.add(
+        ErrorKind::missing_key,
+        fmt::format("the checkpoint has per-rank leaves for {}, not for {}; strict = false "
+                    "loads the other leaves",
+                    plural(saved.own.size(), "rank"), members.size()));
+  }
+  Match match(saved.shared, options, refusals);
+  for (const int rank : members) results.push_back(result_on(model, rank, load, match));
+  if (std::ranges::all_of(members, has_template)) match.refuse_unexpected_keys();
   return results;
+}
+
+// Returns the one state that a job takes from the checkpoint. Where the load leaves per-rank leaves
+// out, the job keeps what it has.
+State state_for_job(Model& model, const op::Load& load, const SavedStates& saved) {
+  if (saved.own.empty()) return saved.shared;
+  if (!has_own_leaves_for_members(model, saved))
+    return completed_from(whole_job(model, load.into), saved.shared);
+  RankStates found;
+  for (const int rank : model.topology().members)
+    found.emplace_back(rank, std::make_shared<const State>(saved.as_found_by(found.size())));
+  Refusals refusals;
+  State whole = merge_states(found, std::nullopt, refusals);
+  if (refusals) {
+    throw ScenarioError(load.checkpoint.where,
+                        "the checkpoint cannot be a job's state: " + refusals.first()->reason,
+                        "a job's ranks hold one value for each key; load it into a state");
+  }
+  return whole;
 }
 
 }  // namespace
@@ -87,8 +139,9 @@ Effect perform(Model& model, const op::Load& load) {
   if (is_job) {
     Job& job = model.job(load.into);
     if (!refusals)
-      restore(job, *version.state, "the checkpoint " + quote(name), load.checkpoint.where);
-    expose_job_state(model, job, static_cast<bool>(refusals), effect);
+      restore(job, state_for_job(model, load, *version.state), "the checkpoint " + quote(name),
+              load.checkpoint.where);
+    expose_job_state(model, job, members, static_cast<bool>(refusals), effect);
     return effect;
   }
   for (size_t i = 0; i < members.size(); ++i) {

@@ -35,6 +35,11 @@ class Match {
   // Adds a refusal if a strict match left a source key unused. Call this after the last template.
   void refuse_unexpected_keys();
 
+  const State& source() const { return source_; }
+
+  // Whether some template has had a counterpart for this node of the source.
+  bool has_claimed(const Node& node) const { return claimed_.contains(&node); }
+
  private:
   // A leaf of the source, and the template's leaf at the same path.
   struct Pair {

@@ -142,8 +142,7 @@ State merge_states(const RankStates& states, std::optional<int> replicas_from, R
 
 State merge_states(const Model& model, const Name& name, std::optional<int> replicas_from,
                    Refusals& refusals) {
-  for (const int rank : model.topology().members) model.readable(rank, name);
-  return merge_states(model.states_named(name), replicas_from, refusals);
+  return merge_states(model.on_all_members(name), replicas_from, refusals);
 }
 
 }  // namespace harness

@@ -196,6 +196,11 @@ RankStates Model::states_named(const Name& name) const {
   return states;
 }
 
+RankStates Model::on_all_members(const Name& name) const {
+  for (const int rank : topology_.members) readable(rank, name);
+  return states_named(name);
+}
+
 const RankStates* Model::before_restart(const std::string& name) const {
   const auto found = before_restart_.find(name);
   return found == before_restart_.end() ? nullptr : &found->second;

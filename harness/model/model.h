@@ -100,6 +100,9 @@ class Model {
   // Returns the state of every holder. Throws if there is none, or if one is retired.
   RankStates states_named(const Name& name) const;
 
+  // Like states_named(), but throws unless every member holds the state.
+  RankStates on_all_members(const Name& name) const;
+
   // Returns the state as it was just before the latest restart at which it existed. Returns null if
   // there was no such restart, or if the state was retired then.
   const RankStates* before_restart(const std::string& name) const;

@@ -3,7 +3,6 @@
 
 #include <algorithm>
 
-#include "model/merge_states.h"
 #include "model/operations.h"
 #include "model/training.h"
 #include "values/text.h"
@@ -38,6 +37,11 @@ void refuse_colliding_keys(const State& state, const Node& container, const std:
       refusals.add(unsupported, "two leaves have the flat key " + quote(key));
     }
   }
+}
+
+void refuse_colliding_keys(const State& state, Refusals& refusals) {
+  std::set<std::string> taken;
+  refuse_colliding_keys(state, state.tree, "", taken, refusals);
 }
 
 void require_not_in_flight(const Model& model, const Name& checkpoint) {
@@ -86,14 +90,19 @@ Effect perform(Model& model, const op::Save& save) {
   (is_job ? call.job : call.from) = save.from.value;
   if (save.replicas_from) call.replicas_from = model.topology().member(*save.replicas_from);
   SaveInFlight saving{save.checkpoint.value, {.id = {model.steps_taken()}}};
-  State merged =
-      is_job ? merge_states(states_of_job(model, save.from), call.replicas_from, saving.refusals)
-             : merge_states(model, save.from, call.replicas_from, saving.refusals);
-  std::set<std::string> taken;
+  if (!save.keep_per_rank.empty()) {
+    std::vector<std::string>& patterns = call.keep_per_rank.emplace();
+    for (const Name& pattern : save.keep_per_rank) patterns.push_back(pattern.value);
+  }
+  SavedStates saved =
+      split_and_merge(is_job ? states_of_job(model, save.from) : model.on_all_members(save.from),
+                      save.keep_per_rank, call.replicas_from, saving.refusals);
   // Under may_refuse, a subject whose format has room for both keys may keep them.
-  if (!model.step().expect.may_refuse)
-    refuse_colliding_keys(merged, merged.tree, "", taken, saving.refusals);
-  saving.version.state = std::make_shared<const State>(std::move(merged));
+  if (!model.step().expect.may_refuse) {
+    refuse_colliding_keys(saved.shared, saving.refusals);
+    for (const State& own : saved.own) refuse_colliding_keys(own, saving.refusals);
+  }
+  saving.version.state = std::make_shared<const SavedStates>(std::move(saved));
 
   const bool stays_in_flight = save.async && !save.waits_at_once;
   Effect effect = model.no_effect();
@@ -132,7 +141,7 @@ Effect perform(Model& model, const op::Corrupt& corrupt) {
   CheckpointVersion& version = versions[0];
   const auto has_data = [](const Tensor& tensor) { return numel(tensor.shape) > 0; };
   if (!corrupt.in_index() && !corrupt.sweeps() && corrupt.how == op::Corrupt::How::flip_bit &&
-      std::ranges::none_of(version.state->tensors, has_data)) {
+      std::ranges::none_of(version.state->all_tensors().tensors, has_data)) {
     throw ScenarioError(name.where, quote(name.value) + " has no tensor data to damage",
                         "save a tensor that has elements");
   }

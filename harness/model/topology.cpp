@@ -30,6 +30,15 @@ Topology Topology::changed(const TopologyChange& change) const {
       next.members.push_back(rank.value);
     }
   }
+  if (change.hosts) {
+    next.hosts = static_cast<int>(change.hosts->value);
+    if (next.hosts > next.ranks) {
+      throw ScenarioError(
+          change.hosts->where,
+          fmt::format("{} cannot be spread over {} hosts", plural(next.ranks, "rank"), next.hosts),
+          "each host needs a rank; raise ranks, or lower hosts");
+    }
+  }
   const auto count = std::ssize(next.members);
   if (change.mesh) {
     next.mesh = change.mesh->value;

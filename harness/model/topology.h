@@ -14,6 +14,10 @@ struct Topology {
   std::vector<int> members = {0, 1};
   Shape mesh = {2};
 
+  // The number of hosts that the scenario asks for, or 0 if it leaves the ranks where they start.
+  // After a restart it may exceed `ranks`. Each rank then has a host of its own.
+  int hosts = 0;
+
   // Returns this topology with `change` applied. If `change` leaves the members out, they stay
   // unless the number of ranks changes. If it leaves the mesh out, the mesh stays while it fits the
   // members, and otherwise gets one dimension. Throws ScenarioError if the settings conflict.

@@ -92,8 +92,7 @@ void attach(Job& job) {
   for (size_t i = 0; i < job.lr.size(); ++i) job.lr[i] = job.initial_lr[i] * factor;
 }
 
-Job& defined_job(Model& model, const Name& name) {
-  Job& job = model.job(name);
+const Job& require_defined(const Job& job, const Name& name) {
   if (job.undefined_since != 0) {
     throw ScenarioError(name.where,
                         fmt::format("the job {} is undefined since step {} failed",
@@ -104,7 +103,7 @@ Job& defined_job(Model& model, const Name& name) {
 }
 
 Job& trainable_job(Model& model, const Name& name) {
-  Job& job = defined_job(model, name);
+  Job& job = whole_job(model, name);
   if (std::ranges::none_of(job_parameters(),
                            [&](const auto& each) { return gets_gradient(job, each); })) {
     throw ScenarioError(name.where, "no parameter of " + quote(name.value) + " gets a gradient",
@@ -113,15 +112,17 @@ Job& trainable_job(Model& model, const Name& name) {
   return job;
 }
 
-// Gives each member a copy of its part of the job's state, under `name`. In a copy, a tied weight
-// is two separate tensors.
-void create_copies(Model& model, const Name& job, const std::string& name, Effect& effect) {
+// Gives each of `ranks` a copy of its part of the job's state, under `name`. In a copy, a tied
+// weight is two separate tensors.
+void create_copies(Model& model, const Name& job, const std::vector<int>& ranks,
+                   const std::string& name, Effect& effect) {
   effect.state = name;
-  for (const auto& [rank, state] : states_of_job(model, job)) {
-    State copy{.tree = state->tree};
+  for (const int rank : ranks) {
+    const State state = state_of_job(model, job, rank);
+    State copy{.tree = state.tree};
     for_each_leaf(copy.tree, [&](const std::string& /*path*/, Node& leaf) {
       if (!leaf.is_tensor()) return;
-      copy.tensors.push_back(state->tensor(leaf));
+      copy.tensors.push_back(state.tensor(leaf));
       leaf = Node::tensor(copy.tensors.size() - 1);
     });
     model.create(rank, name, std::move(copy));
@@ -186,25 +187,60 @@ Job new_job(Model& model, const DeclaredJob& declared) {
   return job;
 }
 
+Job& whole_job(Model& model, const Name& name) {
+  Job& job = model.job(name);
+  if (!job.received.empty()) {
+    std::vector<int> ranks;
+    ranks.reserve(job.received.size());
+    for (const auto& [rank, replica] : job.received) ranks.push_back(rank);
+    throw ScenarioError(name.where,
+                        fmt::format("the job {} differs between its ranks since a send to {}",
+                                    quote(name.value), show_ranks(ranks)),
+                        "a job's ranks train together: send the same state to the others too, or "
+                        "broadcast it");
+  }
+  require_defined(job, name);
+  return job;
+}
+
+State state_of_job(Model& model, const Name& job, int rank) {
+  return rank_state(require_defined(model.job(job).replica(rank), job), model.topology(), rank,
+                    model.device());
+}
+
 RankStates states_of_job(Model& model, const Name& job) {
   RankStates states;
   for (const int rank : model.topology().members) {
-    states.emplace_back(
-        rank, std::make_shared<State>(
-                  rank_state(defined_job(model, job), model.topology(), rank, model.device())));
+    states.emplace_back(rank, std::make_shared<State>(state_of_job(model, job, rank)));
   }
   return states;
 }
 
-void expose_job_state(Model& model, Job& job, bool is_refused, Effect& effect) {
+void restore_on_rank(Model& model, const Name& name, int rank, const State& state,
+                     const Name& source) {
+  Job& job = model.job(name);
+  Job replica = job.replica(rank);
+  restore(replica, state, quote(source.value), source.where);
+  job.received[rank] = std::make_shared<const Job>(replica);
+  const auto has_the_same = [&](int other) {
+    Job theirs = job.replica(other);
+    theirs.received.clear();
+    return theirs == replica;
+  };
+  if (std::ranges::all_of(model.topology().members, has_the_same)) job = std::move(replica);
+}
+
+void expose_job_state(Model& model, Job& job, const std::vector<int>& ranks, bool is_refused,
+                      Effect& effect) {
   const std::string& name = job.declared->name;
   effect.state = "";
   if (is_refused || model.step().is_disrupted()) {
     job.undefined_since = model.steps_taken();
+    job.received.clear();
     return;
   }
   effect.exposes_job_state = true;
-  create_copies(model, {name}, name, effect);
+  create_copies(model, {name}, ranks, name, effect);
 }
 
 Effect perform(Model& model, const op::Train& train) {
@@ -212,7 +248,7 @@ Effect perform(Model& model, const op::Train& train) {
   Effect effect = call_job(model, train);
   const Job before = job;
   for (int64_t i = 0; i < train.steps.value; ++i) train_once(model, job);
-  expose_job_state(model, job, false, effect);
+  expose_job_state(model, job, model.topology().members, false, effect);
   for (const JobParameter& parameter : job_parameters()) {
     const std::string& name = parameter.name;
     if (effect.exposes_job_state && gets_gradient(job, parameter) &&
@@ -229,13 +265,13 @@ Effect perform(Model& model, const op::Backward& backward) {
 }
 
 Effect perform(Model& model, const op::Freeze& freeze) {
-  defined_job(model, freeze.job).frozen.insert(freeze.parameter.value);
+  whole_job(model, freeze.job).frozen.insert(freeze.parameter.value);
   return call_job(model, freeze);
 }
 
 Effect perform(Model& model, const op::AttachScheduler& attach_scheduler) {
   const Name& name = attach_scheduler.job;
-  Job& job = defined_job(model, name);
+  Job& job = whole_job(model, name);
   if (job.schedule) {
     throw ScenarioError(name.where, "the job " + quote(name.value) + " has its scheduler already",
                         "declare it with scheduler = false");
@@ -247,7 +283,7 @@ Effect perform(Model& model, const op::AttachScheduler& attach_scheduler) {
 Effect perform(Model& model, const op::GetState& get) {
   model.require_new(get.into);
   Effect effect = call_job(model, get);
-  create_copies(model, get.job, get.into.value, effect);
+  create_copies(model, get.job, model.topology().members, get.into.value, effect);
   return effect;
 }
 
@@ -264,7 +300,7 @@ Effect perform(Model& model, const op::SetState& set) {
   restore(job, whole, quote(set.from.value), set.from.where);
   for (const int rank : model.topology().members) require_own_part(model, job, rank, set.from);
   Effect effect = call_job(model, set);
-  expose_job_state(model, job, false, effect);
+  expose_job_state(model, job, model.topology().members, false, effect);
   return effect;
 }
 

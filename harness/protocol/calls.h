@@ -15,45 +15,57 @@
 namespace harness {
 namespace call {
 
+// Sends a state or a training job. Exactly one of `from` and `job` is set.
 struct Send {
   static constexpr OperationInfo kInfo{"send", Performer::subject};
 
-  std::string from;
+  std::optional<std::string> from;
+  std::optional<std::string> job;
   int peer = 0;
 
   void describe(auto& keys) {
-    keys.required("from", from);
+    keys.optional("from", from);
+    keys.optional("job", job);
     keys.required("peer", peer);
   }
 };
 
+// Receives into a state or a training job. Exactly one of `into` and `job` is set.
 struct Recv {
   static constexpr OperationInfo kInfo{"recv", Performer::subject};
 
-  std::string into;
+  std::optional<std::string> into;
+  std::optional<std::string> job;
   int peer = 0;
   std::optional<std::string> like;
   DeviceMap map_location;
 
   void describe(auto& keys) {
-    keys.required("into", into);
+    keys.optional("into", into);
+    keys.optional("job", job);
     keys.required("peer", peer);
     keys.optional("like", like);
     keys.required("map_location", map_location);
   }
 };
 
+// On the source rank, exactly one of `from` and `from_job` is set. Every rank has `into` or `job`
+// as in Recv, except a source that sends a job to a new name, and so keeps no result.
 struct Broadcast {
   static constexpr OperationInfo kInfo{"broadcast", Performer::subject};
 
-  std::optional<std::string> from;  // Set only on the source rank.
-  std::string into;
+  std::optional<std::string> from;
+  std::optional<std::string> from_job;
+  std::optional<std::string> into;
+  std::optional<std::string> job;
   int peer = 0;  // The source rank.
   DeviceMap map_location;
 
   void describe(auto& keys) {
     keys.optional("from", from);
-    keys.required("into", into);
+    keys.optional("from_job", from_job);
+    keys.optional("into", into);
+    keys.optional("job", job);
     keys.required("peer", peer);
     keys.required("map_location", map_location);
   }
@@ -81,12 +93,14 @@ struct Save {
   std::optional<std::string> job;
   std::string checkpoint;
   std::optional<int> replicas_from;
+  std::optional<std::vector<std::string>> keep_per_rank;
 
   void describe(auto& keys) {
     keys.optional("from", from);
     keys.optional("job", job);
     keys.required("checkpoint", checkpoint);
     keys.optional("replicas_from", replicas_from);
+    keys.optional("keep_per_rank", keep_per_rank);
   }
 };
 

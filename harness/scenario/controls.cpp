@@ -107,7 +107,8 @@ class ControlStepAppender {
             {name("checkpoint")},
             save.replicas_from,
             save.async,
-            save.async};
+            save.async,
+            source ? PathPatterns() : save.keep_per_rank};
     add(save);
     read_back(save, false);
   }

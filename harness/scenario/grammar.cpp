@@ -87,6 +87,9 @@ Type type_of(const Rank& /*type*/) {
 Type type_of(const std::vector<Rank>& /*type*/) {
   return one_or_many(kRank);
 }
+Type type_of(const PathPatterns& /*type*/) {
+  return one_or_many(kName);
+}
 Type type_of(const Located<Shape>& /*type*/) {
   return kShape;
 }

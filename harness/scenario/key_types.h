@@ -28,6 +28,9 @@ using Rank = Located<int>;
 // A relative path that stays inside the case's scratch folder.
 struct CheckpointName : Name {};
 
+// Globs over the paths of a state.
+using PathPatterns = std::vector<Name>;
+
 // "cpu", "meta", "cuda" or "cuda:N".
 struct DeviceName {
   std::string value;
@@ -42,6 +45,7 @@ struct ParameterName {
 template <int64_t Least, int64_t Most>
 struct Bounded {
   int64_t value = Least;
+  Location where;
 };
 
 // A `map_location`: pairs of a device on the sender and the device that it maps to on the receiver.

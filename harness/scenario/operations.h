@@ -34,11 +34,13 @@ struct TopologyChange {
   std::optional<Bounded<1, limits::kRanks>> ranks;
   std::optional<std::vector<Rank>> members;
   std::optional<Located<Shape>> mesh;
+  std::optional<Bounded<1, limits::kRanks>> hosts;
 
   void describe(auto& keys) {
     keys.optional("ranks", ranks, "The number of processes.");
     keys.optional("members", members, "The global ranks that take part.");
     keys.optional("mesh", mesh, "The shape of the device mesh over the members.");
+    keys.optional("hosts", hosts, "Spread the ranks over this many hosts, as torchrun would.");
   }
 };
 
@@ -123,8 +125,8 @@ struct Send {
   DeviceMap map_location;
 
   void describe(auto& keys) {
-    keys.required("from", from, "The state to read.");
-    keys.required("into", into, "A state to fill in place, or a new name.");
+    keys.required("from", from, "The state or job to read.");
+    keys.required("into", into, "A state or job to fill in place, or a new name.");
     keys.required("src", src, "The sender, or one for each receiver.");
     keys.required("dst", dst, "The receivers.");
     keys.optional("like", like, "A template for a receive into new memory.");
@@ -141,8 +143,8 @@ struct Broadcast {
   DeviceMap map_location;
 
   void describe(auto& keys) {
-    keys.required("from", from, "The state to read.");
-    keys.required("into", into, "A state to fill in place, or a new name.");
+    keys.required("from", from, "The state or job to read.");
+    keys.required("into", into, "A state or job to fill in place, or a new name.");
     keys.required("src", src, "The sender.");
     keys.optional("map_location", map_location, "Where received tensors go.");
   }
@@ -172,11 +174,14 @@ struct Save {
   // Set by the parser, not by a key, for an async save that is meant to fail and has no wait step.
   // The save's own step then waits for it.
   bool waits_at_once = false;
+  PathPatterns keep_per_rank;
 
   void describe(auto& keys) {
     keys.required("from", from, "The state or job to save.");
     keys.required("checkpoint", checkpoint, "A name in the case's scratch folder.");
     keys.optional("replicas_from", replicas_from, "Take this rank's values where replicas differ.");
+    keys.optional("keep_per_rank", keep_per_rank,
+                  "Globs for the leaves that differ by rank. Each comes back to its own rank.");
     keys.optional("async", async, "Return at once; a wait step finishes the save.");
   }
 };

@@ -24,6 +24,9 @@ void read_key(const TomlValue& value, Name& out) {
 void read_key(const TomlValue& value, std::vector<Rank>& out) {
   out = parse_ranks(value);
 }
+void read_key(const TomlValue& value, PathPatterns& out) {
+  for (const TomlValue& item : value.one_or_many()) out.push_back(parse_name(item));
+}
 void read_key(const TomlValue& value, Located<Shape>& out) {
   out = {parse_shape(value), value.where};
 }
@@ -63,7 +66,7 @@ void read_key(const TomlValue& value, CheckpointName& out) {
 
 template <int64_t Least, int64_t Most>
 void read_key(const TomlValue& value, Bounded<Least, Most>& out) {
-  out = {value.as_integer(Least, Most)};
+  out = {value.as_integer(Least, Most), value.where};
 }
 
 template <class Enum>

@@ -8,7 +8,7 @@ namespace harness {
 
 Step parse_step(const TomlValue& table);
 
-// Parses the keys `ranks`, `members` and `mesh` of a scenario or of a restart step.
+// Parses the keys `ranks`, `members`, `mesh` and `hosts` of a scenario or of a restart step.
 TopologyChange parse_topology(const Fields& fields);
 
 }  // namespace harness

@@ -68,7 +68,7 @@ bool mentions(const TomlValue& value, const std::string& placeholder) {
 void require_use(const TomlValue& entry, const TomlValue& document) {
   const std::string placeholder = "${" + entry.key + "}";
   const bool is_setting =
-      std::set<std::string>{"ranks", "members", "mesh", "timeout"}.contains(entry.key);
+      std::set<std::string>{"ranks", "members", "mesh", "hosts", "timeout"}.contains(entry.key);
   if (std::ranges::any_of(document.items, [&](const TomlValue& part) {
         return mentions(part, placeholder) && !(is_setting && part.key == "description");
       })) {

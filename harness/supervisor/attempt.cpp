@@ -221,13 +221,18 @@ bool Attempt::may_fork() const {
 // `index`.
 bool Attempt::begin(size_t index) {
   const CaseAnalysis& analysis = selected_.analysis;
-  const int ranks = (index == 0 ? analysis.first : analysis.steps[index - 1].topology).ranks;
+  const Topology& topology = index == 0 ? analysis.first : analysis.steps[index - 1].topology;
+  const int ranks = topology.ranks;
   result_.subject = subject_.name;
   result_.ranks = ranks;
   is_reusable_ = true;
   if (has(subject_.command, reference_program()) && !has_reference()) return skip(kNoReference);
   const PoolKind kind{
-      subject_, ranks, analysis.intercepts_files, options_.timed,
+      subject_,
+      ranks,
+      std::min(topology.hosts, ranks),
+      analysis.intercepts_files,
+      options_.timed,
       may_fork() ? std::optional(subject_.has_random_hash_seed ? restarts_ % 2 : 0) : std::nullopt};
   for (const auto& [skipped, reason] : source_.skipped_kinds) {
     if (skipped == kind) return skip(reason);

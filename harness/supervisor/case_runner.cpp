@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "checker/value_origin.h"
 #include "supervisor/attempt.h"
 #include "values/errors.h"
 #include "verdict/known_failures.h"
@@ -23,23 +24,61 @@ bool only_trains(const Case& scenario) {
   });
 }
 
-// If `step` loads a checkpoint that another subject saved, returns the saving and the loading
-// subject, named as in a restart step.
-std::optional<std::pair<std::string, std::string>> saver_and_loader(const Case& scenario,
-                                                                    int step) {
+// A checkpoint that one subject saves and another loads. Both are named as in a restart step.
+struct Handover {
+  std::string saver;
+  std::string loader;
+  bool keeps_per_rank = false;
+};
+
+// Returns the handover, if `step` loads a checkpoint that another subject saved.
+std::optional<Handover> handover_at(const Case& scenario, int step) {
   const auto* load = std::get_if<op::Load>(&scenario.steps.at(step - 1).operation);
   if (load == nullptr) return std::nullopt;
-  std::string running = "tested";
-  std::string saver;
+  Handover handover{.loader = "tested"};
   for (int earlier = 0; earlier < step; ++earlier) {
     const Operation& operation = scenario.steps[earlier].operation;
     const auto* restart = std::get_if<op::Restart>(&operation);
     const auto* save = std::get_if<op::Save>(&operation);
-    if (restart != nullptr && restart->subject) running = restart->subject->value;
-    if (save != nullptr && save->checkpoint.value == load->checkpoint.value) saver = running;
+    if (restart != nullptr && restart->subject) handover.loader = restart->subject->value;
+    if (save != nullptr && save->checkpoint.value == load->checkpoint.value) {
+      handover.saver = handover.loader;
+      handover.keeps_per_rank = !save->keep_per_rank.empty();
+    }
   }
-  if (saver.empty() || saver == running) return std::nullopt;
-  return std::pair(saver, running);
+  if (handover.saver.empty() || handover.saver == handover.loader) return std::nullopt;
+  return handover;
+}
+
+// No format says where per-rank leaves go, so a built-in subject and another cannot be expected to
+// find each other's. If the case failed at such a load, `result` becomes a skip.
+void skip_if_per_rank_handover(const Case& scenario, const std::string& tested,
+                               CaseResult& result) {
+  if (result.step == 0 || !result.control.empty()) return;
+  const auto handover = handover_at(scenario, result.step);
+  if (!handover || !handover->keeps_per_rank) return;
+  const std::string saver = handover->saver == "tested" ? tested : handover->saver;
+  const std::string loader = handover->loader == "tested" ? tested : handover->loader;
+  if (saver == loader || !(is_built_in(saver) || is_built_in(loader))) return;
+  result.verdict = Verdict::skip;
+  result.skip_reason =
+      fmt::format("each subject stores per-rank leaves in its own way: {} cannot load those of {}",
+                  loader, saver);
+}
+
+// Returns whether a train step on the interpreter of --restart-python has given other bits than the
+// same training did before, and nothing else is wrong.
+bool has_diverged_after_an_upgrade(const CaseResult& result) {
+  const auto is_about_trained_values = [](const Problem& each) {
+    const std::string& path = each.finding.path;
+    return (path.starts_with("model/") || path.starts_with("optim/state/")) &&
+           !path.ends_with("/step");
+  };
+  return result.verdict == Verdict::wrong && result.op == op::Train::kInfo.name &&
+         result.control.empty() && result.software.back().on_restart_python &&
+         result.software.front().versions != result.software.back().versions &&
+         std::ranges::all_of(result.problems, is_about_trained_values) &&
+         result.problems.at(0).finding.text.find(kTrainingDiverged) != std::string::npos;
 }
 
 const KnownFailure* find_known_failure(const std::vector<KnownFailure>& expected_failures,
@@ -88,8 +127,12 @@ CaseResult CaseRunner::run(const SelectedCase& selected, const SubjectProgram& s
 
   // `bench` needs no controls: it loads the very saves that it times, and it times no refusal.
   if (result.verdict == Verdict::pass && !options.timed) run_controls(selected, options, result);
+  if (result.verdict == Verdict::error || result.verdict == Verdict::wrong)
+    skip_if_per_rank_handover(scenario, subject.name, result);
   if (result.verdict == Verdict::error && !is_built_in(subject.name))
     skip_if_own_format(selected, options, result);
+  if (has_diverged_after_an_upgrade(result))
+    skip_if_releases_round_differently(selected, options, result);
   if (result.verdict == Verdict::pass && !result.unchecked_reason.empty()) {
     result.verdict = Verdict::skip;
     result.skip_reason = result.unchecked_reason;
@@ -163,10 +206,10 @@ void CaseRunner::run_controls(const SelectedCase& selected, const RunnerOptions&
 void CaseRunner::skip_if_own_format(const SelectedCase& selected, const RunnerOptions& options,
                                     CaseResult& result) {
   if (result.step == 0 || !result.control.empty()) return;
-  const auto pair =
-      saver_and_loader(selected.file->scenario.make_case(selected.index), result.step);
-  if (!pair || !(is_built_in(pair->first) || is_built_in(pair->second))) return;
-  const auto& [saver, loader] = *pair;
+  const auto handover = handover_at(selected.file->scenario.make_case(selected.index), result.step);
+  if (!handover || !(is_built_in(handover->saver) || is_built_in(handover->loader))) return;
+  const std::string& saver = handover->saver;
+  const std::string& loader = handover->loader;
   if (saver != "tested" && loader != "tested") return;
   constexpr int kCrossLoadStep = 7;
   const SelectedCase probe = built_in_case("format",
@@ -190,6 +233,21 @@ void CaseRunner::skip_if_own_format(const SelectedCase& selected, const RunnerOp
   result.skip_reason = fmt::format(
       "the subject has a format of its own: it loads its own checkpoints, but trades none with {}",
       saver == "tested" ? loader : saver);
+}
+
+// Two releases of PyTorch round differently, so a job that resumes on the other one trains to other
+// bits through no fault of its checkpoint. If the new release alone passes the step, `result`
+// becomes a skip.
+void CaseRunner::skip_if_releases_round_differently(const SelectedCase& selected,
+                                                    RunnerOptions options, CaseResult& result) {
+  options.python = options.restart_python;
+  if (options.subject.is_python) options.subject = options.subject.on_interpreter(options.python);
+  if (Attempt(source_, options, selected, {}).run().steps_passed < result.step) return;
+  result.verdict = Verdict::skip;
+  result.skip_reason = fmt::format(
+      "the two releases train to different bits: the steps before step {} passed, and so does that "
+      "step on the second release alone",
+      result.step);
 }
 
 SubjectProgram CaseRunner::restart_subject(const Name& name, const ScenarioFile& file,

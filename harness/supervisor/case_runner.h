@@ -70,6 +70,8 @@ class CaseRunner {
   void run_controls(const SelectedCase& selected, const RunnerOptions& options, CaseResult& result);
   void skip_if_own_format(const SelectedCase& selected, const RunnerOptions& options,
                           CaseResult& result);
+  void skip_if_releases_round_differently(const SelectedCase& selected, RunnerOptions options,
+                                          CaseResult& result);
 
   RunnerOptions options_;
   RankSource source_;

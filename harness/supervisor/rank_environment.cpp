@@ -22,6 +22,15 @@ std::map<std::string, std::string> startup_variables(bool timed) {
   return environment;
 }
 
+WardenGroup::Place simulated_place(int rank, int ranks, int hosts) {
+  WardenGroup::Place place{.local_rank = rank, .hosts = hosts};
+  for (;; ++place.host) {
+    place.local_ranks = ranks / hosts + (place.host < ranks % hosts ? 1 : 0);
+    if (place.local_rank < place.local_ranks) return place;
+    place.local_rank -= place.local_ranks;
+  }
+}
+
 std::map<std::string, std::string> torchrun_variables(int rank, int ranks,
                                                       const WardenGroup::Place& place,
                                                       const Address& master,

@@ -57,12 +57,33 @@ std::unique_ptr<WardenGroup> RankPool::start_wardens(const Launcher& launcher,
   return start_children(ranks(), log);
 }
 
+// One machine can stand for several hosts. But ranks that are told that they share a host may use
+// its memory and its disks together, so they must really share one.
+std::optional<std::string> RankPool::why_hosts_do_not_fit() const {
+  for (int rank = 1; rank < ranks() && kind_.hosts > 0; ++rank) {
+    if (simulated_place(rank, ranks(), kind_.hosts).local_rank > 0 &&
+        wardens_->place(rank).host != wardens_->place(rank - 1).host) {
+      return fmt::format("hosts = {} puts ranks {} and {} on one host, and the launcher does not",
+                         kind_.hosts, rank - 1, rank);
+    }
+  }
+  return std::nullopt;
+}
+
 Outcomes RankPool::start(const Platform& platform, ForkServers& servers) {
   wardens_ = start_wardens(platform.launcher, servers);
+  if (const auto reason = why_hosts_do_not_fit()) {
+    return Outcomes(ranks(), Outcome{Outcome::Status::skip, *reason});
+  }
   const Address master{wardens_->place(0).address,
                        own_address(listen_on({"127.0.0.1"}).get()).port};
   for (int rank = 0; rank < ranks(); ++rank) {
-    const WardenGroup::Place place = wardens_->place(rank);
+    const WardenGroup::Place real = wardens_->place(rank);
+    const WardenGroup::Place place =
+        kind_.hosts > 0 ? simulated_place(rank, ranks(), kind_.hosts) : real;
+    // In a run on GPUs a rank's own GPU is number LOCAL_RANK, as a subject assumes. The ranks find
+    // out there which of them share one. In other runs they can only tell from their real places.
+    const WardenGroup::Place& for_gpu = platform.device == "cuda" ? place : real;
     auto environment = torchrun_variables(rank, ranks(), place, master, scratch_.root().filename());
     environment.merge(startup_variables(kind_.timed));
     send_to(rank,
@@ -75,8 +96,8 @@ Outcomes RankPool::start(const Platform& platform, ForkServers& servers) {
                       .meeting_folder = meeting_folder_,
                       .backend = platform.backend,
                       .device = platform.device,
-                      .local_rank = place.local_rank,
-                      .local_ranks = place.local_ranks,
+                      .local_rank = for_gpu.local_rank,
+                      .local_ranks = for_gpu.local_ranks,
                       .log = log_file(rank),
                       .intercepts_files = kind_.intercepts_files,
                       .intercepts_renames = !kind_.subject.is_reference && !kind_.timed},

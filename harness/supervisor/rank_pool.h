@@ -24,6 +24,7 @@ struct Platform {
 struct PoolKind {
   SubjectProgram subject;
   int ranks = 0;
+  int hosts = 0;  // The number of hosts to simulate, at most `ranks`, or 0 for the real ones.
   bool intercepts_files = false;
   bool timed = false;  // If true, the allocator keeps its default settings.
 
@@ -72,6 +73,7 @@ class RankPool {
 
  private:
   std::unique_ptr<WardenGroup> start_wardens(const Launcher& launcher, ForkServers& servers);
+  std::optional<std::string> why_hosts_do_not_fit() const;
   void note_ready(int rank, const RankReady& ready);
   void send_to(int rank, const Request& request, double seconds);
   Reply receive_from(int rank);

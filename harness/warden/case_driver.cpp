@@ -125,7 +125,8 @@ std::string CaseDriver::change_checkpoint(const Step& step, int64_t nth) const {
   } else if (const std::string& name = corrupt->checkpoint.value; corrupt->sweeps()) {
     description = damage_for_sweep(folder_ / name, corrupt->how, nth);
   } else {
-    damage(folder_ / name, *corrupt, *versions.at(name)[0].state, model().steps_taken());
+    damage(folder_ / name, *corrupt, versions.at(name)[0].state->all_tensors(),
+           model().steps_taken());
   }
   if (case_.cuts_power()) SyncJournal(folder_).note_sync_of_all();
   return description;

@@ -173,7 +173,7 @@ class DataParallelJob : public Job {
   State copy_of_state() const override { return make_state(true); }
 
   void set_state(const State& state) override {
-    State whole = gather(state, group_);
+    State whole = parallel_.starts_with("fsdp") ? gather(state, group_) : local(state);
     for (auto& [key, value] : whole.at("optim").as<Dict>()) {
       if (key == shardproof::Key("state")) keep_own(value.as<Dict>());
     }

@@ -30,8 +30,8 @@ class Job {
   // Returns an independent copy of the state, in which no tensors are tied.
   virtual shardproof::State copy_of_state() const = 0;
 
-  // Restores the job from `state`, which may be the whole state or this rank's part. Every member
-  // must call it.
+  // Restores the job from `state`, which may be the whole state or this rank's part. Under FSDP,
+  // every member must call it.
   virtual void set_state(const shardproof::State& state) = 0;
 };
 

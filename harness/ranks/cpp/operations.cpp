@@ -12,6 +12,7 @@ namespace harness {
 namespace {
 
 using shardproof::State;
+using OptionalName = std::optional<std::string>;
 
 shardproof::MapLocation map_location_of(const DeviceMap& devices) {
   shardproof::MapLocation map;
@@ -23,6 +24,27 @@ shardproof::MapLocation map_location_of(const DeviceMap& devices) {
     }
   }
   return map;
+}
+
+shardproof::SaveOptions save_options_of(const call::Save& save) {
+  return {.replicas_from = save.replicas_from,
+          .keep_per_rank = save.keep_per_rank.value_or(std::vector<std::string>())};
+}
+
+// Adds to `loaded` what only the job's present state has, outside its optimizer. A load that is not
+// strict leaves that as it is.
+void add_missing_keys(const State& present, State& loaded) {
+  auto* entries = loaded.get_if<shardproof::Dict>();
+  if (entries == nullptr || present.get_if<shardproof::Dict>() == nullptr) return;
+  for (const auto& [key, value] : present.as<shardproof::Dict>()) {
+    if (key == shardproof::Key("optim")) continue;
+    const auto found = std::ranges::find(*entries, key, &shardproof::Dict::value_type::first);
+    if (found == entries->end()) {
+      entries->emplace_back(key, value);
+    } else {
+      add_missing_keys(value, found->second);
+    }
+  }
 }
 
 // Makes a call, and stores its result under the name that the protocol gives it. There is one
@@ -50,40 +72,43 @@ class Dispatcher {
   }
 
   void operator()(const call::Send& send) const {
-    subject_.send(states_.at(send.from), send.peer, context_);
+    with_source(send.from, send.job,
+                [&](const State& from) { subject_.send(from, send.peer, context_); });
   }
 
   void operator()(const call::Recv& recv) const {
-    if (StoredState* into = states_.find(recv.into)) {
-      subject_.recv_into(into->state, recv.peer, {context_.device}, context_);
-      return;
-    }
-    const State* like = recv.like ? &states_.at(*recv.like) : nullptr;
-    store(recv.into,
-          subject_.recv(recv.peer, {like, map_location_of(recv.map_location)}, context_));
+    const auto fill = [&](State& into) {
+      subject_.recv_into(into, recv.peer, {context_.device}, context_);
+    };
+    const auto make = [&] {
+      const State* like = recv.like ? &states_.at(*recv.like) : nullptr;
+      return subject_.recv(recv.peer, {like, map_location_of(recv.map_location)}, context_);
+    };
+    deliver(recv.into, recv.job, fill, make);
   }
 
   void operator()(const call::Broadcast& call) const {
-    static const State nothing = shardproof::Dict();
-    const State& from = call.from ? states_.at(*call.from) : nothing;
-    if (StoredState* into = states_.find(call.into)) {
-      subject_.broadcast_into(from, into->state, call.peer, {context_.device}, context_);
-      return;
-    }
-    store(call.into,
-          subject_.broadcast(from, call.peer, map_location_of(call.map_location), context_));
+    with_source(call.from, call.from_job, [&](const State& from) {
+      const auto fill = [&](State& into) {
+        subject_.broadcast_into(from, into, call.peer, {context_.device}, context_);
+      };
+      const auto make = [&] {
+        return subject_.broadcast(from, call.peer, map_location_of(call.map_location), context_);
+      };
+      deliver(call.into, call.job, fill, make);
+    });
   }
 
   void operator()(const call::Save& save) const {
-    with_source(save, [&](const State& from) {
-      subject_.save(from, save.checkpoint, {.replicas_from = save.replicas_from}, context_);
+    with_source(save.from, save.job, [&](const State& from) {
+      subject_.save(from, save.checkpoint, save_options_of(save), context_);
     });
   }
 
   void operator()(const call::SaveAsync& save) const {
-    with_source(save, [&](const State& from) {
-      const auto& handle = states_.async_saves[save.checkpoint] = subject_.save_async(
-          from, save.checkpoint, {.replicas_from = save.replicas_from}, context_);
+    with_source(save.from, save.job, [&](const State& from) {
+      const auto& handle = states_.async_saves[save.checkpoint] =
+          subject_.save_async(from, save.checkpoint, save_options_of(save), context_);
       if (!handle) throw std::logic_error("save_async returned no handle");
     });
   }
@@ -95,14 +120,15 @@ class Dispatcher {
   void operator()(const call::Load& load) const {
     const shardproof::LoadOptions options{
         .strict = load.strict, .cast = load.cast, .device = context_.device};
-    if (load.job) {
-      job(*load.job).set_state(load_for(job(*load.job), load.checkpoint, options));
-      store_job_state(*load.job);
-    } else if (StoredState* into = states_.find(load.into.value())) {
-      subject_.load_into(into->state, load.checkpoint, options, context_);
-    } else {
-      store(*load.into, subject_.load(load.checkpoint, options, context_));
-    }
+    const auto fill = [&](State& into) {
+      subject_.load_into(into, load.checkpoint, options, context_);
+    };
+    const auto make = [&] {
+      State loaded = subject_.load(load.checkpoint, options, context_);
+      if (load.job && !load.strict) add_missing_keys(job(*load.job).copy_of_state(), loaded);
+      return loaded;
+    };
+    deliver(load.into, load.job, fill, make);
   }
 
   void operator()(const op::Train& train) const {
@@ -139,22 +165,37 @@ class Dispatcher {
   // Stores a copy of the job's state under the job's name, which is how the warden checks a job.
   void store_job_state(const std::string& name) const { store(name, job(name).copy_of_state()); }
 
-  // Calls `action` with the state that is to be saved, without copying it.
+  // Calls `action` with the state or the job that is named, without copying it. If neither is, the
+  // state is empty.
   template <class Action>
-  void with_source(const call::Save& save, const Action& action) const {
-    save.job ? action(job(*save.job).state()) : action(states_.at(save.from.value()));
+  void with_source(const OptionalName& state, const OptionalName& job_name,
+                   const Action& action) const {
+    if (state) return action(states_.at(*state));
+    action(job_name ? job(*job_name).state() : State(shardproof::Dict()));
   }
 
-  // Loads a checkpoint for `job`. A template made from the job cannot know which keys the saved job
-  // had, so one is used only if the subject cannot load without it.
-  State load_for(const Job& job, const std::string& checkpoint,
-                 const shardproof::LoadOptions& options) const {
+  // Gets a call's result to the state or the job that is named. `fill` makes the call with a
+  // template, and `make` without one.
+  //
+  // A template made from a job cannot know which keys the source has, so one is used only if the
+  // subject cannot do without it.
+  template <class Fill, class Make>
+  void deliver(const OptionalName& state, const OptionalName& job_name, const Fill& fill,
+               const Make& make) const {
+    if (StoredState* into = state ? states_.find(*state) : nullptr) return fill(into->state);
+    State result;
     try {
-      return subject_.load(checkpoint, options, context_);
+      result = make();
     } catch (const shardproof::NotImplemented&) {
-      State state = job.copy_of_state();
-      subject_.load_into(state, checkpoint, options, context_);
-      return state;
+      if (!job_name) throw;
+      result = job(*job_name).copy_of_state();
+      fill(result);
+    }
+    if (job_name) {
+      job(*job_name).set_state(result);
+      store_job_state(*job_name);
+    } else if (state) {
+      store(*state, std::move(result));
     }
   }
 

@@ -18,6 +18,12 @@ def test_results_say_that_the_gpu_is_a_stand_in_and_whether_it_is_shared(cli, co
     assert (gpu["stand_in"], gpu["shared"]) == (True, shared)
 
 
+def test_each_simulated_host_numbers_its_gpus_from_zero(cli):
+    run = cli.run(cli.write("hosts = 2" + GATHER), *ON_GPUS, STAND_IN_GPUS="2")
+    assert run.verdicts == ["pass"], run.output
+    assert run.cases[0]["gpu"]["shared"]
+
+
 def test_ranks_learn_each_others_gpus_without_a_shared_folder(cli):
     run_with_gpus(cli, 2, *ON_GPUS, "--keep")
     assert [file.name for file in cli.scratch.glob("*/pool-*/gpu*")] == []

@@ -208,6 +208,14 @@ def test_the_core_scenarios(cli, hosts):
     assert_nothing_left(cli)
 
 
+def test_a_scenarios_hosts_may_divide_a_real_host_but_not_span_two(cli, hosts):
+    scenario = cli.write('hosts = "${hosts}"' + GATHER + "[matrix]\nhosts = [1, 2]")
+    output = hosts.start(scenario, "--scratch", cli.scratch).communicate(timeout=240)[0]
+    assert [case["verdict"] for case in hosts.cases()] == ["skip", "pass"], output
+    assert "puts ranks 0 and 1 on one host, and the launcher does not" in output
+    assert_nothing_left(cli)
+
+
 def test_a_python_subject(cli, hosts):
     subject = ["--subject", "pytorch", "--python", sys.executable]
     run = hosts.start(cli.write(GATHER), *subject, "--scratch", cli.scratch)

@@ -208,7 +208,9 @@ def _generations(path):
 
 
 class _Save:
-    def __init__(self, state, path, group, replicas_from):
+    def __init__(self, state, path, group, replicas_from, keep_per_rank=None, **options):
+        if keep_per_rank:
+            raise NotImplementedError("this store keeps one value for each key")
         self.path, self.group, self.data = Path(path), group, []
         self.rank, self.ranks = dist.get_rank(group), dist.get_world_size(group)
         self.tree = _map(self._set_aside, _snapshot(state, group, replicas_from))
@@ -248,7 +250,7 @@ class _Save:
 
 
 def save(state, path, group, replicas_from=None, **options):
-    saving = _Save(state, path, group, replicas_from)
+    saving = _Save(state, path, group, replicas_from, **options)
     if "memory_only" in BUG:
         _cache[path] = saving.tree, dict(enumerate(saving.data))
         return
@@ -260,7 +262,7 @@ def save(state, path, group, replicas_from=None, **options):
 
 
 def save_async(state, path, group, replicas_from=None, **options):
-    saving = _Save(state, path, group, replicas_from)
+    saving = _Save(state, path, group, replicas_from, **options)
     pool = ThreadPoolExecutor(1)
     saving.writing = pool.submit(saving.write)
     pool.shutdown(wait=False)

@@ -5,8 +5,8 @@ set(shared LABEL pytorch ENVIRONMENT
 set(present PYTHON pytorch ${shared})
 set(old PYTHON old_pytorch ${shared})
 
-foreach(name broken_code environments examples fork_server protocol release_table restart_python
-             shard_arithmetic sound_code)
+foreach(name broken_code cluster environments examples fork_server per_rank protocol release_table
+             restart_python shard_arithmetic sound_code)
   add_pytest(python/${name} test_${name}.py ${present})
 endforeach()
 add_pytest(python/faults test_careless_store.py ${present})

@@ -8,6 +8,8 @@ from xml.etree import ElementTree
 import pytest
 import torch
 
+from driver import SCENARIOS
+
 NEW = torch.__version__
 RESUME = """
 description = "A checkpoint is loaded after a restart."
@@ -30,6 +32,31 @@ def load(state, path, **options):
     saved = torch.load(path)
     if saved["release"] == torch.__version__:
         state["weight"].copy_(saved["weight"])
+"""
+# Under OTHER it stands for another release, whose optimizer gives slightly other results. With
+# WHEN=loaded it does so only after a load, which is a fault of the load.
+ROUNDS_DIFFERENTLY = """
+import os, platform, torch
+import torch.distributed.checkpoint as dcp
+from torch.optim.optimizer import register_optimizer_step_post_hook
+
+loaded = False
+
+def _nudge(optimizer, *_):
+    if (loaded or os.environ["WHEN"] == "always") and optimizer.param_groups[0]["lr"]:
+        optimizer.param_groups[0]["params"][0].data.mul_(1.000001)
+
+if "OTHER" in os.environ:
+    platform.python_version = lambda: "3.99.0"
+    register_optimizer_step_post_hook(_nudge)
+
+def save(state, path, **options):
+    dcp.save(state, checkpoint_id=path)
+
+def load(state, path, **options):
+    global loaded
+    dcp.load(state, checkpoint_id=path)
+    loaded = True
 """
 
 
@@ -86,3 +113,16 @@ def test_an_unused_interpreter_is_not_reported_as_tested(cli):
     run = cli.run(cli.write(RESUME), "--restart-python", sys.executable)
     assert "--restart-python was not tested" in run.output
     assert "restart_torch" not in run.document["environment"]
+
+
+@pytest.mark.parametrize("on_both, verdict", [(False, "skip"), (True, "wrong")])
+def test_a_release_that_rounds_differently_is_not_blamed_on_the_checkpoint(cli, on_both, verdict):
+    """The second interpreter is the first, with another Python version and a changed optimizer."""
+    python = cli.write(f'#!/bin/sh\nOTHER=1 exec "{sys.executable}" "$@"\n', "python")
+    python.chmod(0o755)
+    subject = cli.write(ROUNDS_DIFFERENTLY, "mine.py")
+    scenario = [SCENARIOS / "training/stateful.toml", "--filter", "*ddp*"]
+    when = "loaded" if on_both else "always"
+    run = cli.run_python(subject, *scenario, "--restart-python", python, WHEN=when)
+    assert run.verdicts == [verdict], run.output
+    assert ("the two releases train to different bits" in run.output) != on_both

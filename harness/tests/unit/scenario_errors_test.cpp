@@ -42,11 +42,27 @@ std::string with_job(const std::string& keys, const std::string& steps) {
 std::vector<BadScenario> bad_scenarios() {
   const std::string take = "{ op = 'get_state', job = 'k', into = 's' }, ";
   const std::string save = "{ op = 'save', from = 's', checkpoint = 'c' }, ";
+  const std::string heal = "{ op = 'send', from = 'k', into = 'j', src = 0, dst = 1 }, ";
   std::string matrix = "[matrix]\n";
   for (int i = 0; i < 13; ++i) matrix += "m" + std::to_string(i) + " = [1, 2]\n";
   return {
       {with_job("optimizer = @'adamv'", take), "did you mean \"adam"},
       {with_job("lr = @0", take), "out of range"},
+      {with_top("hosts = @3"), "2 ranks cannot be spread over 3 hosts"},
+      {with_steps("{ op = 'restart', ranks = 1, hosts = @2 }"), "1 rank cannot be spread"},
+      {with_steps("{ op = 'save', from = 's', checkpoint = 'c', keep_per_rank = ['w', @'lx'] }"),
+       "did you mean \"lr\""},
+      {with_job("", heal + "{ op = 'train', job = @'j' }"), "since a send to rank 1"},
+      {with_job("parallel = 'fsdp2'", "{ op = 'send', from = 'k', into = @'j', src = 0, dst = 1 }"),
+       "under FSDP"},
+      {with_job("parallel = 'fsdp1'", "{ op = 'broadcast', from = @'j', into = 'k', src = 0 }"),
+       "under FSDP"},
+      {with_job("parallel = 'zero'", "{ op = 'broadcast', from = @'j', into = 'k', src = 0 }"),
+       "only a part"},
+      {with_job("optimizer = 'sgd'", "{ op = 'broadcast', from = @'j', into = 'k', src = 0 }"),
+       "does not fit the job"},
+      {with_job("", "{ op = 'broadcast', from = 'k', into = @'j', src = 0, map_location = 'cpu' }"),
+       "filled in place"},
       {with_job("lr = @[0.1, 0.1, 0.1]", take), "2 parameter groups"},
       {with_job("frozen = [@'hiden.bias']", take), "did you mean \"hidden.bias\""},
       {with_job("", "{ op = 'train', job = @'x' }"), "no job \"x\""},

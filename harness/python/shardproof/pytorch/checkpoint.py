@@ -22,8 +22,11 @@ def _save_with(
     *,
     group: Any,
     replicas_from: int | None = None,
+    keep_per_rank: list[str] | None = None,
     **options: Any,
 ) -> Any:
+    if keep_per_rank:
+        raise Skip("dcp.save keeps one value for each key, and has no way to keep each rank's")
     planner = None
     if replicas_from is not None:
         if dist.get_group_rank(group, replicas_from) != 0:

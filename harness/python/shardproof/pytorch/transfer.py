@@ -8,6 +8,7 @@ from typing import Any, Iterator
 
 import torch
 import torch.distributed as dist
+from torch.distributed.checkpoint.stateful import Stateful
 
 from ..rank import trees
 from ..rank.errors import Skip
@@ -32,18 +33,36 @@ def _transport(group: Any, template: Any = None) -> Any:
     )
 
 
+def _is_job(state: Any) -> bool:
+    return isinstance(state, dict) and any(isinstance(part, Stateful) for part in state.values())
+
+
+def _state_of(state: Any) -> Any:
+    """Returns a live job's state, as `dcp.save` would take it. Anything else stays as it is."""
+    return {key: part.state_dict() for key, part in state.items()} if _is_job(state) else state
+
+
+def _deliver(received: Any, into: Any) -> Any:
+    """Returns the call's result. A live job loads it instead, as under `dcp.load`."""
+    if not _is_job(into):
+        return received
+    for key, part in into.items():
+        part.load_state_dict(received[key])
+    return None
+
+
 def send(state: Any, dst: int, *, group: Any) -> None:
-    _transport(group).send_checkpoint([dist.get_group_rank(group, dst)], state)
+    _transport(group).send_checkpoint([dist.get_group_rank(group, dst)], _state_of(state))
 
 
 def recv(
     src: int, *, group: Any, into: Any = None, like: Any = None, map_location: Any = None
 ) -> Any:
     """`like` is ignored, because PGTransport allocates new tensors as the sender describes them."""
-    transport = _transport(group, into)
+    transport = _transport(group, _state_of(into))
     if map_location is not None:
         raise Skip("PGTransport has no map_location")
-    return transport.recv_checkpoint(dist.get_group_rank(group, src))
+    return _deliver(transport.recv_checkpoint(dist.get_group_rank(group, src)), into)
 
 
 def _leaf_paths(tree: Any, path: tuple[Any, ...] = ()) -> Iterator[tuple[Any, ...]]:
@@ -97,10 +116,12 @@ def broadcast(
     map_location: Any = None,
     as_model: bool = False,
 ) -> Any:
+    state = _state_of(state)
     if into is not None:
         if src != 0:
             raise Skip("PyTorch broadcasts into a template from rank 0 only")
-        return (_broadcast_into_model if as_model else _broadcast_into_dict)(state, into, group)
+        fill = _broadcast_into_model if as_model else _broadcast_into_dict
+        return _deliver(fill(state, _state_of(into), group), into)
     if map_location is None:
         objects = [state]
         dist.broadcast_object_list(objects, src=src, group=group)

@@ -8,6 +8,7 @@ docs/python-subjects.md gives the signatures of the subject's functions.
 
 from __future__ import annotations
 
+import inspect
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, field
 from functools import partial
@@ -128,39 +129,75 @@ class Consolidate(_Conversion):
         return self._bind_subject(context, context.store[self.from_].state, self.peer)
 
 
-@dataclass(frozen=True)
-class Send(SubjectOperation):
-    name = "send"
+def _then_copy_state(function: BoundFunction, job: Any) -> BoundFunction:
+    """Makes a function that changes a job return a copy of the job's state, for the next report.
 
-    from_: str
-    peer: int  # The receiver.
+    A result of False, which is a refused load, is passed on instead.
+    """
+    return lambda: False if function() is False else job.get_state()
+
+
+def _state_or_job(store: StateStore, state: str | None, job: str | None) -> Any:
+    """Returns the live job if one is named, or else the named state if the rank has it."""
+    if job is not None:
+        return store.jobs[job].statefuls()
+    return store[state].state if state is not None and state in store else None
+
+
+@dataclass(frozen=True)
+class _Delivery(SubjectOperation):
+    """An operation whose result goes to the training job `job`, or else to the state `into`."""
+
+    into: str | None = None
+    job: str | None = None
+
+    @abstractmethod
+    def _bind_to(self, template: Any, context: Context) -> BoundFunction:
+        """Binds the subject's function. `template` is None if the result needs new memory."""
 
     def bind(self, context: Context) -> BoundFunction:
-        return self._bind_subject(context, context.store[self.from_].state, self.peer)
-
-
-@dataclass(frozen=True)
-class _Receive(SubjectOperation):
-    """An operation that delivers a state from the rank `peer` to the name `into`."""
-
-    peer: int
-    into: str
-    # Maps the sender's devices, or "*" for any, to the receiver's.
-    map_location: dict[str, str] = field(default_factory=dict)
-
-    def _keywords(self, store: StateStore) -> dict[str, Any]:
-        keywords: dict[str, Any] = {}
-        if self.into in store:
-            keywords["into"] = store[self.into].state
-        if devices := self.map_location:
-            keywords["map_location"] = devices["*"] if list(devices) == ["*"] else devices
-        return keywords
+        store = context.store
+        function = self._bind_to(_state_or_job(store, self.into, self.job), context)
+        return function if self.job is None else _then_copy_state(function, store.jobs[self.job])
 
     def keep_result(self, result: Any, store: StateStore) -> None:
-        _store_result(self.into, result, store)
+        if self.job is not None:
+            store.put(self.job, StoredState(result))
+        elif self.into is not None:
+            _store_result(self.into, result, store)
 
     def destination(self) -> str | None:
         return self.into
+
+
+@dataclass(frozen=True)
+class Send(SubjectOperation):
+    """Sends the training job `job` if one is named, and otherwise the state `from_`."""
+
+    name = "send"
+
+    peer: int  # The receiver.
+    from_: str | None = None
+    job: str | None = None
+
+    def bind(self, context: Context) -> BoundFunction:
+        state = _state_or_job(context.store, self.from_, self.job)
+        return self._bind_subject(context, state, self.peer)
+
+
+@dataclass(frozen=True)
+class _Receive(_Delivery):
+    """An operation that delivers what the rank `peer` sends."""
+
+    peer: int = 0
+    # Maps the sender's devices, or "*" for any, to the receiver's.
+    map_location: dict[str, str] = field(default_factory=dict)
+
+    def _keywords(self, template: Any) -> dict[str, Any]:
+        keywords = {} if template is None else {"into": template}
+        if devices := self.map_location:
+            keywords["map_location"] = devices["*"] if list(devices) == ["*"] else devices
+        return keywords
 
     def target_devices(self) -> list[str]:
         return list(self.map_location.values())
@@ -173,8 +210,8 @@ class Recv(_Receive):
 
     like: str | None = None
 
-    def bind(self, context: Context) -> BoundFunction:
-        keywords = self._keywords(context.store)
+    def _bind_to(self, template: Any, context: Context) -> BoundFunction:
+        keywords = self._keywords(template)
         if self.like is not None:
             keywords["like"] = context.store[self.like].state
         return self._bind_subject(context, self.peer, **keywords)
@@ -184,11 +221,21 @@ class Recv(_Receive):
 class Broadcast(_Receive):
     name = "broadcast"
 
-    from_: str | None = None  # Only the sender has it.
+    # Only the sender has one of these.
+    from_: str | None = None
+    from_job: str | None = None
 
-    def bind(self, context: Context) -> BoundFunction:
-        state = None if self.from_ is None else context.store[self.from_].state
-        return self._bind_subject(context, state, self.peer, **self._keywords(context.store))
+    def _bind_to(self, template: Any, context: Context) -> BoundFunction:
+        state = _state_or_job(context.store, self.from_, self.from_job)
+        if state is not None and self.job is not None:
+            # A real job and its joiner are in different processes, and can never share tensors.
+            template = context.store.jobs[self.job].statefuls_that_copy()
+        return self._bind_subject(context, state, self.peer, **self._keywords(template))
+
+
+def _takes(function: Any, name: str) -> bool:
+    parameters = inspect.signature(function).parameters.values()
+    return any(each.name == name or each.kind is each.VAR_KEYWORD for each in parameters)
 
 
 @dataclass(frozen=True)
@@ -198,14 +245,19 @@ class Save(SubjectOperation):
     name = "save"
 
     checkpoint: str
-    from_: str = ""
+    from_: str | None = None
     job: str | None = None
     replicas_from: int | None = None
+    keep_per_rank: list[str] | None = None
 
     def bind(self, context: Context) -> BoundFunction:
-        store = context.store
-        state = store[self.from_].state if self.job is None else store.jobs[self.job].statefuls()
-        keywords = {} if self.replicas_from is None else {"replicas_from": self.replicas_from}
+        state = _state_or_job(context.store, self.from_, self.job)
+        keywords: dict[str, Any] = {}
+        if self.replicas_from is not None:
+            keywords["replicas_from"] = self.replicas_from
+        # Code that knows its per-rank leaves by itself has no such option, and is judged the same.
+        if self.keep_per_rank and _takes(getattr(context.subject, self.name), "keep_per_rank"):
+            keywords["keep_per_rank"] = self.keep_per_rank
         return self._bind_subject(context, state, self.checkpoint, **keywords)
 
 
@@ -231,52 +283,24 @@ class Wait(Operation):
         return lambda: future.result()
 
 
-def _then_copy_state(function: BoundFunction, job: Any) -> BoundFunction:
-    """Makes a function that changes a job return a copy of the job's state, for the next report.
-
-    A result of False, which is a refused load, is passed on instead.
-    """
-    return lambda: False if function() is False else job.get_state()
-
-
 @dataclass(frozen=True)
-class Load(SubjectOperation):
-    """Loads into the training job `job` if one is named, and otherwise into the state `into`."""
-
+class Load(_Delivery):
     name = "load"
 
-    checkpoint: str
-    into: str = ""
-    job: str | None = None
+    checkpoint: str = ""
     strict: bool = True
     cast: bool = False
-
-    def bind(self, context: Context) -> BoundFunction:
-        store = context.store
-        if self.job is None:
-            return self._bind_to(store[self.into].state if self.into in store else None, context)
-        job = store.jobs[self.job]
-        return _then_copy_state(self._bind_to(job.statefuls(), context), job)
 
     def _bind_to(self, template: Any, context: Context) -> BoundFunction:
         return self._bind_subject(
             context, template, self.checkpoint, strict=self.strict, cast=self.cast
         )
 
-    def keep_result(self, result: Any, store: StateStore) -> None:
-        if self.job is None:
-            _store_result(self.into, result, store)
-        else:
-            store.put(self.job, StoredState(result))
-
     def refusal_in(self, result: Any) -> Json | None:
         """A subject may return False to say that there is no checkpoint."""
         if result is False:
             return {"type": "nothing", "message": "it returned False", "category": "refusal"}
         return None
-
-    def destination(self) -> str | None:
-        return self.into if self.job is None else None
 
 
 @dataclass(frozen=True)

@@ -83,7 +83,7 @@ class Job:
         )
 
     def statefuls(self) -> dict[str, Stateful]:
-        """Returns the live job in the form that a subject's `save` and `load` get."""
+        """Returns the live job in the form that a subject's functions get."""
         trainer = self._trainer
         parts = {
             "model": Stateful(trainer.model_state, trainer.set_model_state),
@@ -95,13 +95,20 @@ class Job:
             parts["sched"] = Stateful(self._scheduler_state, self._set_scheduler_state)
         return parts
 
+    def statefuls_that_copy(self) -> dict[str, Stateful]:
+        """Like `statefuls`, but each part loads a copy. An optimizer keeps the tensors it gets."""
+
+        def copying(part: Stateful) -> Stateful:
+            return Stateful(part.state_dict, lambda state: part.load_state_dict(_copy(state)))
+
+        return {key: copying(part) for key, part in self.statefuls().items()}
+
     def get_state(self) -> Any:
         """Returns a copy of the job's state, which later training does not change."""
         return _copy({key: part.state_dict() for key, part in self.statefuls().items()})
 
     def set_state(self, state: Any) -> None:
-        state = _copy(state)  # An optimizer keeps the tensors that it is given.
-        for key, part in self.statefuls().items():
+        for key, part in self.statefuls_that_copy().items():
             part.load_state_dict(state[key])
 
     # The next two methods leave out the keys that differ between PyTorch releases.
