@@ -92,14 +92,13 @@ void attach(Job& job) {
   for (size_t i = 0; i < job.lr.size(); ++i) job.lr[i] = job.initial_lr[i] * factor;
 }
 
-const Job& require_defined(const Job& job, const Name& name) {
+void require_defined(const Job& job, const Name& name) {
   if (job.undefined_since != 0) {
     throw ScenarioError(name.where,
                         fmt::format("the job {} is undefined since step {} failed",
                                     quote(name.value), job.undefined_since),
                         "set its state first, or restart");
   }
-  return job;
 }
 
 Job& trainable_job(Model& model, const Name& name) {
@@ -204,8 +203,9 @@ Job& whole_job(Model& model, const Name& name) {
 }
 
 State state_of_job(Model& model, const Name& job, int rank) {
-  return rank_state(require_defined(model.job(job).replica(rank), job), model.topology(), rank,
-                    model.device());
+  const Job& replica = model.job(job).replica(rank);
+  require_defined(replica, job);
+  return rank_state(replica, model.topology(), rank, model.device());
 }
 
 RankStates states_of_job(Model& model, const Name& job) {

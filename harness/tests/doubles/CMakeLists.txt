@@ -20,7 +20,7 @@ endif()
 
 file(GLOB topics RELATIVE "${PROJECT_SOURCE_DIR}/scenarios"
      "${PROJECT_SOURCE_DIR}/scenarios/*/")
-list(REMOVE_ITEM topics bench training)  # The stand-in device cannot compute.
+list(REMOVE_ITEM topics bench training upgrade)  # The stand-in device cannot train.
 set(nccl_topics ${topics})
 set(gloo_topics ${topics})
 list(REMOVE_ITEM gloo_topics faults)  # Slow, and under Gloo they take the same path as on the CPU.
