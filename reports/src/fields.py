@@ -63,6 +63,11 @@ class Fields:
             self.fail("a string")
         return self.raw.encode(errors="replace").decode()  # JSON can encode a lone surrogate.
 
+    def one_of(self, choices: tuple[str, ...]) -> str:
+        if self.text() not in choices:
+            self.fail("one of " + ", ".join(choices))
+        return self.text()
+
     def flag(self) -> bool:
         if not self.is_absent and not isinstance(self.raw, bool):
             self.fail("true or false")

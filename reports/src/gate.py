@@ -60,9 +60,10 @@ class Comparison:
     changes: list[Change] = field(default_factory=list)
     not_comparable: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
-    unchecked: int = (
-        0  # The number of cases that passed in the base and are now skipped or missing.
-    )
+    # The number of cases that passed in the base and are now skipped or missing.
+    unchecked: int = 0
+    # The number of a program's cases that failed in the base too, but at fewer moments.
+    widened: int = 0
 
     @property
     def regressions(self) -> list[Change]:
@@ -83,6 +84,7 @@ class Comparison:
         return [
             *([f"{plural(unsure, 'benchmark')} may be slower"] if unsure else []),
             *([f"{plural(self.unchecked, 'case')} no longer checked"] if self.unchecked else []),
+            *([f"{plural(self.widened, 'case')} failing at more moments"] if self.widened else []),
             *(["not everything is comparable"] if self.not_comparable else []),
         ]
 
@@ -99,12 +101,16 @@ def baseline(earlier: list[Run], new: Run) -> Run | None:
 
 def compare(base: Run | None, new: Run, tolerances: Tolerances) -> Comparison:
     comparison = Comparison(base, new)
-    failed = {case.name for case in base.cases if base.fails(case)} if base else set()
-    comparison.failures = [c for c in new.cases if new.fails(c) and c.name not in failed]
+    comparison.failures = [case for case in new.cases if new.fails(case)]
     if base is None:
         comparison.not_comparable.append(f"no earlier run of {new.subject} on {new.machine}")
         return comparison
-    comparison.notes += _notes(base, new, failed)
+    if base.command and new.command and base.command != new.command:
+        # Every `resume` gives its cases the same names, so the names alone would pair these.
+        comparison.not_comparable.append(f"the command was {base.command}, now {new.command}")
+        return comparison
+    _excuse_old_failures(base, comparison)
+    comparison.notes += _notes(base, comparison)
     checked = {case.name for case in new.cases if case.verdict != "skip"}
     comparison.unchecked = sum(c.verdict == "pass" and c.name not in checked for c in base.cases)
     _pair_benchmarks(base, comparison)
@@ -114,11 +120,47 @@ def compare(base: Run | None, new: Run, tolerances: Tolerances) -> Comparison:
     return comparison
 
 
-def _notes(base: Run, new: Run, failed: set[str]) -> list[str]:
+def _new_ways_to_fail(before: Case, now: Case) -> list[str]:
+    """Returns the failing verdicts that a program's case has now, and did not have before.
+
+    One such case covers many moments, so an old fault at some must not hide a new one at others.
+    """
+    if not now.is_program:
+        return []
+    old, new = {before.verdict}, {now.verdict}
+    if before.program and now.program:
+        old.update(stretch.verdict for stretch in before.program.failing_stretches)
+        new.update(stretch.verdict for stretch in now.program.failing_stretches)
+    return sorted(new - old)
+
+
+def _excuse_old_failures(base: Run, comparison: Comparison) -> None:
+    """Takes the cases that fail as they did in the base out of `comparison.failures`."""
+    failed = {case.name: case for case in base.cases if base.fails(case)}
+    failures, comparison.failures = comparison.failures, []
+    for case in failures:
+        before = failed.get(case.name)
+        if before is None:
+            comparison.failures.append(case)
+        elif verdicts := _new_ways_to_fail(before, case):
+            comparison.failures.append(case)
+            comparison.notes.append(f"{case.name} failed before, but not as {', '.join(verdicts)}")
+        elif before.program and case.program and case.program.failed > before.program.failed:
+            # The number of moments varies with the order of the ranks' calls, so this is no proof.
+            comparison.widened += 1
+            comparison.notes.append(
+                f"{case.name}: {before.program.tally} before, and {case.program.tally} now"
+            )
+
+
+def _notes(base: Run, comparison: Comparison) -> list[str]:
+    new = comparison.new
+    failed = {case.name for case in base.cases if base.fails(case)}
+    excused = failed - {case.name for case in comparison.failures}
     now = {case.name: case.verdict for case in new.cases}
     passed = [case.name for case in base.cases if case.verdict == "pass"]
     groups = {
-        "failing, as before": [c.name for c in new.cases if new.fails(c) and c.name in failed],
+        "failing, as before": [c.name for c in new.cases if new.fails(c) and c.name in excused],
         "failed before, and now passing": [name for name in failed if now.get(name) == "pass"],
         "passed before, and now skipped": [name for name in passed if now.get(name) == "skip"],
         "passed before, and now a known failure": [n for n in passed if now.get(n) == "known"],

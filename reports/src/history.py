@@ -34,7 +34,10 @@ def runs_of(history: Fields) -> list[Run]:
 
 
 def _entry(results: dict[str, Any]) -> dict[str, Any]:
-    """Returns the part of a results file that the gate and the charts need."""
+    """Returns the part of a results file that the gate and the charts need.
+
+    A program's case keeps only its verdict. Its timeline may have thousands of entries.
+    """
 
     def only(keys: tuple[str, ...], source: dict[str, Any]) -> dict[str, Any]:
         return {key: source[key] for key in keys if key in source}

@@ -11,6 +11,7 @@ from statistics import median
 from .errors import BadInput
 from .fields import Fields
 from .machine import Machine, parse_machine
+from .program import SUBJECT, ProgramResult, again_option, parse_program
 
 FORMAT = 1
 FAILURES = ("crash", "hang", "error", "wrong", "fixed")
@@ -75,6 +76,13 @@ class Case:
     by_design: bool
     measurements: list[Measurement]
     against: OtherSubject | None
+    # It is None for an ordinary case, for a program that was never resumed, and in a history.
+    program: ProgramResult | None
+
+    @property
+    def is_program(self) -> bool:
+        """Whether the case tests a user's training command, and not the run's subject."""
+        return self.program is not None or self.subject == SUBJECT
 
     @property
     def scenario(self) -> str:
@@ -92,6 +100,8 @@ class Run:
     torch: str
     started: str
     commit: str
+    # What `shardproof resume` has tested: the command, and its `--again`. Otherwise it is empty.
+    command: str
     no_skips: bool
     aborted: str
     machine: Machine
@@ -171,14 +181,16 @@ def _other_subject(fields: Fields) -> OtherSubject:
 
 
 def _case(fields: Fields) -> Case:
-    if fields["verdict"].text() not in VERDICTS:
-        fields["verdict"].fail("one of " + ", ".join(VERDICTS))
+    verdict = fields["verdict"].one_of(VERDICTS)
+    program = None if fields["program"].is_absent else parse_program(fields["program"])
+    if verdict == "pass" and program and (program.failed or program.failing_stretches):
+        fields["verdict"].fail("a failure, since some of the case's moments failed")
     known = fields["known_failure"]
     return Case(
         name=fields["name"].text(),
         file=fields["file"].text(""),
         subject=fields["subject"].text(),
-        verdict=fields["verdict"].text(),
+        verdict=verdict,
         message=fields["message"].text(""),
         description=fields["description"].text(""),
         source=fields["source"].text(""),
@@ -187,6 +199,7 @@ def _case(fields: Fields) -> Case:
         by_design=not known.is_absent and known["by_design"].flag(),
         measurements=_measurements(fields["measurements"]),
         against=None if fields["against"].is_absent else _other_subject(fields["against"]),
+        program=program,
     )
 
 
@@ -213,6 +226,12 @@ def _with_unique_names(cases: list[Case]) -> list[Case]:
     return named
 
 
+def _command(environment: Fields, cases: list[Case]) -> str:
+    command = environment["command"].text("")
+    again = again_option(cases[0].rerun) if command and cases else ""
+    return f"{command}, resumed with {again}" if again else command
+
+
 def parse_run(fields: Fields) -> Run:
     cases = _with_unique_names([_case(each) for each in fields["cases"].items()])
     environment = fields["environment"]
@@ -221,6 +240,7 @@ def parse_run(fields: Fields) -> Run:
         torch=environment["torch"].text(""),
         started=_time(environment["started"]),
         commit=environment["commit"].text(""),
+        command=_command(environment, cases),
         no_skips=environment["no_skips"].flag(),
         aborted=fields["aborted"].text(""),
         machine=parse_machine(environment),

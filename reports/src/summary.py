@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 
 from .gate import Change, Comparison
-from .results import Run
+from .results import Case, Run
 from .units import plural, show_bytes, show_seconds
 
 HEADINGS = ["case", "step", "base", "new", "against floor", "p", "host peak", "verdict"]
@@ -66,7 +66,11 @@ def _row(change: Change) -> list[str]:
 
 
 def _identity(run: Run) -> str:
-    return ", ".join(filter(None, [run.label, run.commit, run.started]))
+    return ", ".join(filter(None, [run.label, run.command, run.commit, run.started]))
+
+
+def _tally(case: Case) -> str:
+    return f" ({case.program.tally})" if case.program else ""
 
 
 def _remarks(comparison: Comparison) -> list[tuple[str, str]]:
@@ -84,7 +88,8 @@ def console(comparison: Comparison) -> str:
     lines = []
     for case in comparison.failures:
         details = case.message.splitlines() + ([f"rerun: {case.rerun}"] if case.rerun else [])
-        lines += [f"{case.verdict.upper()}  {case.name}", *(f"  {line}" for line in details), ""]
+        lines.append(f"{case.verdict.upper()}  {case.name}{_tally(case)}")
+        lines += [*(f"  {line}" for line in details), ""]
     if comparison.changes:
         rows = [HEADINGS, *map(_row, comparison.changes)]
         widths = [max(map(len, column)) for column in zip(*rows)]
@@ -118,7 +123,14 @@ def markdown(comparison: Comparison) -> str:
     for case in comparison.failures[:MOST_FAILURES]:
         text = printable(f"{case.message[:LONGEST_MESSAGE]}\nrerun: {case.rerun}")
         fence = _fence(text, 3)
-        lines += [f"**{case.verdict}** {_code(case.name)}", "", fence, text, fence, ""]
+        lines += [
+            f"**{case.verdict}** {_code(case.name)}{_tally(case)}",
+            "",
+            fence,
+            text,
+            fence,
+            "",
+        ]
     lines += _rest(len(comparison.failures) - MOST_FAILURES, "failure")
     if comparison.changes:
         lines += [f"| {' | '.join(HEADINGS)} |", "|---|---|--:|--:|--:|--:|--:|---|"]

@@ -2,6 +2,7 @@
 
 import itertools
 import random
+import shlex
 from pathlib import Path
 
 HERE = Path(__file__).resolve().parent
@@ -61,6 +62,32 @@ def run(*cases, **environment):
         "device": "cpu",
     }
     return {"format": 1, "environment": {**usual, **environment}, "cases": list(cases)}
+
+
+def moment(verdict="pass", call="write", path="step-3/rank0.pt", **fields):
+    resumed_at = 0 if verdict == "pass" else None
+    usual = {"rank": 0, "byte": 0, "step": 3, "moments": 1, "run": False, "resumed_at": resumed_at}
+    return {**usual, "verdict": verdict, "call": call, "path": path, **fields}
+
+
+def program_case(*timeline, name="resume/kill", output="", **fields):
+    """A case of `resume`, or with `file` of a [program] scenario. Its moments give its verdict."""
+    failing = [each for each in timeline if each["verdict"] not in ("pass", "skip")]
+    program = {
+        "moments": sum(each["moments"] for each in timeline),
+        "run": sum(each["run"] for each in timeline),
+        "failed": sum(each["moments"] for each in failing),
+        "output": output,
+        "timeline": list(timeline),
+    }
+    usual = {"verdict": failing[0]["verdict"] if failing else "pass", "file": ""}
+    return case(name, **{**usual, "subject": "program", "program": program, **fields})
+
+
+def resume(*cases, command="python train.py {out}", again=None):
+    words = ["shardproof", "resume", *(["--again", again] if again else []), "--"]
+    texts = {"description": command, "rerun": f"{shlex.join(words)} {command}"}
+    return run(*({**each, **texts} for each in cases), subject="program", command=command)
 
 
 def bench(*measurements, **environment):
