@@ -29,6 +29,9 @@ class Measurement:
     cache: str
     seconds: list[float]
     floor_samples: list[float]  # It is empty if the step has no floor.
+    floor_kind: str  # It is "message", "write" or "read" if the file says which.
+    # The share of the bytes that reach a rank over the network: (n-1)/n in a gather on n ranks.
+    network_share: float
     host_bytes: int | None  # It is None if the system could not measure it.
     host_bytes_by_rank: list[int]
     device_bytes: int
@@ -141,6 +144,7 @@ def _measurement(fields: Fields) -> Measurement:
         floors = [fields["floor_seconds"].duration()]
 
     host_peak = fields["extra_host_bytes"]
+    bus, whole = fields["bus_bandwidth"].count(0), fields["algorithm_bandwidth"].count(0)
 
     def by_rank(key: str) -> list[int]:
         return [peak.count() for peak in fields[key].items(optional=True)]
@@ -153,6 +157,8 @@ def _measurement(fields: Fields) -> Measurement:
         cache=fields["cache"].text(""),
         seconds=seconds,
         floor_samples=floors,
+        floor_kind=fields["floor"].text(""),
+        network_share=min(bus / whole, 1) if bus and whole else 1,
         host_bytes=None if host_peak.is_absent else host_peak.count(),
         host_bytes_by_rank=by_rank("extra_host_bytes_by_rank"),
         device_bytes=fields["extra_device_bytes"].count(0),

@@ -1,11 +1,8 @@
-"""The site in headless Chromium, opened from files, with no network."""
+"""The overview, and the pages of conformance, performance and history, in a browser."""
 
 import re
-import shutil
 
 import pytest
-from selenium import webdriver
-from selenium.webdriver.support.wait import WebDriverWait
 
 from sample_runs import HOSTILE, bench, case, measurement, run
 
@@ -15,51 +12,6 @@ PAGES = ("index", "conformance", "performance", "history")
 def known(name, by_design):
     reason = {"reason": f"the reason for {name}", "by_design": by_design}
     return case(name, "known", known_failure=reason, source="https://example.org/report/1")
-
-
-class Browser:
-    def __init__(self, driver, site):
-        self.driver, self.site = driver, site
-
-    def open(self, page, width=1280):
-        """Opens a page in a window so tall that every chart is in sight, and so gets drawn."""
-        screen = {"width": width, "height": 3000, "deviceScaleFactor": 1, "mobile": False}
-        self.driver.execute_cdp_cmd("Emulation.setDeviceMetricsOverride", screen)
-        self.driver.get((self.site / f"{page}.html").as_uri())
-        self.script("document.querySelectorAll('.case').forEach(each => each.open = true)")
-        WebDriverWait(self.driver, 120).until(lambda _: not self.find(".chart:not(:has(svg))"))
-        assert self.driver.get_log("browser") == []
-
-    def script(self, text):
-        return self.driver.execute_script(text)
-
-    def find(self, selector):
-        return self.driver.find_elements("css selector", selector)
-
-    def texts(self, selector):
-        return [each.text for each in self.find(selector) if each.is_displayed()]
-
-    def traces(self, chart):
-        found = self.script(f"return document.querySelectorAll('.chart')[{chart}].data")
-        return {trace.get("name"): trace for trace in found}
-
-
-@pytest.fixture(scope="module")
-def chromium():
-    options = webdriver.ChromeOptions()
-    options.binary_location = shutil.which("chromium") or ""
-    for flag in ("--headless", "--no-sandbox", "--disable-dev-shm-usage"):
-        options.add_argument(flag)
-    options.add_argument("--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE localhost")
-    options.set_capability("goog:loggingPrefs", {"browser": "WARNING"})
-    driver = webdriver.Chrome(options, webdriver.ChromeService(shutil.which("chromedriver")))
-    yield driver
-    driver.quit()
-
-
-@pytest.fixture
-def browser(chromium, cli):
-    return Browser(chromium, cli.site)
 
 
 def test_a_cell_leads_to_its_failure(cli, browser):
@@ -92,32 +44,108 @@ def test_a_cell_leads_to_its_failure(cli, browser):
     assert browser.texts("a.badge") == ["hang 1/2"]
 
 
-def test_throughput_stands_beside_the_floor_and_pytorch(cli, browser):
-    floor = {"floor_samples": [0.05]}
-    both = [
-        measurement(seconds=[0.08, 0.1, 0.2], **floor),
-        measurement(seconds=[0.4], subject="pytorch", **floor),
-    ]
+def test_the_overview_leads_with_each_failure_by_name(cli, browser):
+    failing = [case(f"b/x[n={n}]", "wrong") for n in range(10)]
+    cli.report(run(case("a/good"), known("a/bug", False), case("a/left", "skip"), *failing))
+    browser.open("index")
+    assert browser.texts("h2")[0] == "10 failures in 13 cases"
+    assert "what went wrong in b/x[n=0]" in browser.texts("#failures li")[0]
+    for summary in browser.find("#failures summary"):
+        summary.click()
+    assert browser.texts("#failures li a") == [each["name"] for each in failing] + ["a/bug"]
+    browser.find("#failures li a")[0].click()
+    assert "shardproof run b/x[n=0]" in browser.texts("aside")[0]
+
+
+def test_the_overview_claims_no_more_than_was_checked(cli, browser):
+    for results, heading in (
+        (run(case(), case("a/b", "skip")), "No failure in 1 case"),
+        (run(case(), known("a/bug", False)), "No failure in 2 cases, apart from 1 known bug"),
+        (run(case(verdict="skip")), "Nothing was checked"),
+        (run(case(verdict="skip"), no_skips=True), "1 failure in 1 case"),
+        ({**run(case()), "aborted": "no disk"}, "No failure so far, but a run ended early"),
+    ):
+        cli.report(results)
+        browser.open("index")
+        assert browser.texts("h2")[0] == heading
+
+
+def against_pytorch(*measurements):
     peer = {"subject": "pytorch", "versions": {"torch": "2.14.1"}, "verdict": "pass"}
-    cli.report(run(case(measurements=both, against=peer)))
+    return run(case(measurements=measurements, against=peer))
+
+
+def test_each_speed_up_is_a_number_and_each_bar_is_visible_and_labelled(cli, browser):
+    times = {"save": ([0.08, 0.1, 0.2], [100]), "load": ([0.4], [0.1]), "send": ([1, 3], [2.4])}
+    steps = [
+        measurement(name, seconds=seconds, subject=subject, floor_samples=[0.05])
+        for name, pair in times.items()
+        for subject, seconds in zip(("reference", "pytorch"), pair)
+    ]
+    cli.report(against_pytorch(*steps))
+    for page, width in (("index", 1280), ("performance", 360), ("performance", 1280)):
+        browser.open(page, width)
+        assert [text[:-1] for text in browser.texts(".factor")] == ["1,000", "0.25", "1.2"]
+        assert browser.texts(".factor + small") == ["slower", "samples overlap"]
+    assert browser.texts(".time .subject")[:3] == ["reference", "pytorch 2.14.1", "floor"]
+    assert browser.texts(".time .value")[:3] == ["100 ms", "100 s", "50.0 ms"]
+    widths = browser.widths(".time .fill")
+    assert min(widths) >= 3
+    assert widths[1] == widths[3] > 200
+    assert widths[4] == pytest.approx(widths[3] / 4, abs=1)
+    assert browser.widths(".whisker")[6] == pytest.approx(widths[3] * 2 / 3, abs=1)
+    assert browser.texts(".memory .value")[0] == "100 MiB"
+    assert browser.find(".memory .rank")[1].get_attribute("title") == "rank 1: 4.00 MiB"
+
+
+def test_bars_keep_their_room_beside_two_kinds_of_memory(cli, browser):
+    cli.report(bench(measurement(extra_device_bytes=1 << 30)))
+    for width in (360, 800, 1130):
+        browser.open("performance", width)
+        assert browser.texts(".memory .value") == ["100 MiB", "1.00 GiB"]
+        assert min(browser.widths(".track")) > 30
+        assert browser.script("return document.documentElement.scrollWidth") <= width
+
+
+def test_a_speed_up_is_that_of_the_subject_under_test_on_the_same_work(cli, browser):
+    steps = [measurement(subject="mine", seconds=[1]), measurement(seconds=[2])]
+    peer = {"subject": "reference", "verdict": "pass"}
+    cli.report(run(case(subject="mine", measurements=steps, against=peer), subject="mine"))
+    browser.open("index")
+    assert re.search(r"of mine over reference\. .*\n2\.0", browser.texts("#speed-ups")[0])
+
+    theirs = [measurement(subject="pytorch"), measurement("load", subject="pytorch", bytes=5)]
+    ours = bench(measurement(), measurement("load"))
+    cli.report(ours, run(case(subject="pytorch", measurements=theirs), subject="pytorch"))
+    browser.open("index")
+    assert "over pytorch, from separate runs" in browser.texts("#speed-ups")[0]
+    assert browser.texts(".tiles div") == ["save"]
+
+
+def test_a_step_that_beats_its_floor_is_explained(cli, browser):
+    def step(name, seconds, kind, **fields):
+        timed = measurement(name, seconds=seconds, floor_samples=[0.9, 1, 1.1], **fields)
+        return {**timed, "floor": kind}
+
+    half = {"algorithm_bandwidth": 2e9, "bus_bandwidth": 1e9}
+    steps = [step("above", [1.2], "write"), step("gather", [0.6], "message", **half)]
+    steps += [step("save", [0.5], "write"), step("load", [0.95], "read")]
+    cli.report(bench(*steps))
     browser.open("performance")
-    traces = browser.traces(0)
-    rates = {name: trace["x"] for name, trace in traces.items()}
-    assert rates == {"floor": [2], "reference": [1], "pytorch 2.14.1": [0.25]}
-    spread = traces["reference"]["error_x"]
-    assert (spread["arrayminus"], spread["array"]) == ([0.5], [0.25])
-    assert browser.traces(1)[None]["x"] == [100, 4]
-    assert "GB/s" in browser.texts(".xtitle")[0]
+    gather, save, load = browser.texts(".under-floor")
+    assert gather.startswith("reference beats its floor of 1.00 s.")
+    assert gather.endswith("only 50% of them from other ranks.")
+    assert "only then syncs" in save
+    assert "noise" in load
 
 
 def test_warm_and_cold_loads_stay_apart(cli, browser):
     cold = [measurement("load", cache="cold", subject=s) for s in ("reference", "pytorch")]
-    peer = {"subject": "pytorch", "verdict": "pass"}
-    cli.report(run(case(measurements=cold, against=peer)), bench(measurement("load", cache="warm")))
+    cli.report(against_pytorch(*cold), bench(measurement("load", cache="warm")))
     browser.open("performance")
-    assert browser.texts(".ytick")[:2] == ["load (cold)", "load (warm)"]
-    rows = {name: round(browser.traces(0)[name]["y"][0]) for name in ("pytorch", "reference")}
-    assert rows == {"pytorch": 0, "reference": 1}
+    assert browser.texts(".step-name") == ["load (cold)", "load (warm)"]
+    assert browser.texts(".time .subject") == ["pytorch 2.14.1", "floor", "reference", "floor"]
+    assert browser.find(".factor") == []
     browser.open("history")
     assert browser.texts("figcaption") == ["load (cold)", "load (warm)"]
 
@@ -154,4 +182,4 @@ def test_users_text_stays_text_and_fits_a_phone(cli, browser):
         assert browser.find("img, main script, svg a, [href^=javascript]") == []
         assert browser.script("return document.documentElement.scrollWidth") <= 360
         if page == "performance":
-            assert "<b>x</b>" in browser.texts(".ytick")
+            assert "<b>x</b>" in browser.texts(".step-name")

@@ -42,6 +42,15 @@ class Column:
         return [(outcome, counts[outcome]) for outcome in reversed(OUTCOMES) if counts[outcome]]
 
 
+def anchor_for(kind: str, *identity: str) -> str:
+    """Returns an HTML id that is the same in every report, so that links keep working."""
+    return f"{kind}-{hashlib.sha256(repr(identity).encode()).hexdigest()[:12]}"
+
+
+def cell_anchor(column: Column, scenario: str) -> str:
+    return anchor_for("cell", column.label, column.platform, scenario)
+
+
 @dataclass
 class Cell:
     """The cases of one scenario in one column."""
@@ -52,9 +61,7 @@ class Cell:
 
     @property
     def anchor(self) -> str:
-        """An HTML id that is the same in every report, so that links to the cell keep working."""
-        identity = repr((self.column.label, self.column.platform, self.scenario))
-        return "cell-" + hashlib.sha256(identity.encode()).hexdigest()[:12]
+        return cell_anchor(self.column, self.scenario)
 
     @property
     def outcome(self) -> str:
@@ -85,12 +92,17 @@ def _column_order(column: Column) -> tuple[bool, list[str], str]:
 
 
 def columns_of(runs: list[Run]) -> list[Column]:
-    """Groups the runs' cases into columns. If several runs have a case, the last one counts."""
+    """Groups the runs' cases into columns. If several runs have a case, the last one counts.
+
+    A program's cases are left out, because they say nothing about the run's subject.
+    """
     columns: dict[tuple[str, str], Column] = {}
     for run in runs:
         key = (run.label, run.machine.platform)
         cases = columns.setdefault(key, Column(*key)).cases
-        cases.update({case.name: (case, outcome_of(case, run)) for case in run.cases})
+        cases.update(
+            {case.name: (case, outcome_of(case, run)) for case in run.cases if not case.is_program}
+        )
     return sorted((column for column in columns.values() if column.cases), key=_column_order)
 
 

@@ -17,10 +17,19 @@ class Benchmark:
     steps: dict[str, dict[str, Measurement]] = field(default_factory=dict)
     # It lists the `--against` subject if that lacks some figures.
     missing: list[OtherSubject] = field(default_factory=list)
+    # Maps a subject's label to the run that its figures come from.
+    runs: dict[str, Run] = field(default_factory=dict)
+    # The subject whose speed-ups are shown: as in `bench`, the one that ran `--against` another.
+    first: str = "reference"
 
     @property
     def subjects(self) -> list[str]:
-        return list({label: None for step in self.steps.values() for label in step})
+        labels = {label: None for step in self.steps.values() for label in step}
+        return sorted(labels, key=lambda label: label != self.first)
+
+    @property
+    def measurements(self) -> list[Measurement]:
+        return [each for step in self.steps.values() for each in step.values()]
 
 
 @dataclass
@@ -43,6 +52,7 @@ def _add(benchmark: Benchmark, case: Case, run: Run) -> None:
     labels = {case.subject: run.label}
     if case.against:
         labels.setdefault(case.against.subject, case.against.label)
+        benchmark.first = run.label
         benchmark.missing = [case.against] if case.against.verdict != "pass" else []
     for step in benchmark.steps.values():
         for label in labels.values():
@@ -50,8 +60,9 @@ def _add(benchmark: Benchmark, case: Case, run: Run) -> None:
     for each in case.measurements:
         label = labels.get(each.subject, each.subject)
         benchmark.steps.setdefault(each.title, {}).setdefault(label, each)
+        benchmark.runs[label] = run
     benchmark.steps = {
-        name: dict(sorted(step.items(), key=lambda entry: entry[0] != "reference"))
+        name: dict(sorted(step.items(), key=lambda entry: entry[0] != benchmark.first))
         for name, step in benchmark.steps.items()
         if step
     }

@@ -13,17 +13,18 @@ from ..errors import BadInput
 from ..gate import Tolerances
 from ..results import Run
 from ..summary import printable
-from . import conformance, performance, performance_charts, trends
+from . import conformance, curves, overview, performance, programs, speed_ups, trends
 from .charts import Palette
 
 HERE = Path(__file__).parent
 PAGES = {
     "index.html": "Overview",
+    "resume.html": "Resume",
     "conformance.html": "Conformance",
     "performance.html": "Performance",
     "history.html": "History",
 }
-STATIC = ("shardproof.css", "shardproof.js")
+STATIC = ("shardproof.css", "shardproof.js", "shardproof-timeline.css", "shardproof-timeline.js")
 PLOTLY = "shardproof-plotly.js"
 MARK = '<meta name="generator" content="shardproof">'
 
@@ -54,13 +55,18 @@ def _templates() -> jinja2.Environment:
     templates.filters.update(
         bytes=units.show_bytes, seconds=units.show_seconds, figure=units.figure, plural=units.plural
     )
+    templates.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
     templates.tests["web_address"] = re.compile(r"https?://\S+").fullmatch
     templates.globals.update(
         pages=PAGES,
         mark=MARK,
         words=conformance.OUTCOMES,
         palette=Palette(),
-        draw=performance_charts,
+        curves_of=curves.curves_of,
+        speed_ups_of=speed_ups.speed_ups_of,
+        why_under_floor=speed_ups.why_under_floor,
+        interruptions=programs.INTERRUPTIONS,
+        timeline_data=programs.timeline_data,
         over_commits=trends.over_commits,
     )
     return templates
@@ -71,7 +77,10 @@ def write(out: Path, runs: list[Run], past: list[Run], tolerances: Tolerances) -
     oldest first.
     """
     columns = conformance.columns_of(runs)
+    tested = programs.programs_of(runs)
     content = {
+        "overview": overview.overview_of(columns, tested),
+        "programs": tested,
         "runs": runs,
         "columns": columns,
         "topics": conformance.topics_of(columns),
