@@ -51,7 +51,7 @@ std::string timeline_table(const ProgramResult& program) {
         "  {:5}  {:8}  {:14}  step {}  rank {}  {} {}{}", name(entry.verdict),
         entry.was_run ? "run" : "inferred",
         entry.resumed_at ? fmt::format("resumes at {}", *entry.resumed_at) : "", entry.step,
-        entry.rank, entry.call, one_line(entry.path),
+        entry.rank, entry.call, entry.path.empty() && entry.call != "end" ? "{out}" : one_line(entry.path),
         entry.byte > 0 ? fmt::format(", after {} bytes", entry.byte) : ""));
   }
   return join(lines, "\n");

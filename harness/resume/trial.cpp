@@ -4,6 +4,8 @@
 
 #include <algorithm>
 
+#include "values/text.h"
+
 namespace harness {
 namespace {
 
@@ -55,6 +57,14 @@ std::optional<Divergence> Judge::in_length(const ResumedRun& run) const {
   for (const auto& [rank, steps] : recorded.by_rank) {
     const int last = run.alignment->step + run.steps.taken_by(rank) - run.alignment->skipped;
     if (last == recorded.taken_by(rank) || !repeats_command_) continue;
+    // Steps past the end do no harm if they leave the weights alone, as at a learning rate of 0.
+    if (last > recorded.taken_by(rank) && run.steps.taken_by(rank) > 0 && run.alignment->step > 0 &&
+        std::ranges::all_of(run.steps.by_rank.at(rank).back().after, [&](const StateItem& item) {
+          const StateItem* final = find_item(steps.back().after, item.key);
+          return final != nullptr && final->has_value_of(item);
+        })) {
+      continue;
+    }
     return Divergence{"length", {fmt::format("rank {}  ends after step {}, but the recorded run after step {}: the step "
                                              "counter does not match the weights",
                                              rank, recorded.shown_step(last), recorded.shown_step(recorded.taken_by(rank)))}};
@@ -144,7 +154,7 @@ std::optional<Divergence> Judge::judge_steps(const ResumeRequest& request, const
   const StepComparison comparison(recording_.steps, run.steps, alignment);
   if (auto divergence = comparison.in_restored_state(trial.evidence.restored_values)) return divergence;
   if (alignment.has_other_layout) {
-    trial.evidence.limit = fmt::format("it resumes with another layout ({} ranks become {})", recording_.steps.ranks(), run.steps.ranks());
+    trial.evidence.limit = fmt::format("the layout changes, from {} to {}", plural(recording_.steps.ranks(), "rank"), run.steps.ranks());
     return std::nullopt;
   }
   std::optional<Divergence> divergence = judge_later_steps(request, run, trial);
@@ -152,7 +162,8 @@ std::optional<Divergence> Judge::judge_steps(const ResumeRequest& request, const
   if (!divergence && run.has_ended && should_save && repeats_command_ && !run.use.written_at("")) {
     divergence = {"no saves", {"it then trains to the end without saving again"}};
   }
-  return prefixed(divergence, fmt::format("resumed at step {}; the restored state is right", recording_.steps.shown_step(alignment.step)));
+  return prefixed(divergence, fmt::format("resumed at step {}; the {} right", recording_.steps.shown_step(alignment.step),
+                                          comparison.steps() > 0 ? "restored state is" : "weights are"));
 }
 
 // Without steps, the saves that the program repeats show where it resumed, and the files that it

@@ -30,5 +30,6 @@ add_subdirectory(checkpoint_tools)
 add_subdirectory(docs)
 add_subdirectory(doubles)
 add_subdirectory(python)
+add_subdirectory(resume)
 
 shardproof_add_scenarios("${PROJECT_SOURCE_DIR}/scenarios" EXCLUDE "^bench/")

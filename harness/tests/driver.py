@@ -92,13 +92,14 @@ class Cli:
                 continue
         return found
 
-    def command(self, *arguments, bug="", timeout=240, **variables):
+    def command(self, *arguments, bug="", timeout=240, cwd=None, **variables):
         return subprocess.run(
             [*self.prefix, BINARY, *map(str, arguments)],
             env=self.environment(bug, **variables),
             capture_output=True,
             encoding="utf-8",
             timeout=timeout,
+            cwd=cwd,
         )
 
     def run(self, *arguments, bug=None, command="run", **variables):
@@ -113,9 +114,13 @@ class Cli:
         choice = ["--subject", subject, "--python", python]
         return self._with_results("run", *arguments, *choice, timeout=1200, **variables)
 
-    def _with_results(self, *arguments, **options):
+    def resume(self, *arguments, **variables):
+        """Runs `shardproof resume` in the test's folder."""
+        return self._with_results("resume", *arguments, timeout=1200, cwd=self.folder, **variables)
+
+    def _with_results(self, command, *arguments, **options):
         results = self.folder / "results.json"
-        done = self.command(*arguments, "--json", results, **options)
+        done = self.command(command, "--json", results, *arguments, **options)
         document = {"cases": []}
         if results.exists():
             document = json.loads(results.read_text(encoding="utf-8"))

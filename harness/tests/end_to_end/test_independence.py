@@ -25,13 +25,16 @@ def test_only_the_ranks_their_doubles_and_the_checkpoint_tools_include_the_refer
     assert found == {("ranks", "cpp"), ("checkpoint_tools",), ("tests", "doubles")}
 
 
-def test_only_the_command_line_uses_the_checkpoint_tools():
+def test_only_the_command_line_and_resume_use_the_checkpoint_tools():
     found = {
         (path.parent.name, name)
         for path, name in includes(ROOT / "harness")
         if name.startswith("checkpoint_tools/") and path.parent.name != "checkpoint_tools"
     }
-    assert found == {("cli", "checkpoint_tools/tools.h")}
+    assert found == {
+        ("cli", "checkpoint_tools/tools.h"),
+        ("resume", "checkpoint_tools/folder_digests.h"),
+    }
 
 
 def test_the_reference_includes_nothing_of_the_harness():
