@@ -13,8 +13,10 @@ int list_command(const Arguments& arguments) {
   for (const SelectedCase& selected : select_cases(selection)) {
     std::cout << printable(selected.name);
     if (arguments.verbose) {
-      std::cout << "  (" << plural(selected.analysis.first.ranks, "rank") << ")  "
-                << printable(selected.description);
+      std::cout << "  ("
+                << (selected.program_case.empty() ? plural(selected.analysis.first.ranks, "rank")
+                                                  : "a program")
+                << ")  " << printable(selected.description);
     }
     std::cout << '\n';
   }

@@ -59,22 +59,28 @@ void add_value_options(CLI::App& command, Arguments& arguments) {
 
 void add_output_options(CLI::App& command, Arguments& arguments) {
   command.add_option("--json", arguments.json, "Write the results as JSON")->type_name("FILE");
-  command.add_option("--junit", arguments.junit, "Write the results as JUnit XML")->type_name("FILE");
-  command.add_option("--scratch", arguments.scratch, "Where checkpoints and logs go (default: $TMPDIR)")
+  command.add_option("--junit", arguments.junit, "Write the results as JUnit XML")
+      ->type_name("FILE");
+  command
+      .add_option("--scratch", arguments.scratch,
+                  "Where checkpoints and logs go (default: $TMPDIR)")
       ->type_name("DIR");
 }
 
 void add_resume_options(CLI::App& resume, Arguments& arguments) {
-  resume.add_option("COMMAND", arguments.program, "The training command; {out} names its checkpoint folder")
-;
+  resume.add_option("COMMAND", arguments.program,
+                    "The training command; {out} names its checkpoint folder");
   resume.add_option("--again", arguments.again, "The command that resumes, if it is another")
       ->type_name("COMMAND");
   resume.add_flag("--power-cut", arguments.power_cut, "Also try what a power cut leaves");
-  resume.add_option("--timeout", arguments.timeout, "For one start (default: from the recorded run)")
+  resume
+      .add_option("--timeout", arguments.timeout, "For one start (default: from the recorded run)")
       ->type_name("SECONDS")
       ->check(CLI::Range(0.001, 604'800.0).description(""));
-  resume.add_option("--keep", arguments.keep_folder, "Keep each failing folder here")->type_name("DIR");
-  resume.add_option("-j,--jobs", arguments.jobs, "How many starts may load their libraries at a time")
+  resume.add_option("--keep", arguments.keep_folder, "Keep each failing folder here")
+      ->type_name("DIR");
+  resume
+      .add_option("-j,--jobs", arguments.jobs, "How many starts may load their libraries at a time")
       ->type_name("N")
       ->check(CLI::Range(1, 1024).description(""))
       ->capture_default_str();
@@ -168,7 +174,8 @@ int dispatch(int argc, char** argv) {
   const std::string_view first = argc > 1 ? argv[1] : "";
   if (first == "report" || first == "compare") run_report_command({argv + 1, argv + argc});
   if (first == "cleaner") run_cleaner(inherited_socket());
-  if (first == "keeper" && argc > 3) run_keeper(inherited_socket(), argv[2], {argv + 3, argv + argc});
+  if (first == "keeper" && argc > 3)
+    resume::run_keeper(inherited_socket(), argv[2], {argv + 3, argv + argc});
   if (first == "warden") {
     run_warden(argc == 4 ? join_supervisor(Address::parse(argv[2]), argv[3]) : inherited_socket());
   }
@@ -182,7 +189,8 @@ int dispatch(int argc, char** argv) {
                        std::string("shardproof " SHARDPROOF_VERSION " (") + build_name() + ")");
   app.require_subcommand(0, 1);
   app.formatter(std::make_shared<VerbatimFooter>());
-  CLI::App& resume = *app.add_subcommand("resume", "Test that a training command resumes, wherever it is interrupted");
+  CLI::App& resume = *app.add_subcommand(
+      "resume", "Test that a training command resumes, wherever it is interrupted");
   add_resume_options(resume, arguments);
   CLI::App& run = *app.add_subcommand("run", "Run scenarios");
   add_selection_options(run, arguments);
@@ -229,7 +237,8 @@ int dispatch(int argc, char** argv) {
     std::string cause = error.what();
     if (cause.starts_with("shardproof: ")) cause.erase(0, cause.find(' ') + 1);
     const bool lacks_separator = !arguments.program.empty() && program.empty();
-    throw UsageError(cause + "; " + (lacks_separator ? "put -- before the command" : hint_for_extras(app)));
+    throw UsageError(cause + "; " +
+                     (lacks_separator ? "put -- before the command" : hint_for_extras(app)));
   }
   arguments.timed = bench.parsed();
   if (resume.parsed()) {

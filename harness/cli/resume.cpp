@@ -31,8 +31,10 @@ std::vector<std::string> split_words(const std::string& line) {
       open_quote = open_quote == 0 ? c : '\0';
       continue;
     }
-    const bool escapes = c == '\\' && i + 1 < line.size() &&
-                         (open_quote == 0 || (open_quote == '"' && std::string_view("\"\\$").find(line[i + 1]) != std::string_view::npos));
+    const bool escapes =
+        c == '\\' && i + 1 < line.size() &&
+        (open_quote == 0 || (open_quote == '"' && std::string_view("\"\\$").find(line[i + 1]) !=
+                                                      std::string_view::npos));
     if (escapes) c = line[++i];
     *word += c;
   }
@@ -45,7 +47,8 @@ std::string resume_rerun(const Arguments& arguments) {
   std::vector<std::string> words = {"resume"};
   if (!arguments.again.empty()) words.insert(words.end(), {"--again", arguments.again});
   if (arguments.power_cut) words.emplace_back("--power-cut");
-  if (arguments.timeout > 0) words.insert(words.end(), {"--timeout", std::to_string(arguments.timeout)});
+  if (arguments.timeout > 0)
+    words.insert(words.end(), {"--timeout", std::to_string(arguments.timeout)});
   words.emplace_back("--");
   words.insert(words.end(), arguments.program.begin(), arguments.program.end());
   return shell_command(words, true);
@@ -55,28 +58,38 @@ std::string resume_rerun(const Arguments& arguments) {
 
 int resume_command(const Arguments& arguments) {
   if (arguments.program.empty()) {
-    throw UsageError("there is no command to test; give it after --, as in: shardproof resume -- python train.py --out {out}");
+    throw UsageError(
+        "there is no command to test; give it after --, as in: shardproof resume -- python "
+        "train.py --out {out}");
   }
-  ResumeOptions options{.command = arguments.program,
-                        .again = split_words(arguments.again),
-                        .cases = {"clean", "kill"},
-                        .jobs = arguments.jobs,
-                        .keep = arguments.keep_folder};
+  resume::ResumeOptions options{.command = arguments.program,
+                                .again = split_words(arguments.again),
+                                .cases = {"clean", "kill"},
+                                .jobs = arguments.jobs,
+                                .keep = arguments.keep_folder};
   if (arguments.power_cut) options.cases.emplace_back("power_cut");
   if (arguments.timeout > 0) options.timeout = arguments.timeout;
-  if (std::error_code error; !options.keep.empty() && (create_directories(options.keep, error), error || ::access(options.keep.c_str(), W_OK) != 0)) {
-    throw UsageError("cannot keep folders in " + quote(arguments.keep_folder) + ": " + (error ? error.message() : "it is not writable"));
+  if (std::error_code error;
+      !options.keep.empty() && (create_directories(options.keep, error),
+                                error || ::access(options.keep.c_str(), W_OK) != 0)) {
+    throw UsageError("cannot keep folders in " + quote(arguments.keep_folder) + ": " +
+                     (error ? error.message() : "it is not writable"));
   }
-  Session session(arguments, {.subject = {.name = "program"}, .platform = {arguments.backend, arguments.device}}, options.cases.size());
+  Session session(
+      arguments,
+      {.subject = {.name = "program"}, .platform = {arguments.backend, arguments.device}},
+      options.cases.size());
   return session.run([&](CaseRunner& /*runner*/) {
-    check_resume(options, session.scratch(),
-                 {.progress = [&](const std::string& line) { session.starting("resume", line); },
-                  .finished = [&](CaseResult result) {
-                    result.name.insert(0, "resume/");
-                    result.description = shell_command(arguments.program, false);
-                    result.rerun = resume_rerun(arguments);
-                    session.record(std::move(result));
-                  }});
+    resume::check_resume(
+        options, session.scratch(),
+        {.progress = [&](const std::string& line) { session.starting("resume", line); },
+         .finished =
+             [&](CaseResult result) {
+               result.name.insert(0, "resume/");
+               result.description = shell_command(arguments.program, false);
+               result.rerun = resume_rerun(arguments);
+               session.record(std::move(result));
+             }});
   });
 }
 

@@ -1,19 +1,35 @@
+#include <algorithm>
+
 #include "cli/commands.h"
 #include "cli/session.h"
+#include "resume/program_cases.h"
 #include "supervisor/parallel_run.h"
 
 namespace harness {
 
 int run_command(const Arguments& arguments) {
   const RunnerOptions options = runner_options(arguments);
-  const std::vector<SelectedCase> cases = select_cases(runnable_selection(arguments, options));
+  std::vector<SelectedCase> cases = select_cases(runnable_selection(arguments, options));
   Session session(arguments, options, cases.size());
+  // Programs come last, and have the machine to themselves.
+  const auto last = std::ranges::stable_partition(
+      cases, [](const SelectedCase& each) { return each.program_case.empty(); });
+  const std::vector<SelectedCase> programs(last.begin(), last.end());
+  cases.erase(last.begin(), last.end());
+  const auto finished = std::bind_front(&Session::finished, &session);
   return session.run([&](CaseRunner& runner) {
     run_cases(
         runner, cases, arguments.jobs,
         {.awaited =
              [&](const SelectedCase& each) { session.starting(each.scenario_name(), each.name); },
-         .finished = std::bind_front(&Session::finished, &session)});
+         .finished = finished});
+    resume::run_program_cases(
+        programs, {arguments.python, arguments.jobs, options.known_failures}, session.scratch(),
+        {.progress =
+             [&](const SelectedCase& each, const std::string& line) {
+               session.starting(each.scenario_name(), each.scenario_name() + "  " + line);
+             },
+         .finished = finished});
   });
 }
 

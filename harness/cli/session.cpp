@@ -46,7 +46,7 @@ std::string rerun_command(const Arguments& arguments, const SelectedCase& select
     if (value != usual) words.insert(words.end(), {flag, value});
   };
   const Scenario& scenario = selected.file->scenario;
-  add("--filter", scenario.case_name(selected.index), scenario.name());
+  add("--filter", selected.name_in_file(), scenario.name());
   add("--subject", arguments.subject, defaults.subject);
   add("--python", arguments.python, defaults.python);
   add("--restart-python", arguments.restart_python, defaults.restart_python);

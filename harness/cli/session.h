@@ -1,5 +1,5 @@
-// The work that run, resume, bench and explore have in common: turning arguments into options, showing
-// progress, writing the results files and choosing the exit status.
+// The work that run, resume, bench and explore have in common: turning arguments into options,
+// showing progress, writing the results files and choosing the exit status.
 #pragma once
 
 #include "cli/commands.h"
@@ -13,7 +13,8 @@ namespace harness {
 // subject that does not exist.
 RunnerOptions runner_options(const Arguments& arguments);
 
-// Returns the words as a command line for a shell. With `is_ours`, they are arguments of shardproof.
+// Returns the words as a command line for a shell. With `is_ours`, they are arguments of
+// shardproof.
 std::string shell_command(std::vector<std::string> words, bool is_ours);
 
 // Throws ScenarioError if a restart step of `scenario` names a subject that does not exist.

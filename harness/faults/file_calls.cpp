@@ -243,7 +243,8 @@ SeccompFilter file_call_filter(FileCallScope scope) {
 FileCalls::FileCalls(Descriptor listener, FileCallScope scope)
     : listener_(std::move(listener)), scope_(scope) {
   // From Linux 6.6, this makes each of the many round trips several times faster.
-  if (scope == FileCallScope::reads_too) ::ioctl(listener_.get(), kSetListenerFlags, kWakeOnSameCore);
+  if (scope == FileCallScope::reads_too)
+    ::ioctl(listener_.get(), kSetListenerFlags, kWakeOnSameCore);
 }
 
 std::optional<FileCall> FileCalls::next(int milliseconds) const {
@@ -275,8 +276,9 @@ std::optional<FileCall> FileCalls::next(int milliseconds) const {
   // A link from /proc gives a name to a file that is already open, so it has no old name.
   if (seen.source.starts_with("/proc/")) seen.source.clear();
   std::error_code unknown;
-  seen.changes_nothing = seen.kind == Kind::map || seen.kind == Kind::unmap ||
-                         (seen.point == Fault::Point::create && fs::is_directory(seen.path, unknown));
+  seen.changes_nothing =
+      seen.kind == Kind::map || seen.kind == Kind::unmap ||
+      (seen.point == Fault::Point::create && fs::is_directory(seen.path, unknown));
   return seen;
 }
 

@@ -115,7 +115,8 @@ void SyncJournal::forget_names(const std::string& folder) {
 SyncJournal::Identities SyncJournal::kept_names(const std::string& folder) const {
   Identities names;
   std::error_code has_no_names;
-  for (const auto& entry : fs::directory_iterator(journal_folder_ / "names" / folder, has_no_names)) {
+  for (const auto& entry :
+       fs::directory_iterator(journal_folder_ / "names" / folder, has_no_names)) {
     names[entry.path().filename()] = fs::read_symlink(entry);
   }
   return names;

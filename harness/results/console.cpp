@@ -47,12 +47,13 @@ std::string restart_note(const RunSummary& run) {
 std::string timeline_table(const ProgramResult& program) {
   std::vector<std::string> lines = {"interrupted before each call:"};
   for (const TimelineEntry& entry : program.timeline) {
-    lines.push_back(fmt::format(
-        "  {:5}  {:8}  {:14}  step {}  rank {}  {} {}{}", name(entry.verdict),
-        entry.was_run ? "run" : "inferred",
-        entry.resumed_at ? fmt::format("resumes at {}", *entry.resumed_at) : "", entry.step,
-        entry.rank, entry.call, entry.path.empty() && entry.call != "end" ? "{out}" : one_line(entry.path),
-        entry.byte > 0 ? fmt::format(", after {} bytes", entry.byte) : ""));
+    lines.push_back(
+        fmt::format("  {:5}  {:8}  {:14}  step {}  rank {}  {} {}{}", name(entry.verdict),
+                    entry.was_run ? "run" : "inferred",
+                    entry.resumed_at ? fmt::format("resumes at {}", *entry.resumed_at) : "",
+                    entry.step, entry.rank, entry.call,
+                    entry.path.empty() && entry.call != "end" ? "{out}" : one_line(entry.path),
+                    entry.byte > 0 ? fmt::format(", after {} bytes", entry.byte) : ""));
   }
   return join(lines, "\n");
 }
@@ -64,10 +65,9 @@ Console::Console(const RunSummary& run, bool verbose)
       verbose_(verbose),
       is_terminal_(::isatty(STDOUT_FILENO) == 1),
       has_colour_(is_terminal_ && std::getenv("NO_COLOR") == nullptr) {
-  const std::string tested =
-      run.command.empty()
-          ? fmt::format("{} ({}, {}, seed {})", run.subject, run.backend, run.device, run.seed)
-          : run.command;
+  const std::string tested = run.command.empty() ? fmt::format("{} ({}, {}, seed {})", run.subject,
+                                                               run.backend, run.device, run.seed)
+                                                 : run.command;
   print(printable(plural(run.selected, "case") + " on " + tested));
 }
 
@@ -122,7 +122,8 @@ void Console::finished(const CaseResult& result) {
   text += indented(in_brief ? message.substr(0, message.find('\n')) : message);
   if (result.program && verbose_) text += indented(timeline_table(*result.program));
   if (run_.fails(result)) {
-    text += indented(logs_of(result)) + (run_.command.empty() ? indented("rerun: " + printable(result.rerun)) : "");
+    text += indented(logs_of(result)) +
+            (run_.command.empty() ? indented("rerun: " + printable(result.rerun)) : "");
   }
   print(table.empty() ? text : text + "\n" + table);
 }

@@ -94,14 +94,17 @@ Ordered program_json(const ProgramResult& program) {
                         {"run", entry.was_run},
                         {"resumed_at", entry.resumed_at ? Ordered(*entry.resumed_at) : Ordered()}});
   }
-  return {{"moments", program.moments}, {"run", program.run},       {"failed", program.failed},
-          {"output", program.output},   {"timeline", timeline}};
+  return {{"moments", program.moments},
+          {"run", program.run},
+          {"failed", program.failed},
+          {"output", program.output},
+          {"timeline", timeline}};
 }
 
 Ordered case_json(const RunSummary& run, const CaseResult& result) {
   Ordered json = {{"name", result.name},
                   {"file", result.file},
-                  {"subject", run.subject},
+                  {"subject", result.program ? result.subject : run.subject},
                   {"verdict", name(result.verdict)},
                   {"message", message_of(result)},
                   {"seconds", result.seconds},

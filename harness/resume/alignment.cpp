@@ -4,7 +4,7 @@
 #include <set>
 #include <tuple>
 
-namespace harness {
+namespace harness::resume {
 namespace {
 
 StateItems merge_items(const std::vector<const StateItems*>& ranks) {
@@ -23,7 +23,8 @@ StateItems merge_items(const std::vector<const StateItems*>& ranks) {
   }
   StateItems whole;
   for (const auto& [key, merged] : by_key) {
-    StateItem& item = whole.emplace_back(key, merged.disagrees ? kDisagreement : merged.shards.begin()->second.text);
+    StateItem& item = whole.emplace_back(
+        key, merged.disagrees ? kDisagreement : merged.shards.begin()->second.text);
     for (const auto& [shard, part] : merged.shards) item.digest += part.digest;
   }
   return whole;
@@ -34,7 +35,8 @@ bool has_other_shards(const TrainingSteps& recorded, const TrainingSteps& resume
   return std::ranges::any_of(resumed.by_rank, [&](const auto& rank) {
     return recorded.by_rank.contains(rank.first) &&
            std::ranges::any_of(rank.second.front().before, [&](const StateItem& item) {
-             const StateItem* other = find_item(recorded.by_rank.at(rank.first).front().before, item.key);
+             const StateItem* other =
+                 find_item(recorded.by_rank.at(rank.first).front().before, item.key);
              return other != nullptr && other->shard != item.shard;
            });
   });
@@ -63,7 +65,8 @@ std::map<std::string_view, const StateItem*> first_weights(const std::vector<Ste
 }
 
 // Returns the fit of resumed step `index` to each recorded step, and to the state after the last.
-std::vector<Fit> fits_of(const TrainingSteps& recorded, const TrainingSteps& resumed, size_t index) {
+std::vector<Fit> fits_of(const TrainingSteps& recorded, const TrainingSteps& resumed,
+                         size_t index) {
   std::vector<Fit> fits(recorded.most_taken() + 1);
   for (const auto& [rank, steps] : recorded.by_rank) {
     if (resumed.taken_by(rank) <= static_cast<int>(index)) continue;
@@ -116,10 +119,11 @@ std::optional<Alignment> align_alike(const TrainingSteps& recorded, const Traini
   const std::vector<StepReport>& steps = resumed.by_rank.begin()->second;
   for (int i = 1; i < std::min(resumed.fewest_taken(), kStepsToAlign); ++i) {
     if (!any_weight_differs(steps[i - 1].after, steps[i].before)) continue;
-    if (const int step = best_step(fits_of(recorded, resumed, i)); step > i) return Alignment{step, i};
+    if (const int step = best_step(fits_of(recorded, resumed, i)); step > i)
+      return Alignment{step, i};
   }
-  return Alignment{.has_new_weights = any_weight_differs(recorded.by_rank.begin()->second.front().before,
-                                                         steps.front().before)};
+  return Alignment{.has_new_weights = any_weight_differs(
+                       recorded.by_rank.begin()->second.front().before, steps.front().before)};
 }
 
 }  // namespace
@@ -127,7 +131,7 @@ std::optional<Alignment> align_alike(const TrainingSteps& recorded, const Traini
 TrainingSteps merge_ranks(const TrainingSteps& ranks, int steps) {
   TrainingSteps merged;
   for (int i = 0; i < std::min(steps, ranks.fewest_taken()); ++i) {
-    const auto merge = [&](StateItems StepReport::*member) {
+    const auto merge = [&](StateItems StepReport::* member) {
       std::vector<const StateItems*> items;
       items.reserve(ranks.by_rank.size());
       for (const auto& [rank, reports] : ranks.by_rank) items.push_back(&(reports[i].*member));
@@ -146,9 +150,10 @@ TrainingSteps merge_ranks(const TrainingSteps& ranks, int steps) {
 
 std::optional<Alignment> align(const TrainingSteps& recorded, const TrainingSteps& resumed) {
   if (!has_other_shards(recorded, resumed)) return align_alike(recorded, resumed);
-  auto alignment = align_alike(merge_ranks(recorded, recorded.most_taken()), merge_ranks(resumed, kStepsToAlign));
+  auto alignment = align_alike(merge_ranks(recorded, recorded.most_taken()),
+                               merge_ranks(resumed, kStepsToAlign));
   if (alignment) alignment->has_other_layout = true;
   return alignment;
 }
 
-}  // namespace harness
+}  // namespace harness::resume

@@ -5,7 +5,7 @@
 
 #include "resume/step_report.h"
 
-namespace harness {
+namespace harness::resume {
 
 // The rank under which `merge_ranks` puts a job's state.
 inline constexpr int kAllRanks = -1;
@@ -36,4 +36,4 @@ inline constexpr int kStepsToAlign = 3;
 // Both runs must have taken a step. Returns nothing if their models have no parameter in common.
 std::optional<Alignment> align(const TrainingSteps& recorded, const TrainingSteps& resumed);
 
-}  // namespace harness
+}  // namespace harness::resume

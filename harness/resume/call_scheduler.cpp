@@ -6,7 +6,7 @@
 
 #include "faults/process_activity.h"
 
-namespace harness {
+namespace harness::resume {
 namespace {
 
 constexpr std::chrono::milliseconds kSampleGap(4);
@@ -29,7 +29,8 @@ bool changes_names(const ProgramEvent& event) {
 }  // namespace
 
 int CallScheduler::leader_at(int step) const {
-  const auto earlier = std::distance(steps_with_files_.begin(), steps_with_files_.lower_bound(step));
+  const auto earlier =
+      std::distance(steps_with_files_.begin(), steps_with_files_.lower_bound(step));
   const std::map<int, pid_t>& processes = ranks_.processes();
   return earlier % 3 == 2 ? processes.rbegin()->first : processes.begin()->first;
 }
@@ -57,7 +58,8 @@ void CallScheduler::submit(ProgramEvent event) {
       return each.awaits == Awaits::next_step && each.origin.rank == origin.rank;
     });
     if (has_delayed_save) awaits = Awaits::background;
-  } else if (origin.is_background && creates_file(event) && released_at_[origin.rank] < origin.step) {
+  } else if (origin.is_background && creates_file(event) &&
+             released_at_[origin.rank] < origin.step) {
     background_[origin.rank].insert(origin.process);
     awaits = Awaits::next_step;
   } else if (must_follow(event, origin)) {
@@ -80,12 +82,15 @@ bool CallScheduler::is_due(Waiting& waiting) {
     if (ranks_.origin_of(waiting.event.call.thread).step > origin.step) return true;
     for (const auto& [rank, process] : ranks) awaited.insert(process);
   } else {
-    if (std::ranges::any_of(waiting_, [](const Waiting& each) { return each.awaits != Awaits::background; })) {
+    if (std::ranges::any_of(
+            waiting_, [](const Waiting& each) { return each.awaits != Awaits::background; })) {
       return false;
     }
-    for (const auto& [rank, processes] : background_) awaited.insert(processes.begin(), processes.end());
+    for (const auto& [rank, processes] : background_)
+      awaited.insert(processes.begin(), processes.end());
   }
-  waiting.blocked_samples = std::ranges::all_of(awaited, is_blocked) ? waiting.blocked_samples + 1 : 0;
+  waiting.blocked_samples =
+      std::ranges::all_of(awaited, is_blocked) ? waiting.blocked_samples + 1 : 0;
   if (waiting.blocked_samples >= kBlockedSamples) return true;
   if (Clock::now() - waiting.since < kLongestWait) return false;
   leader_polls_ = leader_polls_ || waiting.awaits == Awaits::leader;
@@ -104,4 +109,4 @@ void CallScheduler::poll() {
   submit(std::move(released.event));
 }
 
-}  // namespace harness
+}  // namespace harness::resume

@@ -9,7 +9,7 @@
 #include "resume/program_start.h"
 #include "resume/rank_processes.h"
 
-namespace harness {
+namespace harness::resume {
 
 // It only delays calls, so each order that it makes is one that the program allows.
 //
@@ -62,4 +62,4 @@ class CallScheduler {
   std::map<int, std::set<pid_t>> background_;
 };
 
-}  // namespace harness
+}  // namespace harness::resume

@@ -8,7 +8,7 @@
 #include "supervisor/interrupts.h"
 #include "values/errors.h"
 
-namespace harness {
+namespace harness::resume {
 namespace {
 
 constexpr size_t kMostCallEnds = 64;
@@ -106,7 +106,8 @@ void ChangeLog::read(const FileVersion& version, uint64_t offset, std::span<char
       std::ranges::fill(bytes.subspan(from - offset), 0);
       continue;
     }
-    const uint64_t to = std::min(end, edit.offset + (i < version.edits ? edit.length : version.torn));
+    const uint64_t to =
+        std::min(end, edit.offset + (i < version.edits ? edit.length : version.torn));
     if (from >= to) continue;
     checked(::pread(data_.get(), &bytes[from - offset], to - from,
                     static_cast<off_t>(edit.stored_at + from - edit.offset)),
@@ -135,4 +136,4 @@ void ChangeLog::write_to(const FileVersion& version, int descriptor) const {
   }
 }
 
-}  // namespace harness
+}  // namespace harness::resume

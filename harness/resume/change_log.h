@@ -1,5 +1,5 @@
-// The record of everything that a run did to {out}, from which the folder can be rebuilt as it stood
-// at any moment. The changes are in memory, and the written bytes are in one file.
+// The record of everything that a run did to {out}, from which the folder can be rebuilt as it
+// stood at any moment. The changes are in memory, and the written bytes are in one file.
 #pragma once
 
 #include <sys/types.h>
@@ -11,7 +11,7 @@
 
 #include "protocol/descriptor.h"
 
-namespace harness {
+namespace harness::resume {
 
 // Who made a change, and when.
 struct ChangeOrigin {
@@ -23,7 +23,19 @@ struct ChangeOrigin {
 
 // One successful file call, or a run of writes of which each continues the last.
 struct Change {
-  enum class Kind { create, make_folder, symlink, link, rename, exchange, remove, resize, write, sync, sync_all };
+  enum class Kind {
+    create,
+    make_folder,
+    symlink,
+    link,
+    rename,
+    exchange,
+    remove,
+    resize,
+    write,
+    sync,
+    sync_all
+  };
 
   Kind kind = Kind::write;
   std::string path;
@@ -38,7 +50,8 @@ struct Change {
   // These are set by ChangeLog.
   uint64_t stored_at = 0;
   uint64_t calls = 1;
-  std::vector<uint64_t> call_ends;  // Where the calls ended, from `offset`; thinned if they are many.
+  std::vector<uint64_t>
+      call_ends;  // Where the calls ended, from `offset`; thinned if they are many.
   timespec time{};
 
   bool edits_file() const { return kind == Kind::resize || kind == Kind::write; }
@@ -94,4 +107,4 @@ class ChangeLog {
   std::vector<std::vector<uint64_t>> sizes_;  // By file, its size after each edit.
 };
 
-}  // namespace harness
+}  // namespace harness::resume

@@ -12,7 +12,7 @@
 
 #include "faults/process_activity.h"
 
-namespace harness {
+namespace harness::resume {
 namespace {
 
 uint64_t size_on_disk(const Descriptor& file) {
@@ -86,8 +86,10 @@ std::optional<ChangeRecorder::OpenFile> ChangeRecorder::open_file(
 void ChangeRecorder::handle(const ProgramEvent& event, const ChangeOrigin& origin) {
   using Kind = FileCall::Kind;
   const FileCall& call = event.call;
-  const bool creates = (call.flags & (O_CREAT | O_TRUNC)) != 0 || (call.flags & O_TMPFILE) == O_TMPFILE;
-  if (call.kind == Kind::examine || call.kind == Kind::list || (call.kind == Kind::open && !creates)) {
+  const bool creates =
+      (call.flags & (O_CREAT | O_TRUNC)) != 0 || (call.flags & O_TMPFILE) == O_TMPFILE;
+  if (call.kind == Kind::examine || call.kind == Kind::list ||
+      (call.kind == Kind::open && !creates)) {
     return start_.proceed(event);
   }
   settle(call.thread);
@@ -98,7 +100,8 @@ void ChangeRecorder::handle(const ProgramEvent& event, const ChangeOrigin& origi
     log_.add(change);
     return start_.proceed(event);
   }
-  if (call.descriptor < 0 && call.kind != Kind::resize) return change_names_on_behalf(event, change);
+  if (call.descriptor < 0 && call.kind != Kind::resize)
+    return change_names_on_behalf(event, change);
   std::optional<OpenFile> file = open_file(event, origin);
   if (!file) return start_.proceed(event);
   const int number = file->change.file;
@@ -176,7 +179,8 @@ void ChangeRecorder::change_names_on_behalf(const ProgramEvent& event, Change ch
     case FileCall::Kind::link:
       // A file that was opened without a name is linked through its descriptor.
       if (call.source.starts_with("/proc/")) {
-        source = descriptor_path(call.thread, std::strtoul(&call.source[call.source.rfind('/') + 1], nullptr, 10));
+        source = descriptor_path(
+            call.thread, std::strtoul(&call.source[call.source.rfind('/') + 1], nullptr, 10));
       }
       change.kind = Change::Kind::link;
       change.file = file_at(source);
@@ -184,8 +188,10 @@ void ChangeRecorder::change_names_on_behalf(const ProgramEvent& event, Change ch
       result = ::linkat(AT_FDCWD, source.c_str(), AT_FDCWD, path.c_str(), AT_SYMLINK_FOLLOW);
       break;
     case FileCall::Kind::rename:
-      change.kind = (call.flags & RENAME_EXCHANGE) != 0 ? Change::Kind::exchange : Change::Kind::rename;
-      result = ::syscall(SYS_renameat2, AT_FDCWD, source.c_str(), AT_FDCWD, path.c_str(), call.flags);
+      change.kind =
+          (call.flags & RENAME_EXCHANGE) != 0 ? Change::Kind::exchange : Change::Kind::rename;
+      result =
+          ::syscall(SYS_renameat2, AT_FDCWD, source.c_str(), AT_FDCWD, path.c_str(), call.flags);
       break;
     default:
       change.kind = Change::Kind::remove;
@@ -211,7 +217,8 @@ void ChangeRecorder::settle(pid_t thread) {
     const Change& write = write_->change;
     const uint64_t end = write.offset + write.length;
     const bool grows = end > log_.size_of(log_.latest(write.file));
-    const auto deadline = seconds_from_now((grows ? 1 : 0.02) + static_cast<double>(write.length) / 5e7);
+    const auto deadline =
+        seconds_from_now((grows ? 1 : 0.02) + static_cast<double>(write.length) / 5e7);
     while (write_->thread != thread && !(grows && size_on_disk(write_->reader) >= end) &&
            is_runnable(write_->thread) && Clock::now() < deadline) {
       std::this_thread::sleep_for(std::chrono::microseconds(100));
@@ -223,7 +230,8 @@ void ChangeRecorder::settle(pid_t thread) {
     const OpenFile& file = entry.second;
     log_differences(file);
     if (file.thread != thread) return false;
-    const std::string path = std::filesystem::read_symlink(descriptor_path(::getpid(), file.reader.get()));
+    const std::string path =
+        std::filesystem::read_symlink(descriptor_path(::getpid(), file.reader.get()));
     return std::ranges::count(writable_mappings(thread), path, &Mapping::path) == 0;
   });
 }
@@ -250,7 +258,8 @@ void ChangeRecorder::log_differences(const OpenFile& file) {
       flush();
       continue;
     }
-    if (write.length == 0) write.offset = offset + (std::ranges::mismatch(real, known).in1 - real.begin());
+    if (write.length == 0)
+      write.offset = offset + (std::ranges::mismatch(real, known).in1 - real.begin());
     const auto last = std::mismatch(real.rbegin(), real.rend(), known.rbegin()).first;
     write.length = offset + (real.rend() - last) - write.offset;
   }
@@ -267,10 +276,11 @@ void ChangeRecorder::finish(const ChangeOrigin& origin) {
   for (const auto& entry : std::filesystem::recursive_directory_iterator(out_)) {
     const int file = entry.is_symlink() ? -1 : file_at(entry);
     if (file < 0) continue;
-    log_differences({{.path = entry.path().lexically_relative(out_), .file = file, .origin = origin},
-                     0,
-                     Descriptor(::open(entry.path().c_str(), O_RDONLY | O_CLOEXEC))});
+    log_differences(
+        {{.path = entry.path().lexically_relative(out_), .file = file, .origin = origin},
+         0,
+         Descriptor(::open(entry.path().c_str(), O_RDONLY | O_CLOEXEC))});
   }
 }
 
-}  // namespace harness
+}  // namespace harness::resume

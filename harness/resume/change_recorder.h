@@ -7,7 +7,7 @@
 #include "resume/change_log.h"
 #include "resume/program_start.h"
 
-namespace harness {
+namespace harness::resume {
 
 // The kernel does not say how an intercepted call ends. So calls that change names are made here,
 // on the program's behalf, which also fixes their order. A write is left to the kernel, and its
@@ -52,4 +52,4 @@ class ChangeRecorder {
   std::map<std::pair<pid_t, int>, OpenFile> mapped_;  // By process and file.
 };
 
-}  // namespace harness
+}  // namespace harness::resume

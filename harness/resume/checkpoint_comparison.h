@@ -3,7 +3,7 @@
 
 #include "checkpoint_tools/folder_digests.h"
 
-namespace harness {
+namespace harness::resume {
 
 // Reads the checkpoints under `folder`, and keeps only the items that a sound resume repeats:
 // tensors, and the counters of PyTorch's schedulers and gradient scaler. Times and the states of
@@ -31,9 +31,9 @@ struct CheckpointComparison {
 };
 
 // Adds to `comparison`. Checkpoints may have unique names, so `expected` is matched by any of
-// `found` with the same items. Failing that, it is compared with the one under its own name, or else
-// with the most similar. `is_counterpart` says which paths may be blamed.
+// `found` with the same items. Failing that, it is compared with the one under its own name, or
+// else with the most similar. `is_counterpart` says which paths may be blamed.
 void compare_checkpoint(const CheckpointDigest& expected, const FolderDigests& found,
                         const PathFilter& is_counterpart, CheckpointComparison& comparison);
 
-}  // namespace harness
+}  // namespace harness::resume

@@ -7,14 +7,15 @@
 #include "resume/lost_work.h"
 #include "values/text.h"
 
-namespace harness {
+namespace harness::resume {
 namespace {
 
 constexpr size_t kMostExceptions = 4;
 constexpr size_t kMostFiles = 3;
 
 bool follows(const CaseMoment& earlier, const CaseMoment& later) {
-  return earlier.state.timeline == later.state.timeline && earlier.state.moment + 1 == later.state.moment;
+  return earlier.state.timeline == later.state.timeline &&
+         earlier.state.moment + 1 == later.state.moment;
 }
 
 std::string without_byte(const std::string& call) {
@@ -31,14 +32,20 @@ std::string describe_stretch(const Recording& recording, const ResumeFinding& fi
     const size_t from = moments[first].state.moment;
     const size_t to = moments[last].state.moment;
     const FolderState& example = finding.example.state;
-    if (example.timeline != moments[first].state.timeline || example.moment < from || example.moment > to) continue;
-    text = fmt::format("from  {}    until  {}", from == 0 ? "the start" : without_byte(recording.describe(from - 1)),
+    if (example.timeline != moments[first].state.timeline || example.moment < from ||
+        example.moment > to)
+      continue;
+    text = fmt::format("from  {}    until  {}",
+                       from == 0 ? "the start" : without_byte(recording.describe(from - 1)),
                        without_byte(recording.describe(to)));
   }
-  return stretches > 1 ? text + fmt::format("    (and {} like it)", plural(stretches - 1, "more period")) : text;
+  return stretches > 1
+             ? text + fmt::format("    (and {} like it)", plural(stretches - 1, "more period"))
+             : text;
 }
 
-std::string describe_file(const Recording& recording, const FolderEntry& found, const FolderEntry& right) {
+std::string describe_file(const Recording& recording, const FolderEntry& found,
+                          const FolderEntry& right) {
   if (found.kind == FolderEntry::Kind::missing) return "missing";
   if (found.kind != FolderEntry::Kind::file || right.kind != FolderEntry::Kind::file) return "";
   const uint64_t size = recording.log.size_of(found.version);
@@ -52,7 +59,8 @@ std::string describe_file(const Recording& recording, const FolderEntry& found, 
 std::vector<std::string> describe_folder(Recording& recording, const CaseMoment& example) {
   const FolderState& state = example.state;
   const FolderTimeline& written = recording.timeline(Interruption::kill);
-  const Save& save = recording.saves.list[recording.saves.containing(recording.moments[state.moment].change)];
+  const Save& save =
+      recording.saves.list[recording.saves.containing(recording.moments[state.moment].change)];
   const size_t end = std::max(recording.moment_at(save.end), state.moment);
   std::vector<std::string> unsynced, unfinished, finished;
   std::vector<std::string> paths = example.result->trial->use.examined();
@@ -76,11 +84,15 @@ std::vector<std::string> describe_folder(Recording& recording, const CaseMoment&
   const auto listed = [](std::vector<std::string> items) {
     const size_t count = items.size();
     items.resize(std::min(count, kMostFiles));
-    return join(items, ", ") + (count > kMostFiles ? fmt::format(" and {} more", count - kMostFiles) : "");
+    return join(items, ", ") +
+           (count > kMostFiles ? fmt::format(" and {} more", count - kMostFiles) : "");
   };
-  if (!unsynced.empty()) return {"after the power cut, " + listed(unsynced) + ": an fsync of the file or of its folder is lacking"};
+  if (!unsynced.empty())
+    return {"after the power cut, " + listed(unsynced) +
+            ": an fsync of the file or of its folder is lacking"};
   if (unfinished.empty() || recording.moments[state.moment].change < save.begin) return {};
-  return {"at that moment " + listed(unfinished) + (finished.empty() ? "" : ", but the save has already written " + listed(finished))};
+  return {"at that moment " + listed(unfinished) +
+          (finished.empty() ? "" : ", but the save has already written " + listed(finished))};
 }
 
 // Names the checkpoint that the program has resumed from before this save, if it is still intact.
@@ -97,18 +109,21 @@ std::optional<std::string> unused_checkpoint(const Recording& recording, const C
   }
   const std::string folder = parent_path_of(file);
   const bool has_own_folder = first_number_masked(folder) != folder;
-  if (has_own_folder && earlier.trial->state.under(folder) != example.state.under(folder)) return std::nullopt;
+  if (has_own_folder && earlier.trial->state.under(folder) != example.state.under(folder))
+    return std::nullopt;
   return (has_own_folder ? folder : file) + " is whole and was not used";
 }
 
 }  // namespace
 
-std::vector<ResumeFinding> group_findings(const Recording& recording, const std::vector<CaseMoment>& moments) {
+std::vector<ResumeFinding> group_findings(const Recording& recording,
+                                          const std::vector<CaseMoment>& moments) {
   std::map<std::string, std::string> groups;  // By cause, the cause that stands for its group.
   for (size_t i = 0; i < moments.size(); ++i) {
     const MomentResult& result = *moments[i].result;
     if (result.verdict() == Verdict::pass) continue;
-    const std::string group = groups.try_emplace(result.divergence().cause, result.divergence().cause).first->second;
+    const std::string group =
+        groups.try_emplace(result.divergence().cause, result.divergence().cause).first->second;
     if (i == 0 || result.verdict() != Verdict::error || !follows(moments[i - 1], moments[i]) ||
         moments[i - 1].result->verdict() != Verdict::error) {
       continue;
@@ -117,8 +132,10 @@ std::vector<ResumeFinding> group_findings(const Recording& recording, const std:
     for (auto& [cause, each] : groups) each = each == group ? earlier : each;
   }
   const auto suitability = [&](const CaseMoment& each) {
-    const bool is_run = each.result->was_run || each.result->trial->state.moment == each.state.moment;
-    const bool has_older = recording.saves.containing(recording.moments[each.state.moment].change) > 0;
+    const bool is_run =
+        each.result->was_run || each.result->trial->state.moment == each.state.moment;
+    const bool has_older =
+        recording.saves.containing(recording.moments[each.state.moment].change) > 0;
     return std::pair(is_run || each.result->regression.has_value(), has_older);
   };
   std::map<std::string, size_t> positions;
@@ -137,13 +154,14 @@ std::vector<ResumeFinding> group_findings(const Recording& recording, const std:
   return findings;
 }
 
-std::vector<std::string> describe_finding(Recording& recording, const ResumeFinding& finding, bool is_clean,
-                                          const MomentResults& after_kill) {
+std::vector<std::string> describe_finding(Recording& recording, const ResumeFinding& finding,
+                                          bool is_clean, const MomentResults& after_kill) {
   const CaseMoment& example = finding.example;
   std::vector<std::string> lines = example.result->divergence().lines;
   if (is_clean) {
     const int step = recording.steps.shown_step(recording.step_at(example.state.moment - 1));
-    if (finding.verdict != Verdict::wrong) lines.insert(lines.begin(), fmt::format("from the folder as it was after step {}", step));
+    if (finding.verdict != Verdict::wrong)
+      lines.insert(lines.begin(), fmt::format("from the folder as it was after step {}", step));
   } else {
     lines.insert(lines.begin(), describe_stretch(recording, finding));
     std::ranges::move(describe_folder(recording, example), std::back_inserter(lines));
@@ -154,9 +172,10 @@ std::vector<std::string> describe_finding(Recording& recording, const ResumeFind
   std::set<std::string> shown = {example.result->divergence().cause};
   for (const CaseMoment& moment : finding.moments) {
     const Divergence& other = moment.result->divergence();
-    if (shown.size() < kMostExceptions && shown.insert(other.cause).second) lines.push_back("at other moments: " + other.lines.front());
+    if (shown.size() < kMostExceptions && shown.insert(other.cause).second)
+      lines.push_back("at other moments: " + other.lines.front());
   }
   return lines;
 }
 
-}  // namespace harness
+}  // namespace harness::resume

@@ -11,7 +11,7 @@
 #include "resume/replayed_folder.h"
 #include "supervisor/interrupts.h"
 
-namespace harness {
+namespace harness::resume {
 namespace {
 
 // Returns the places at which a write is cut. A reader of zip files first looks for the directory
@@ -46,7 +46,8 @@ void restore_times(const std::map<std::string, timespec>& times, const std::file
     const std::array<timespec, 2> both = {times.at(path), times.at(path)};
     struct stat status{};
     while (::utimensat(AT_FDCWD, (out / path).c_str(), both.data(), AT_SYMLINK_NOFOLLOW) == 0 &&
-           ::lstat((out / path).c_str(), &status) == 0 && recorded - last_recorded > kClockTick / 10 &&
+           ::lstat((out / path).c_str(), &status) == 0 &&
+           recorded - last_recorded > kClockTick / 10 &&
            nanoseconds(status.st_ctim) == last_changed && status.st_ctim.tv_nsec != 0) {
       std::this_thread::sleep_for(std::chrono::nanoseconds(kClockTick / 10));
     }
@@ -90,7 +91,8 @@ FolderTimeline::FolderTimeline(const ChangeLog& log, const std::vector<Moment>& 
     const Change& change = log.changes()[moments[moment - 1].change];
     if (moments[moment].torn == 0) folder.apply(change);
     if (change.edits_file() && !change.is_synchronous) {
-      if (interruption == Interruption::kill) set_version(moment, change.file, moments[moment].torn);
+      if (interruption == Interruption::kill)
+        set_version(moment, change.file, moments[moment].torn);
       continue;
     }
     const auto before = std::exchange(entries, folder.entries(interruption));
@@ -113,7 +115,8 @@ void FolderTimeline::set(const std::string& path, size_t moment, const FolderEnt
   if (periods.empty() || periods.back().entry != entry) periods.push_back({moment, entry});
 }
 
-const FolderTimeline::Period* FolderTimeline::period_at(const std::string& path, size_t moment) const {
+const FolderTimeline::Period* FolderTimeline::period_at(const std::string& path,
+                                                        size_t moment) const {
   const auto found = periods_.find(path);
   if (found == periods_.end()) return nullptr;
   const auto next = std::ranges::upper_bound(found->second, moment, {}, &Period::from);
@@ -126,13 +129,15 @@ const FolderEntry& FolderTimeline::at(const std::string& path, size_t moment) co
   return period == nullptr ? missing : period->entry;
 }
 
-std::map<std::string, FolderEntry> FolderTimeline::under(const std::string& folder, size_t moment) const {
+std::map<std::string, FolderEntry> FolderTimeline::under(const std::string& folder,
+                                                         size_t moment) const {
   const std::string prefix = folder.empty() ? "" : folder + "/";
   std::map<std::string, FolderEntry> found;
   for (auto each = periods_.lower_bound(prefix);
        each != periods_.end() && each->first.starts_with(prefix); ++each) {
     const FolderEntry& entry = at(each->first, moment);
-    if (entry.kind != FolderEntry::Kind::missing) found.emplace_hint(found.end(), each->first, entry);
+    if (entry.kind != FolderEntry::Kind::missing)
+      found.emplace_hint(found.end(), each->first, entry);
   }
   return found;
 }
@@ -155,7 +160,8 @@ void FolderTimeline::rebuild(size_t moment, const std::filesystem::path& out) co
       std::filesystem::create_directory(out / path);
     } else if (entry.kind == FolderEntry::Kind::symlink) {
       std::filesystem::create_symlink(entry.target, out / path);
-    } else if (const auto [first, is_new] = first_names.try_emplace(entry.version.file, out / path); !is_new) {
+    } else if (const auto [first, is_new] = first_names.try_emplace(entry.version.file, out / path);
+               !is_new) {
       std::filesystem::create_hard_link(first->second, out / path);
     } else {
       const Descriptor file(
@@ -165,9 +171,10 @@ void FolderTimeline::rebuild(size_t moment, const std::filesystem::path& out) co
     }
     const timespec time = times[path] = last_change(path, moment).time;
     const auto parent = times.find(parent_path_of(path));
-    if (parent != times.end() && nanoseconds(parent->second) < nanoseconds(time)) parent->second = time;
+    if (parent != times.end() && nanoseconds(parent->second) < nanoseconds(time))
+      parent->second = time;
   }
   restore_times(times, out);
 }
 
-}  // namespace harness
+}  // namespace harness::resume

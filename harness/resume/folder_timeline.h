@@ -5,7 +5,7 @@
 
 #include "resume/change_log.h"
 
-namespace harness {
+namespace harness::resume {
 
 // An instant just before a file call takes effect, or within a write.
 struct Moment {
@@ -39,7 +39,8 @@ enum class Interruption { kill, power_cut_synced_names, power_cut_all_names };
 class FolderTimeline {
  public:
   // `log` and `moments` must outlive this object.
-  FolderTimeline(const ChangeLog& log, const std::vector<Moment>& moments, Interruption interruption);
+  FolderTimeline(const ChangeLog& log, const std::vector<Moment>& moments,
+                 Interruption interruption);
 
   Interruption interruption() const { return interruption_; }
   const FolderEntry& at(const std::string& path, size_t moment) const;
@@ -80,4 +81,4 @@ struct FolderState {
   }
 };
 
-}  // namespace harness
+}  // namespace harness::resume

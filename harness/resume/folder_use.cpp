@@ -5,12 +5,14 @@
 #include <algorithm>
 #include <cstdio>
 
-namespace harness {
+namespace harness::resume {
 namespace {
 
 bool agree_in(Reading reading, const FolderEntry& one, const FolderEntry& other,
               const FolderUse::Comparison& how) {
-  const auto is_log = [&](const FolderEntry& entry) { return how.logs.contains(entry.version.file); };
+  const auto is_log = [&](const FolderEntry& entry) {
+    return how.logs.contains(entry.version.file);
+  };
   if (one.kind != other.kind || one.target != other.target) return false;
   if (one.kind != FolderEntry::Kind::file || one.version == other.version) return true;
   if (reading == Reading::kind || reading == Reading::names) return true;
@@ -61,9 +63,11 @@ void FolderUse::note(const ProgramEvent& event, const std::filesystem::path& out
     const bool creates = (call.flags & O_CREAT) != 0;
     const bool appends = (call.flags & (O_APPEND | O_ACCMODE)) == (O_APPEND | O_WRONLY);
     if (creates) read(parent_path_of(path), Reading::kind);
-    if ((call.flags & (O_TRUNC | O_EXCL)) == 0) return read(path, appends ? Reading::size : Reading::contents);
+    if ((call.flags & (O_TRUNC | O_EXCL)) == 0)
+      return read(path, appends ? Reading::size : Reading::contents);
     if (!creates || (call.flags & O_EXCL) != 0) read(path, Reading::kind);
-    if ((call.flags & O_EXCL) != 0 ? !exists_now(path) : exists_now(creates ? parent_path_of(path) : path)) {
+    if ((call.flags & O_EXCL) != 0 ? !exists_now(path)
+                                   : exists_now(creates ? parent_path_of(path) : path)) {
       replace(path, step);
     }
   } else if (call.kind == Kind::rename || call.kind == Kind::link) {
@@ -77,16 +81,19 @@ void FolderUse::note(const ProgramEvent& event, const std::filesystem::path& out
     if (call.kind == Kind::rename) replace(event.source, std::nullopt);
     if (!exists_now(path) || (can_overwrite && !is_folder)) replace(path, step);
     written_at_[path] = step;
-  } else if (call.kind == Kind::make_folder || call.kind == Kind::symlink || call.kind == Kind::remove) {
+  } else if (call.kind == Kind::make_folder || call.kind == Kind::symlink ||
+             call.kind == Kind::remove) {
     read(parent_path_of(path), Reading::kind);
     read(path, (call.flags & AT_REMOVEDIR) != 0 ? Reading::names : Reading::kind);
-    if (call.kind == Kind::remove && call.flags == 0 && !is_directory(symlink_status(out / path, unknown))) {
+    if (call.kind == Kind::remove && call.flags == 0 &&
+        !is_directory(symlink_status(out / path, unknown))) {
       replace(path, std::nullopt);
     }
   }
 }
 
-bool FolderUse::agree(const FolderState& one, const FolderState& other, const Comparison& how) const {
+bool FolderUse::agree(const FolderState& one, const FolderState& other,
+                      const Comparison& how) const {
   return std::ranges::all_of(readings_, [&](const auto& each) {
     const auto& [path, reading] = each.first;
     if (!agree_in(reading, one.at(path), other.at(path), how)) return false;
@@ -116,7 +123,8 @@ std::vector<std::string> FolderUse::examined() const {
 std::vector<std::string> FolderUse::opened(const FolderState& state) const {
   std::vector<std::string> paths;
   for (const auto& [reading, call] : readings_) {
-    if (reading.second == Reading::contents && state.at(reading.first).kind == FolderEntry::Kind::file) {
+    if (reading.second == Reading::contents &&
+        state.at(reading.first).kind == FolderEntry::Kind::file) {
       paths.push_back(reading.first);
     }
   }
@@ -126,9 +134,10 @@ std::vector<std::string> FolderUse::opened(const FolderState& state) const {
 std::optional<int> FolderUse::written_at(const std::string& path) const {
   std::optional<int> step;
   for (const auto& [written, when] : written_at_) {
-    if (is_at_or_under(written, path) || is_at_or_under(path, written)) step = std::max(step.value_or(0), when);
+    if (is_at_or_under(written, path) || is_at_or_under(path, written))
+      step = std::max(step.value_or(0), when);
   }
   return step;
 }
 
-}  // namespace harness
+}  // namespace harness::resume

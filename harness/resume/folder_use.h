@@ -9,7 +9,7 @@
 #include "resume/folder_timeline.h"
 #include "resume/program_start.h"
 
-namespace harness {
+namespace harness::resume {
 
 // How much a start has learned of a path. Each kind includes those before it, but for the last two,
 // which are about folders.
@@ -65,4 +65,4 @@ class FolderUse {
   std::vector<std::string> named_;
 };
 
-}  // namespace harness
+}  // namespace harness::resume

@@ -15,7 +15,7 @@
 #include "process/socket_pair.h"
 #include "protocol/constants.h"
 
-namespace harness {
+namespace harness::resume {
 namespace {
 
 // After the command has ended, processes that it has left get this long to finish their files.
@@ -79,4 +79,4 @@ void run_keeper(Descriptor socket, const std::string& folder,
   ::_exit(0);
 }
 
-}  // namespace harness
+}  // namespace harness::resume

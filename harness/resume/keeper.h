@@ -8,7 +8,7 @@
 
 #include "protocol/descriptor.h"
 
-namespace harness {
+namespace harness::resume {
 
 // The body of the keeper. It runs `command` in `folder`, under the file-call filter. On `socket` it
 // first sends the filter's listener, and then one number when the command has ended: its wait
@@ -16,4 +16,4 @@ namespace harness {
 [[noreturn]] void run_keeper(Descriptor socket, const std::string& folder,
                              const std::vector<std::string>& command);
 
-}  // namespace harness
+}  // namespace harness::resume

@@ -2,7 +2,7 @@
 
 #include <deque>
 
-namespace harness {
+namespace harness::resume {
 
 namespace fs = std::filesystem;
 
@@ -79,4 +79,4 @@ ResolvedPath PathResolver::resolve(const std::string& path, pid_t thread, bool f
   return walk(path, thread, follows_link);
 }
 
-}  // namespace harness
+}  // namespace harness::resume

@@ -7,7 +7,7 @@
 #include <unordered_map>
 #include <vector>
 
-namespace harness {
+namespace harness::resume {
 
 // In this folder's code, a path under {out} is relative to it, and {out} itself is "".
 std::string parent_path_of(const std::string& path);
@@ -41,4 +41,4 @@ class PathResolver {
   std::unordered_map<std::string, std::string> outside_folders_;
 };
 
-}  // namespace harness
+}  // namespace harness::resume

@@ -11,7 +11,7 @@
 #include "supervisor/log_tail.h"
 #include "values/text.h"
 
-namespace harness {
+namespace harness::resume {
 namespace {
 
 constexpr uintmax_t kSearchedBytes = 1 << 20;
@@ -20,16 +20,19 @@ constexpr size_t kShownLines = 12;
 // Returns the exception's class if the line is the last of a traceback, as in "a.KeyError: 'b'".
 std::string exception_class(std::string_view line) {
   const std::string name(line.substr(0, line.find(':')));
-  const bool is_name = std::ranges::all_of(name, [](char c) { return std::isalnum(c) != 0 || c == '.' || c == '_'; });
-  const bool is_exception = std::ranges::any_of(std::array{"Error", "Exception", "error", "StopIteration"},
-                                                [&](const char* end) { return name.ends_with(end); });
+  const bool is_name = std::ranges::all_of(
+      name, [](char c) { return std::isalnum(c) != 0 || c == '.' || c == '_'; });
+  const bool is_exception =
+      std::ranges::any_of(std::array{"Error", "Exception", "error", "StopIteration"},
+                          [&](const char* end) { return name.ends_with(end); });
   return is_name && is_exception && name != "error" ? name : "";
 }
 
 bool follows_from_another(std::string_view line) {
   return std::ranges::any_of(
-      std::array{"ChildFailedError", "SignalException", "ProcessRaisedException", "ProcessExitedException",
-                 "CalledProcessError", "by peer", "Connection was likely closed", "Broken pipe", "CheckpointException ranks"},
+      std::array{"ChildFailedError", "SignalException", "ProcessRaisedException",
+                 "ProcessExitedException", "CalledProcessError", "by peer",
+                 "Connection was likely closed", "Broken pipe", "CheckpointException ranks"},
       [&](const char* sign) { return line.find(sign) != std::string_view::npos; });
 }
 
@@ -38,7 +41,8 @@ bool follows_from_another(std::string_view line) {
 ProgramFailure explain_failure(const ProgramEnding& ending, const std::filesystem::path& log,
                                const std::string& out) {
   std::ifstream output(log, std::ios::binary);
-  output.seekg(static_cast<std::streamoff>(log_size(log) - std::min(log_size(log), kSearchedBytes)));
+  output.seekg(
+      static_cast<std::streamoff>(log_size(log) - std::min(log_size(log), kSearchedBytes)));
   std::string exception, last_line, traceback;
   std::deque<std::string> recent;
   int signal = ending.kind == ProgramEnding::Kind::killed ? ending.number : 0;
@@ -60,16 +64,18 @@ ProgramFailure explain_failure(const ProgramEnding& ending, const std::filesyste
       last_line.clear();
     }
   }
-  ProgramFailure failure{.text = exception,
-                         .output = exception.empty() ? join({recent.begin(), recent.end()}, "\n") : traceback,
-                         .cause = exception_class(exception)};
+  ProgramFailure failure{
+      .text = exception,
+      .output = exception.empty() ? join({recent.begin(), recent.end()}, "\n") : traceback,
+      .cause = exception_class(exception)};
   if (ending.kind == ProgramEnding::Kind::hung) {
     failure.verdict = Verdict::hang;
     failure.text = "it " + ending.text + (exception.empty() ? "" : ", after " + exception);
     failure.cause = "hang";
   } else if (signal > 0 && (exception.empty() || ending.kind == ProgramEnding::Kind::killed)) {
     failure.verdict = Verdict::crash;
-    failure.text = fmt::format("a process was killed by signal {} ({})", signal, ::strsignal(signal));
+    failure.text =
+        fmt::format("a process was killed by signal {} ({})", signal, ::strsignal(signal));
     failure.cause = "crash";
   } else if (exception.empty()) {
     const bool is_rule = last_line.empty() || last_line.starts_with("====");
@@ -83,4 +89,4 @@ ProgramFailure explain_failure(const ProgramEnding& ending, const std::filesyste
   return failure;
 }
 
-}  // namespace harness
+}  // namespace harness::resume

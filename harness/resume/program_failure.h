@@ -4,7 +4,7 @@
 #include "resume/program_start.h"
 #include "values/verdict.h"
 
-namespace harness {
+namespace harness::resume {
 
 struct ProgramFailure {
   Verdict verdict = Verdict::error;  // Or `crash` or `hang`.
@@ -18,4 +18,4 @@ struct ProgramFailure {
 ProgramFailure explain_failure(const ProgramEnding& ending, const std::filesystem::path& log,
                                const std::string& out);
 
-}  // namespace harness
+}  // namespace harness::resume

@@ -18,7 +18,7 @@
 #include "values/errors.h"
 #include "values/text.h"
 
-namespace harness {
+namespace harness::resume {
 namespace {
 
 using CallKind = FileCall::Kind;
@@ -27,17 +27,22 @@ double seconds_since(Clock::time_point start) {
   return std::chrono::duration<double>(Clock::now() - start).count();
 }
 
+std::string prepended(const std::string& folder, const char* variable) {
+  const char* rest = std::getenv(variable);
+  return rest == nullptr || *rest == 0 ? folder : folder + ":" + rest;
+}
+
 std::map<std::string, std::string> program_environment(const ProgramSetting& setting,
                                                        const std::filesystem::path& folder) {
-  std::string search_path = bundled("python") / "shardproof/watcher/startup";
-  if (const char* own = std::getenv("PYTHONPATH"); own != nullptr && *own != 0) {
-    search_path += std::string(":") + own;
-  }
-  std::map<std::string, std::string> environment = {{"SHARDPROOF_OUT", setting.out},
-                                                    {"SHARDPROOF_STEPS", folder / "steps"},
-                                                    {"PYTHONPATH", search_path},
-                                                    {"PYTHONUNBUFFERED", "1"},
-                                                    {"TMPDIR", folder / "tmp"}};
+  const std::string watcher = bundled("python") / "shardproof/watcher/startup";
+  std::map<std::string, std::string> environment = {
+      {"SHARDPROOF_OUT", setting.out},
+      {"SHARDPROOF_STEPS", folder / "steps"},
+      {"PYTHONPATH", prepended(watcher, "PYTHONPATH")},
+      {"PYTHONUNBUFFERED", "1"},
+      {"TMPDIR", folder / "tmp"}};
+  if (!setting.first_on_path.empty())
+    environment["PATH"] = prepended(setting.first_on_path, "PATH");
   // By default it is in TMPDIR, and each start would compile again.
   if (std::getenv("TORCHINDUCTOR_CACHE_DIR") == nullptr) {
     environment["TORCHINDUCTOR_CACHE_DIR"] = setting.out.parent_path() / "torchinductor";
@@ -60,7 +65,8 @@ ProgramEnding ending_of(int status) {
 std::vector<std::string> with_out(std::vector<std::string> command, const std::string& out) {
   constexpr std::string_view kMark = "{out}";
   for (std::string& word : command) {
-    for (size_t at = word.find(kMark); at != std::string::npos; at = word.find(kMark, at + out.size())) {
+    for (size_t at = word.find(kMark); at != std::string::npos;
+         at = word.find(kMark, at + out.size())) {
       word.replace(at, kMark.size(), out);
     }
   }
@@ -115,7 +121,8 @@ std::string ProgramStart::output_tail() const {
 }
 
 void ProgramStart::proceed(const ProgramEvent& event) const {
-  event.report ? calls().answer(event.call, std::ssize(*event.report)) : calls().proceed(event.call);
+  event.report ? calls().answer(event.call, std::ssize(*event.report))
+               : calls().proceed(event.call);
 }
 
 std::optional<ProgramEvent> ProgramStart::receive(int milliseconds) {
@@ -135,16 +142,18 @@ std::optional<ProgramEvent> ProgramStart::classify(FileCall call) {
     }
     return ProgramEvent{.call = std::move(call), .report = std::move(report)};
   }
-  const bool follows_link = call.kind == CallKind::examine || call.kind == CallKind::resize ||
-                            (call.kind == CallKind::open && (call.flags & (O_EXCL | O_NOFOLLOW)) == 0);
+  const bool follows_link =
+      call.kind == CallKind::examine || call.kind == CallKind::resize ||
+      (call.kind == CallKind::open && (call.flags & (O_EXCL | O_NOFOLLOW)) == 0);
   if (call.kind != CallKind::open && call.kind != CallKind::examine && call.descriptor < 0) {
     while (call.path.size() > 1 && call.path.ends_with('/')) call.path.pop_back();
   }
   ResolvedPath target = resolver_.resolve(call.path, call.thread, follows_link);
   ResolvedPath source;
   if (!call.source.empty()) {
-    source = resolver_.resolve(call.source, call.thread,
-                               call.kind == CallKind::link && (call.flags & AT_SYMLINK_FOLLOW) != 0);
+    source =
+        resolver_.resolve(call.source, call.thread,
+                          call.kind == CallKind::link && (call.flags & AT_SYMLINK_FOLLOW) != 0);
     if (source.inside.has_value() != target.inside.has_value()) {
       calls().fail(call, EXDEV);
       return std::nullopt;
@@ -222,4 +231,4 @@ void ProgramStart::check_deadlines() {
   hang_after(deadlines_.total, activated_, "was still running after");
 }
 
-}  // namespace harness
+}  // namespace harness::resume

@@ -11,13 +11,14 @@
 #include "resume/out_folder.h"
 #include "supervisor/scratch.h"
 
-namespace harness {
+namespace harness::resume {
 
 // What all starts of one program share.
 struct ProgramSetting {
   Scratch& scratch;
   std::filesystem::path working_folder;
   std::filesystem::path out;
+  std::filesystem::path first_on_path;  // May be empty.
 };
 
 // Returns the command with `out` in place of each "{out}".
@@ -120,4 +121,4 @@ class ProgramStart {
   std::jthread early_thread_;
 };
 
-}  // namespace harness
+}  // namespace harness::resume

@@ -7,7 +7,7 @@
 #include "faults/file_calls.h"
 #include "faults/process_activity.h"
 
-namespace harness {
+namespace harness::resume {
 namespace {
 
 std::optional<int> rank_in_environment(pid_t process) {
@@ -43,7 +43,8 @@ ChangeOrigin RankProcesses::origin_of(pid_t thread) {
       processes_.try_emplace(*rank, origin.process);
     }
   }
-  origin.step = steps_.by_rank.contains(origin.rank) ? steps_.taken_by(origin.rank) : steps_.fewest_taken();
+  origin.step =
+      steps_.by_rank.contains(origin.rank) ? steps_.taken_by(origin.rank) : steps_.fewest_taken();
   return origin;
 }
 
@@ -54,4 +55,4 @@ void RankProcesses::correct(std::vector<Change>& changes) const {
   }
 }
 
-}  // namespace harness
+}  // namespace harness::resume

@@ -6,7 +6,7 @@
 #include "resume/change_log.h"
 #include "resume/step_report.h"
 
-namespace harness {
+namespace harness::resume {
 
 // A process belongs to a rank if it has reported a step, or descends from one that has. Before any
 // step, and in a program that takes none, the launcher's variables decide.
@@ -36,4 +36,4 @@ class RankProcesses {
   std::map<int, pid_t> processes_;
 };
 
-}  // namespace harness
+}  // namespace harness::resume

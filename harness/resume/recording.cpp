@@ -11,7 +11,7 @@
 #include "values/errors.h"
 #include "values/text.h"
 
-namespace harness {
+namespace harness::resume {
 namespace {
 
 // Without --timeout nothing says how long the run should take, so only a lack of progress ends it.
@@ -19,36 +19,45 @@ constexpr Deadlines kRecordingDeadlines{.idle = 60, .silent = 900};
 
 bool is_cache(const std::string& path) {
   return path.starts_with("/dev/") || path.starts_with("/proc/") || path.ends_with("/steps") ||
-         std::ranges::any_of(std::array{"__pycache__", "/.cache/", "torchinductor", "/.triton/", "/.nv/", "/torchelastic_"},
-                             [&](const char* part) { return path.find(part) != std::string::npos; });
+         std::ranges::any_of(
+             std::array{"__pycache__", "/.cache/", "torchinductor", "/.triton/", "/.nv/",
+                        "/torchelastic_"},
+             [&](const char* part) { return path.find(part) != std::string::npos; });
 }
 
 std::string no_save_message(const Recording& recording, const std::vector<std::string>& command) {
-  std::string message = recording.log.changes().empty() ? "the command wrote nothing under {out}"
-                                                        : "the command saved no checkpoint under {out}";
-  if (recording.has_steps()) message += " in its " + plural(recording.steps.shown_step(recording.total_steps()), "step");
+  std::string message = recording.log.changes().empty()
+                            ? "the command wrote nothing under {out}"
+                            : "the command saved no checkpoint under {out}";
+  if (recording.has_steps())
+    message += " in its " + plural(recording.steps.shown_step(recording.total_steps()), "step");
   if (!recording.outside_writes.empty()) {
-    std::vector<std::string> files(recording.outside_writes.begin(), recording.outside_writes.end());
+    std::vector<std::string> files(recording.outside_writes.begin(),
+                                   recording.outside_writes.end());
     const size_t count = files.size();
     files.resize(std::min<size_t>(count, 3));
-    message += fmt::format("; it wrote {} outside {{out}}: {}{}", plural(count, "file"), join(files, ", "),
-                           count > files.size() ? ", ..." : "");
+    message += fmt::format("; it wrote {} outside {{out}}: {}{}", plural(count, "file"),
+                           join(files, ", "), count > files.size() ? ", ..." : "");
   }
-  return message + (with_out(command, "") == command
-                        ? "\nput {out} where the command takes its checkpoint folder, or have it read $SHARDPROOF_OUT"
-                        : "\nit must save its checkpoints there, at least once before its last step");
+  return message +
+         (with_out(command, "") == command
+              ? "\nput {out} where the command takes its checkpoint folder, or have it read "
+                "$SHARDPROOF_OUT"
+              : "\nit must save its checkpoints there, at least once before its last step");
 }
 
 }  // namespace
 
 std::string with_output(const std::string& message, const std::string& output_tail) {
   if (trim(output_tail).empty()) return message;
-  return message + "\nthe end of its output:\n  | " + join(split(trim(output_tail), '\n'), "\n  | ");
+  return message + "\nthe end of its output:\n  | " +
+         join(split(trim(output_tail), '\n'), "\n  | ");
 }
 
 const char* call_name(const Change& change) {
-  static constexpr std::array kNames = {"create", "mkdir",    "symlink", "link",  "rename", "exchange",
-                                        "remove", "truncate", "write",   "fsync", "sync"};
+  static constexpr std::array kNames = {"create", "mkdir",    "symlink", "link",
+                                        "rename", "exchange", "remove",  "truncate",
+                                        "write",  "fsync",    "sync"};
   return kNames[static_cast<size_t>(change.kind)];
 }
 
@@ -83,7 +92,8 @@ void Recording::run(const ProgramSetting& setting, const std::vector<std::string
   start.activate(timeout ? Deadlines{timeout} : kRecordingDeadlines);
   for (auto shown = Clock::now(); !start.ending(); scheduler.poll()) {
     if (Clock::now() >= shown) {
-      show(fmt::format("recording: step {}, {}", steps.most_taken(), plural(log.changes().size(), "file change")));
+      show(fmt::format("recording: step {}, {}", steps.most_taken(),
+                       plural(log.changes().size(), "file change")));
       shown = seconds_from_now(0.5);
     }
     std::optional<ProgramEvent> event = start.next(scheduler.is_waiting() ? 2 : 10);
@@ -100,11 +110,11 @@ void Recording::run(const ProgramSetting& setting, const std::vector<std::string
   output_tail = start.output_tail();
   if (const ProgramEnding& ending = start.ending().value(); !ending.is_success()) {
     const bool hung = ending.kind == ProgramEnding::Kind::hung;
-    throw UsageError(with_output(
-        fmt::format("the uninterrupted command {}: {}{}", hung ? "hangs" : "fails",
-                    explain_failure(ending, start.log(), setting.out).text,
-                    hung ? "; --timeout sets the limit" : ""),
-        output_tail));
+    throw UsageError(
+        with_output(fmt::format("the uninterrupted command {}: {}{}", hung ? "hangs" : "fails",
+                                explain_failure(ending, start.log(), setting.out).text,
+                                hung ? "; --timeout sets the limit" : ""),
+                    output_tail));
   }
   recorder.finish({.step = steps.most_taken()});
   ranks.correct(log.changes());
@@ -120,7 +130,8 @@ int Recording::total_steps() const {
 }
 
 int Recording::step_at(size_t moment) const {
-  return moment == last_moment() ? total_steps() : log.changes()[moments[moment].change].origin.step;
+  return moment == last_moment() ? total_steps()
+                                 : log.changes()[moments[moment].change].origin.step;
 }
 
 size_t Recording::moment_at(size_t change) const {
@@ -131,9 +142,11 @@ std::string Recording::describe(size_t moment) const {
   if (moment == last_moment()) return "the end of the run";
   const Change& change = log.changes()[moments[moment].change];
   const bool moves = change.kind == Change::Kind::rename || change.kind == Change::Kind::exchange;
-  std::string text = fmt::format("rank {}  {} {}{}", change.origin.rank, call_name(change),
-                                 moves ? change.source + " to " : "", change.path.empty() ? "{out}" : change.path);
-  if (moments[moment].torn > 0) text += fmt::format(" at byte {}", change.offset + moments[moment].torn);
+  std::string text =
+      fmt::format("rank {}  {} {}{}", change.origin.rank, call_name(change),
+                  moves ? change.source + " to " : "", change.path.empty() ? "{out}" : change.path);
+  if (moments[moment].torn > 0)
+    text += fmt::format(" at byte {}", change.offset + moments[moment].torn);
   return text;
 }
 
@@ -142,8 +155,8 @@ bool Recording::is_whole(const FileVersion& version) const {
   if (version.torn > 0 || version.edits == edits.size()) return version.torn == 0;
   const Change& next = log.changes()[edits[version.edits]];
   const bool starts_over = next.kind == Change::Kind::resize && next.offset == 0;
-  return version.edits > 0 &&
-         (starts_over || saves.containing(edits[version.edits]) > saves.containing(edits[version.edits - 1]));
+  return version.edits > 0 && (starts_over || saves.containing(edits[version.edits]) >
+                                                  saves.containing(edits[version.edits - 1]));
 }
 
 const FolderTimeline& Recording::timeline(Interruption interruption) {
@@ -163,4 +176,4 @@ const FolderDigests& Recording::checkpoints_of(size_t save, const std::filesyste
   return found->second = digest_files(folder, is_new_in_save, false);
 }
 
-}  // namespace harness
+}  // namespace harness::resume

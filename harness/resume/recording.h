@@ -8,7 +8,7 @@
 #include "resume/saves.h"
 #include "resume/step_report.h"
 
-namespace harness {
+namespace harness::resume {
 
 // Called often with a line that says what is going on.
 using ShowProgress = std::function<void(const std::string&)>;
@@ -69,4 +69,4 @@ std::string with_output(const std::string& message, const std::string& output_ta
 // Returns the name of a change's system call, as in "mkdir".
 const char* call_name(const Change& change);
 
-}  // namespace harness
+}  // namespace harness::resume

@@ -1,6 +1,6 @@
 #include "resume/replayed_folder.h"
 
-namespace harness {
+namespace harness::resume {
 namespace {
 
 template <class Value>
@@ -88,8 +88,8 @@ void ReplayedFolder::apply(const Change& change) {
 std::map<std::string, FolderEntry> ReplayedFolder::entries(Interruption interruption) const {
   std::map<std::string, FolderEntry> found;
   const auto& edits = interruption == Interruption::kill ? edits_ : synced_edits_;
-  for (const auto& [path, id] :
-       survivors(interruption == Interruption::power_cut_synced_names ? Names::synced : Names::all)) {
+  for (const auto& [path, id] : survivors(
+           interruption == Interruption::power_cut_synced_names ? Names::synced : Names::all)) {
     FolderEntry& entry = found[path] = {FolderEntry::Kind::folder};
     if (id.starts_with('l')) entry = {FolderEntry::Kind::symlink, {}, id.substr(1)};
     if (id.starts_with('f')) {
@@ -99,4 +99,4 @@ std::map<std::string, FolderEntry> ReplayedFolder::entries(Interruption interrup
   return found;
 }
 
-}  // namespace harness
+}  // namespace harness::resume

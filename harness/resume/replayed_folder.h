@@ -4,7 +4,7 @@
 #include "faults/power_cut_model.h"
 #include "resume/folder_timeline.h"
 
-namespace harness {
+namespace harness::resume {
 
 class ReplayedFolder : public PowerCutModel {
  public:
@@ -20,7 +20,8 @@ class ReplayedFolder : public PowerCutModel {
   std::string identity_at(const std::filesystem::path& path) const override;
   Identities entries_in(const std::filesystem::path& folder) const override;
   void keep_contents(const std::filesystem::path& path, const std::string& id) override;
-  void keep_name(const std::string& folder, const std::string& name, const std::string& id) override;
+  void keep_name(const std::string& folder, const std::string& name,
+                 const std::string& id) override;
   void forget_names(const std::string& folder) override { synced_names_.erase(folder); }
   Identities kept_names(const std::string& folder) const override;
   bool was_ever_named(const std::string& id) const override { return named_.contains(id); }
@@ -34,4 +35,4 @@ class ReplayedFolder : public PowerCutModel {
   std::set<std::string> named_;
 };
 
-}  // namespace harness
+}  // namespace harness::resume

@@ -8,12 +8,14 @@
 #include "results/case_result.h"
 #include "supervisor/scratch.h"
 
-namespace harness {
+namespace harness::resume {
 
 struct ResumeOptions {
   std::vector<std::string> command;
   std::vector<std::string> again;  // The command that resumes. If empty, it is `command`.
   std::filesystem::path working_folder = ".";
+  std::filesystem::path
+      first_on_path;  // If not empty, a folder to put first on the command's PATH.
 
   // Which of "clean", "kill" and "power_cut" to judge, in that order.
   std::vector<std::string> cases;
@@ -35,4 +37,4 @@ struct ResumeObserver {
 // to compare. No case has then been reported.
 void check_resume(const ResumeOptions& options, Scratch& scratch, const ResumeObserver& observer);
 
-}  // namespace harness
+}  // namespace harness::resume

@@ -8,7 +8,7 @@
 #include "resume/step_comparison.h"
 #include "values/errors.h"
 
-namespace harness {
+namespace harness::resume {
 namespace {
 
 // Ranks are stopped at one step, so that the folder stands still. If some do not get there within
@@ -22,16 +22,19 @@ bool all_ranks_have_stepped(const TrainingSteps& steps, const TrainingSteps& rec
 
 }  // namespace
 
-Resumer::Resumer(const ProgramSetting& setting, Recording& recording, std::optional<double> timeout, size_t jobs)
+Resumer::Resumer(const ProgramSetting& setting, Recording& recording, std::optional<double> timeout,
+                 size_t jobs)
     : setting_(setting),
       recording_(recording),
-      deadlines_(timeout ? Deadlines{timeout}
-                         : Deadlines{.total = (30 + 5 * recording.seconds) * static_cast<double>(jobs),
-                                     .idle = 10 + recording.seconds}),
+      deadlines_(timeout
+                     ? Deadlines{timeout}
+                     : Deadlines{.total = (30 + 5 * recording.seconds) * static_cast<double>(jobs),
+                                 .idle = 10 + recording.seconds}),
       jobs_(jobs) {
   if (!recording.has_steps() || recording.saves.is_asynchronous) return;
   for (size_t save = 0; save < recording.saves.list.size(); ++save) {
-    if (recording.saves.list[save].last_step < recording.total_steps()) recording.checkpoints_of(save, setting.out);
+    if (recording.saves.list[save].last_step < recording.total_steps())
+      recording.checkpoints_of(save, setting.out);
   }
 }
 
@@ -42,7 +45,8 @@ void Resumer::set_jobs(size_t jobs) {
 
 std::unique_ptr<ProgramStart> Resumer::take_start(const std::vector<std::string>& command) {
   if (std::exchange(waiting_command_, command) != command) waiting_.clear();
-  while (waiting_.size() < jobs_) waiting_.push_back(std::make_unique<ProgramStart>(setting_, command));
+  while (waiting_.size() < jobs_)
+    waiting_.push_back(std::make_unique<ProgramStart>(setting_, command));
   std::unique_ptr<ProgramStart> start = std::move(waiting_.front());
   waiting_.pop_front();
   ++starts_;
@@ -52,7 +56,9 @@ std::unique_ptr<ProgramStart> Resumer::take_start(const std::vector<std::string>
 // Aligns the run as far as its steps allow. Returns whether its restored state is already wrong.
 bool Resumer::is_decided(ResumedRun& run) const {
   const int steps = run.steps.fewest_taken();
-  if (!all_ranks_have_stepped(run.steps, recording_.steps) || (run.alignment && steps > kStepsToAlign)) return false;
+  if (!all_ranks_have_stepped(run.steps, recording_.steps) ||
+      (run.alignment && steps > kStepsToAlign))
+    return false;
   run.alignment = align(recording_.steps, run.steps);
   if (!run.alignment) return steps >= kStepsToAlign;
   size_t values = 0;
@@ -62,14 +68,16 @@ bool Resumer::is_decided(ResumedRun& run) const {
 }
 
 // Returns the save after which the run can be stopped, unless it must run to its end.
-std::optional<size_t> Resumer::next_save(const ResumeRequest& request, const ResumedRun& run) const {
+std::optional<size_t> Resumer::next_save(const ResumeRequest& request,
+                                         const ResumedRun& run) const {
   const std::vector<Save>& saves = recording_.saves.list;
   if (!run.alignment || recording_.saves.is_asynchronous) return std::nullopt;
   size_t save = recording_.saves.containing(recording_.moments[request.state.moment].change);
   // A run that seems new may still load its checkpoint after a step or two.
   const int earliest = run.alignment->step == 0 ? kStepsToAlign - 1 : run.alignment->step + 1;
   while (save < saves.size() && saves[save].step < earliest) ++save;
-  if (save == saves.size() || saves[save].last_step >= recording_.total_steps()) return std::nullopt;
+  if (save == saves.size() || saves[save].last_step >= recording_.total_steps())
+    return std::nullopt;
   return save;
 }
 
@@ -77,13 +85,15 @@ std::optional<size_t> Resumer::next_save(const ResumeRequest& request, const Res
 void Resumer::compare(const FolderDigests& expected, size_t moment, const ResumeRequest& request,
                       ResumedRun& run) const {
   const FolderTimeline& recorded = recording_.timeline(Interruption::kill);
-  const Alignment alignment = run.alignment.value_or(Alignment{recording_.has_steps() ? recording_.total_steps() : 0});
+  const Alignment alignment =
+      run.alignment.value_or(Alignment{recording_.has_steps() ? recording_.total_steps() : 0});
   const std::vector<std::string> examined = run.use.examined();
   const auto inner = [](const std::string& path) { return path == "." ? std::string() : path; };
   const auto written_at = [&](const std::string& path) {
     int step = path == "." ? 0 : recorded.last_change(path, moment).origin.step;
     for (const auto& [each, entry] : recorded.under(inner(path), moment)) {
-      if (!recording_.saves.logs.contains(entry.version.file)) step = std::max(step, recorded.last_change(each, moment).origin.step);
+      if (!recording_.saves.logs.contains(entry.version.file))
+        step = std::max(step, recorded.last_change(each, moment).origin.step);
     }
     return step;
   };
@@ -96,7 +106,8 @@ void Resumer::compare(const FolderDigests& expected, size_t moment, const Resume
     }
   }
   const auto is_wanted = [&](const std::string& path) {
-    return run.use.written_at(inner(path)) || std::ranges::any_of(due, [&](const CheckpointDigest* each) {
+    return run.use.written_at(inner(path)) ||
+           std::ranges::any_of(due, [&](const CheckpointDigest* each) {
              return is_at_or_under(path, inner(each->path));
            });
   };
@@ -112,7 +123,8 @@ void Resumer::compare(const FolderDigests& expected, size_t moment, const Resume
         if (!counts_steps) return first_number_masked(path) == path || path == checkpoint->path;
         return alignment.step + *step - alignment.skipped == due_step;
       }
-      return is_at_or_under(path, inner(checkpoint->path)) && std::ranges::count(examined, path) > 0 &&
+      return is_at_or_under(path, inner(checkpoint->path)) &&
+             std::ranges::count(examined, path) > 0 &&
              (!recording_.has_steps() || !recording_.is_whole(request.state.at(path).version));
     };
     compare_checkpoint(*checkpoint, found, is_counterpart, run.checkpoints);
@@ -122,10 +134,12 @@ void Resumer::compare(const FolderDigests& expected, size_t moment, const Resume
 void Resumer::refuse_outside_checkpoints(ProgramStart& start) const {
   for (const std::string& path : start.take_outside_reads()) {
     if (!recording_.outside_writes.contains(path) || !recording_.has_steps()) continue;
-    throw UsageError(with_output(
-        fmt::format("the command keeps state outside {{out}}: it wrote {} while training, and reads it when it "
-                    "starts again. Only {{out}} is rebuilt, so that file must be there", path),
-        start.output_tail()));
+    throw UsageError(
+        with_output(fmt::format("the command keeps state outside {{out}}: it wrote {} while "
+                                "training, and reads it when it "
+                                "starts again. Only {{out}} is rebuilt, so that file must be there",
+                                path),
+                    start.output_tail()));
   }
 }
 
@@ -156,7 +170,9 @@ ResumedRun Resumer::resume(const ResumeRequest& request, const std::function<voi
     ranks.note_report(event->call.thread, rank);
     if (is_decided(run)) return run;
     const std::optional<size_t> save = may_stop ? next_save(request, run) : std::nullopt;
-    const int enough = save ? recording_.saves.list[*save].last_step + 1 - run.alignment->step + run.alignment->skipped : 0;
+    const int enough = save ? recording_.saves.list[*save].last_step + 1 - run.alignment->step +
+                                  run.alignment->skipped
+                            : 0;
     if (!save || run.steps.taken_by(rank) < enough) {
       start->proceed(*event);
       continue;
@@ -165,10 +181,12 @@ ResumedRun Resumer::resume(const ResumeRequest& request, const std::function<voi
     stopped.push_back(std::move(*event));
     if (run.steps.fewest_taken() < enough) continue;
     if (run.steps.most_taken() == enough) {
-      compare(recording_.checkpoints_of(*save, setting_.out), recording_.moment_at(recording_.saves.list[*save].end), request, run);
+      compare(recording_.checkpoints_of(*save, setting_.out),
+              recording_.moment_at(recording_.saves.list[*save].end), request, run);
     }
     // A run that began anew although it had read a file may have kept only its step counter.
-    const bool is_suspect = run.alignment->has_new_weights && !run.use.opened(request.state).empty();
+    const bool is_suspect =
+        run.alignment->has_new_weights && !run.use.opened(request.state).empty();
     const bool has_evidence = run.checkpoints.equal_items + run.checkpoints.mismatches.size() > 0;
     if (!run.checkpoints.damaged.empty() || (has_evidence && !request.runs_to_end && !is_suspect)) {
       run.last_save = *save;
@@ -179,7 +197,8 @@ ResumedRun Resumer::resume(const ResumeRequest& request, const std::function<voi
   start->kill();
   if (run.steps.by_rank.empty()) refuse_outside_checkpoints(*start);
   run.has_ended = true;
-  if (!run.steps.by_rank.empty() && recording_.has_steps()) run.alignment = align(recording_.steps, run.steps);
+  if (!run.steps.by_rank.empty() && recording_.has_steps())
+    run.alignment = align(recording_.steps, run.steps);
   if (const ProgramEnding& ending = start->ending().value(); !ending.is_success()) {
     run.failure = explain_failure(ending, start->log(), setting_.out);
   } else {
@@ -188,4 +207,4 @@ ResumedRun Resumer::resume(const ResumeRequest& request, const std::function<voi
   return run;
 }
 
-}  // namespace harness
+}  // namespace harness::resume

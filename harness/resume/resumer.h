@@ -8,7 +8,7 @@
 #include "resume/program_failure.h"
 #include "resume/recording.h"
 
-namespace harness {
+namespace harness::resume {
 
 struct ResumeRequest {
   FolderState state;
@@ -37,7 +37,8 @@ struct ResumedRun {
 class Resumer {
  public:
   // Up to `jobs` starts exist at a time, of which one has {out}. `timeout` is in seconds.
-  Resumer(const ProgramSetting& setting, Recording& recording, std::optional<double> timeout, size_t jobs);
+  Resumer(const ProgramSetting& setting, Recording& recording, std::optional<double> timeout,
+          size_t jobs);
 
   // Throws UsageError if the program turns out to keep its checkpoints outside {out}.
   ResumedRun resume(const ResumeRequest& request, const std::function<void()>& on_tick);
@@ -53,7 +54,8 @@ class Resumer {
   std::unique_ptr<ProgramStart> take_start(const std::vector<std::string>& command);
   bool is_decided(ResumedRun& run) const;
   std::optional<size_t> next_save(const ResumeRequest& request, const ResumedRun& run) const;
-  void compare(const FolderDigests& expected, size_t moment, const ResumeRequest& request, ResumedRun& run) const;
+  void compare(const FolderDigests& expected, size_t moment, const ResumeRequest& request,
+               ResumedRun& run) const;
   void refuse_outside_checkpoints(ProgramStart& start) const;
 
   const ProgramSetting& setting_;
@@ -67,4 +69,4 @@ class Resumer {
   std::deque<std::unique_ptr<ProgramStart>> waiting_;
 };
 
-}  // namespace harness
+}  // namespace harness::resume

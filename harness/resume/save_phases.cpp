@@ -8,7 +8,7 @@
 
 #include "values/text.h"
 
-namespace harness {
+namespace harness::resume {
 
 std::string name_pattern(const std::string& name) {
   constexpr size_t kShortestRandomWord = 8;
@@ -17,7 +17,8 @@ std::string name_pattern(const std::string& name) {
     while (end < name.size() && std::isxdigit(static_cast<unsigned char>(name[end])) != 0) ++end;
     std::string word = name.substr(begin, (end = std::max(end, begin + 1)) - begin);
     const bool is_random = word.size() >= kShortestRandomWord;
-    std::ranges::replace_if(word, [&](unsigned char c) { return is_random || std::isdigit(c) != 0; }, '#');
+    std::ranges::replace_if(
+        word, [&](unsigned char c) { return is_random || std::isdigit(c) != 0; }, '#');
     pattern += word;
   }
   return pattern;
@@ -43,7 +44,9 @@ SavePhases::SavePhases(Recording& recording)
     }
   }
   // Ranks make their files in any order, so lasting names are numbered alphabetically.
-  const auto lasts = [&](const std::string& name) { return lasting[*saves_of[name].begin()].contains(name); };
+  const auto lasts = [&](const std::string& name) {
+    return lasting[*saves_of[name].begin()].contains(name);
+  };
   const auto temporary = std::ranges::stable_partition(in_order, lasts);
   std::sort(in_order.begin(), temporary.begin());
   std::map<std::pair<size_t, std::string>, int> counts;
@@ -59,7 +62,8 @@ std::string SavePhases::generic_path(const std::string& path, size_t save) const
   std::vector<std::string> parts = split(path, '/');
   for (std::string& part : parts) {
     const auto name = names_.find(part);
-    if (name != names_.end()) part = fmt::format("{} of {}", name->second.pattern, save - name->second.save);
+    if (name != names_.end())
+      part = fmt::format("{} of {}", name->second.pattern, save - name->second.save);
   }
   return join(parts, "/");
 }
@@ -82,15 +86,19 @@ size_t SavePhases::phase_of(const FolderState& state) const {
   const size_t change = recording_.moments[state.moment].change;
   const size_t save = recording_.saves.containing(change);
   const bool has_begun = change >= saves[save].begin;
-  const FolderState base{&timeline_, recording_.moment_at(has_begun ? saves[save].begin : save == 0 ? 0 : saves[save - 1].end)};
+  const FolderState base{&timeline_, recording_.moment_at(has_begun   ? saves[save].begin
+                                                          : save == 0 ? 0
+                                                                      : saves[save - 1].end)};
   const FolderState written{&timeline_, state.moment};
   std::set<std::string> lines = {has_begun ? "in a save" : "before a save"};
-  const auto add_differences = [&](const FolderState& from, const FolderState& to, const char* what) {
+  const auto add_differences = [&](const FolderState& from, const FolderState& to,
+                                   const char* what) {
     auto paths = from.under("");
     paths.merge(to.under(""));
     for (const auto& [path, entry] : paths) {
       if (from.at(path) == to.at(path)) continue;
-      lines.insert(fmt::format("{} {} {}", what, generic_path(path, save), condition_of(to.at(path), state.moment)));
+      lines.insert(fmt::format("{} {} {}", what, generic_path(path, save),
+                               condition_of(to.at(path), state.moment)));
     }
   };
   add_differences(base, written, "saved");
@@ -101,7 +109,8 @@ size_t SavePhases::phase_of(const FolderState& state) const {
 uint64_t SavePhases::bytes_at(size_t change) const {
   uint64_t bytes = 0;
   for (const auto& [path, entry] : timeline_.under("", recording_.moment_at(change))) {
-    if (entry.kind == FolderEntry::Kind::file && !recording_.saves.logs.contains(entry.version.file)) {
+    if (entry.kind == FolderEntry::Kind::file &&
+        !recording_.saves.logs.contains(entry.version.file)) {
       bytes += recording_.log.size_of(entry.version);
     }
   }
@@ -115,4 +124,4 @@ int SavePhases::older_checkpoints(size_t save) const {
   return 2 * bytes_at(saves[save].begin) < 3 * bytes_at(first->end) ? 1 : 2;
 }
 
-}  // namespace harness
+}  // namespace harness::resume

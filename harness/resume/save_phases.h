@@ -4,7 +4,7 @@
 
 #include "resume/recording.h"
 
-namespace harness {
+namespace harness::resume {
 
 class SavePhases {
  public:
@@ -37,4 +37,4 @@ class SavePhases {
 // Returns the name with each number masked, and each longer word that holds a digit.
 std::string name_pattern(const std::string& name);
 
-}  // namespace harness
+}  // namespace harness::resume

@@ -6,7 +6,7 @@
 #include "resume/out_folder.h"
 #include "values/text.h"
 
-namespace harness {
+namespace harness::resume {
 namespace {
 
 using ChangeKind = Change::Kind;
@@ -18,7 +18,8 @@ bool is_binary(const ChangeLog& log, int file) {
 
 bool gives_name(const Change& change) {
   return change.kind == ChangeKind::create || change.kind == ChangeKind::rename ||
-         change.kind == ChangeKind::link || (change.kind == ChangeKind::resize && change.offset == 0);
+         change.kind == ChangeKind::link ||
+         (change.kind == ChangeKind::resize && change.offset == 0);
 }
 
 std::set<int> find_logs(const ChangeLog& log) {
@@ -58,7 +59,8 @@ std::set<int> checkpoint_files(const ChangeLog& log, const std::set<int>& logs) 
 std::string number_saves(ChangeLog& log) {
   std::vector<Change>& changes = log.changes();
   std::map<std::string, int> counts;
-  for (const Change& change : changes) counts[first_number_masked(change.path)] += gives_name(change) ? 1 : 0;
+  for (const Change& change : changes)
+    counts[first_number_masked(change.path)] += gives_name(change) ? 1 : 0;
   std::string counted;
   for (const Change& change : changes) {
     const std::string pattern = first_number_masked(change.path);
@@ -99,7 +101,8 @@ bool continues(const Save& save, const Change& change, const std::vector<Change>
   if (!gives_name(change)) return std::ranges::count(earlier, change.file, &Change::file) > 0;
   const std::string folder = parent_path_of(change.path);
   return !folder.empty() && std::ranges::count(earlier, change.path, &Change::path) == 0 &&
-         std::ranges::any_of(earlier, [&](const Change& each) { return is_at_or_under(each.path, folder); });
+         std::ranges::any_of(earlier,
+                             [&](const Change& each) { return is_at_or_under(each.path, folder); });
 }
 
 }  // namespace
@@ -131,9 +134,10 @@ Saves find_saves(ChangeLog& log, bool has_steps) {
     const int step = change.origin.step;
     Save* last = saves.list.empty() ? nullptr : &saves.list.back();
     if (files.contains(change.file) && change.origin.is_background) saves.is_asynchronous = true;
-    if (last != nullptr && i >= last->end && saves.is_asynchronous && !saves.logs.contains(change.file) &&
-        continues(*last, change, changes, files) &&
-        std::none_of(changes.begin() + static_cast<ptrdiff_t>(last->end), changes.begin() + static_cast<ptrdiff_t>(i),
+    if (last != nullptr && i >= last->end && saves.is_asynchronous &&
+        !saves.logs.contains(change.file) && continues(*last, change, changes, files) &&
+        std::none_of(changes.begin() + static_cast<ptrdiff_t>(last->end),
+                     changes.begin() + static_cast<ptrdiff_t>(i),
                      [](const Change& each) { return each.kind == ChangeKind::make_folder; })) {
       last->end = i + 1;
       last->last_step = std::max(last->last_step, step);
@@ -143,10 +147,11 @@ Saves find_saves(ChangeLog& log, bool has_steps) {
       last->end = spans[step].second;
     } else {
       const size_t begin = std::max(spans[step].first, last == nullptr ? 0 : last->end);
-      saves.list.push_back({begin, change.origin.is_background ? i + 1 : spans[step].second, step, step});
+      saves.list.push_back(
+          {begin, change.origin.is_background ? i + 1 : spans[step].second, step, step});
     }
   }
   return saves;
 }
 
-}  // namespace harness
+}  // namespace harness::resume

@@ -5,7 +5,7 @@
 
 #include "resume/change_log.h"
 
-namespace harness {
+namespace harness::resume {
 
 // The changes from `begin` up to `end` in the log.
 struct Save {
@@ -40,4 +40,4 @@ std::string first_number_masked(const std::string& path);
 // comes again, and each change's step is set to the number of its save, from 1.
 Saves find_saves(ChangeLog& log, bool has_steps);
 
-}  // namespace harness
+}  // namespace harness::resume

@@ -4,7 +4,7 @@
 #include "resume/alignment.h"
 #include "resume/step_differences.h"
 
-namespace harness {
+namespace harness::resume {
 
 struct Divergence {
   std::string cause;  // The same wherever the same fault shows.
@@ -14,7 +14,8 @@ struct Divergence {
 class StepComparison {
  public:
   // Both runs must outlive this object.
-  StepComparison(const TrainingSteps& recorded, const TrainingSteps& resumed, const Alignment& alignment);
+  StepComparison(const TrainingSteps& recorded, const TrainingSteps& resumed,
+                 const Alignment& alignment);
   StepComparison(const StepComparison&) = delete;
   StepComparison& operator=(const StepComparison&) = delete;
 
@@ -61,4 +62,4 @@ class StepComparison {
   const TrainingSteps& resumed_;
 };
 
-}  // namespace harness
+}  // namespace harness::resume

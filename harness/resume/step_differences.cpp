@@ -8,7 +8,7 @@
 #include "resume/alignment.h"
 #include "values/text.h"
 
-namespace harness {
+namespace harness::resume {
 namespace {
 
 using StatePart = StepDifference::Part;
@@ -19,20 +19,24 @@ StatePart part_of(std::string_view key) {
 }
 
 // Says which other recorded value the found one equals, if any.
-std::string origin_of_value(const StepDifference& difference, const TrainingSteps& recorded, int step) {
+std::string origin_of_value(const StepDifference& difference, const TrainingSteps& recorded,
+                            int step) {
   const auto holds_value = [&](const StepReport& report) {
-    const StateItem* item = find_item(
-        difference.part == StatePart::buffers ? report.first_buffers : report.before, difference.found->key);
+    const StateItem* item =
+        find_item(difference.part == StatePart::buffers ? report.first_buffers : report.before,
+                  difference.found->key);
     return item != nullptr && item->has_value_of(*difference.found);
   };
   const std::vector<StepReport>& own = recorded.by_rank.at(difference.rank);
   const auto earlier = std::ranges::find_if(own, holds_value);
   if (earlier == own.begin()) return " (the value that a new run begins with)";
   if (earlier != own.end()) {
-    return fmt::format(" (its value after step {})", recorded.shown_step(static_cast<int>(earlier - own.begin())));
+    return fmt::format(" (its value after step {})",
+                       recorded.shown_step(static_cast<int>(earlier - own.begin())));
   }
   for (const auto& [rank, steps] : recorded.by_rank) {
-    if (step < std::ssize(steps) && holds_value(steps[step])) return fmt::format(" (the value of rank {})", rank);
+    if (step < std::ssize(steps) && holds_value(steps[step]))
+      return fmt::format(" (the value of rank {})", rank);
   }
   return "";
 }
@@ -51,7 +55,9 @@ std::string likely_cause(const StepDifference& difference, bool is_restored_stat
     return is_restored_state ? ": the learning rate or its scheduler was not restored"
                              : ": the learning-rate scheduler was not restored";
   }
-  return difference.part == StatePart::buffers && is_restored_state ? ": the buffers were not restored" : "";
+  return difference.part == StatePart::buffers && is_restored_state
+             ? ": the buffers were not restored"
+             : "";
 }
 
 }  // namespace
@@ -62,9 +68,11 @@ size_t find_differences(const StepReport& expected, const StepReport& found,
   for (const StateItem& item : expected.before) {
     const StateItem* other = find_item(found.before, item.key);
     const StatePart part = part_of(item.key);
-    if (item.text == kDisagreement || (other == nullptr && part != StatePart::optimizer_state)) continue;
+    if (item.text == kDisagreement || (other == nullptr && part != StatePart::optimizer_state))
+      continue;
     ++compared;
-    if (other == nullptr || !other->has_value_of(item)) differences.push_back({part, expected.rank, &item, other});
+    if (other == nullptr || !other->has_value_of(item))
+      differences.push_back({part, expected.rank, &item, other});
   }
   for (const StateItem& item : expected.first_buffers) {
     const StateItem* other = find_item(found.first_buffers, item.key);
@@ -72,7 +80,8 @@ size_t find_differences(const StepReport& expected, const StepReport& found,
     ++compared;
     const StateItem* last = find_item(expected.last_buffers, item.key);
     const StateItem* other_last = find_item(found.last_buffers, item.key);
-    if (!other->has_value_of(item) && (last == nullptr || other_last == nullptr || !last->has_value_of(*other_last))) {
+    if (!other->has_value_of(item) &&
+        (last == nullptr || other_last == nullptr || !last->has_value_of(*other_last))) {
       differences.push_back({StatePart::buffers, expected.rank, &item, other});
     }
   }
@@ -81,7 +90,8 @@ size_t find_differences(const StepReport& expected, const StepReport& found,
 
 std::string show_step_ranks(const std::vector<int>& ranks) {
   const std::set<int> distinct(ranks.begin(), ranks.end());
-  return distinct.contains(kAllRanks) ? "all ranks" : show_ranks({distinct.begin(), distinct.end()});
+  return distinct.contains(kAllRanks) ? "all ranks"
+                                      : show_ranks({distinct.begin(), distinct.end()});
 }
 
 std::vector<std::string> describe_differences(const std::vector<StepDifference>& differences,
@@ -101,12 +111,12 @@ std::vector<std::string> describe_differences(const std::vector<StepDifference>&
     const std::vector<StepReport>& steps = recorded.by_rank.at(first.rank);
     lines.push_back(fmt::format(
         "{}  {}  {}{}{}{}", show_step_ranks(ranks),
-        shown_key(first.expected->key, steps[std::min<size_t>(step, steps.size() - 1)]), what_differs(first),
-        first.found == nullptr ? "" : origin_of_value(first, recorded, step),
+        shown_key(first.expected->key, steps[std::min<size_t>(step, steps.size() - 1)]),
+        what_differs(first), first.found == nullptr ? "" : origin_of_value(first, recorded, step),
         keys.size() > 1 ? fmt::format(", with {} more like it", keys.size() - 1) : "",
         likely_cause(first, is_restored_state)));
   }
   return lines;
 }
 
-}  // namespace harness
+}  // namespace harness::resume

@@ -5,7 +5,7 @@
 
 #include "resume/step_report.h"
 
-namespace harness {
+namespace harness::resume {
 
 struct StepDifference {
   enum class Part { weights, buffers, optimizer_state, settings };
@@ -31,4 +31,4 @@ std::vector<std::string> describe_differences(const std::vector<StepDifference>&
 // Returns `show_ranks`, or "all ranks" for those of `merge_ranks`.
 std::string show_step_ranks(const std::vector<int>& ranks);
 
-}  // namespace harness
+}  // namespace harness::resume

@@ -6,7 +6,7 @@
 #include <ranges>
 #include <unordered_set>
 
-namespace harness {
+namespace harness::resume {
 namespace {
 
 std::string_view interned(const std::string& text) {
@@ -108,4 +108,4 @@ std::string shown_key(std::string_view key, const StepReport& step) {
                             }));
 }
 
-}  // namespace harness
+}  // namespace harness::resume

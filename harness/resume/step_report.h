@@ -7,7 +7,7 @@
 #include <string_view>
 #include <vector>
 
-namespace harness {
+namespace harness::resume {
 
 // One tensor or number of the training state. Keys and texts repeat at every step, so they are
 // stored once, for the life of the process.
@@ -77,4 +77,4 @@ struct TrainingSteps {
 // the class of the model, as in "model/Critic:0.weight".
 std::string shown_key(std::string_view key, const StepReport& step);
 
-}  // namespace harness
+}  // namespace harness::resume

@@ -6,7 +6,7 @@
 #include "resume/save_phases.h"
 #include "resume/trial.h"
 
-namespace harness {
+namespace harness::resume {
 
 struct MomentResult {
   const Trial* trial = nullptr;  // The start that speaks for this moment. Null until there is one.
@@ -30,7 +30,8 @@ using MomentResults = std::vector<MomentResult>;  // By moment.
 class Sweep {
  public:
   // `again` is the command that resumes. Where no checkpoint exists yet, `command` may stand in.
-  Sweep(Recording& recording, Judge& judge, std::vector<std::string> command, std::vector<std::string> again);
+  Sweep(Recording& recording, Judge& judge, std::vector<std::string> command,
+        std::vector<std::string> again);
 
   // The moments after each save, and the end.
   const std::vector<size_t>& clean_moments() const { return clean_moments_; }
@@ -75,4 +76,4 @@ class Sweep {
   size_t asked_ = 0;
 };
 
-}  // namespace harness
+}  // namespace harness::resume

@@ -4,7 +4,7 @@
 #include "resume/resumer.h"
 #include "resume/step_comparison.h"
 
-namespace harness {
+namespace harness::resume {
 
 // What a trial has compared and found equal.
 struct Evidence {
@@ -39,7 +39,10 @@ class Judge {
   // If `repeats_command` is false, the program resumes with other arguments, and may then take more
   // or fewer steps.
   Judge(Recording& recording, Resumer& resumer, bool repeats_command, std::function<void()> on_tick)
-      : recording_(recording), resumer_(resumer), repeats_command_(repeats_command), on_tick_(std::move(on_tick)) {}
+      : recording_(recording),
+        resumer_(resumer),
+        repeats_command_(repeats_command),
+        on_tick_(std::move(on_tick)) {}
 
   Trial judge(const ResumeRequest& request);
 
@@ -47,11 +50,15 @@ class Judge {
   ResumedRun run_and_confirm(const ResumeRequest& request);
   const ResumedRun& new_run(const ResumeRequest& request);
 
-  std::optional<Divergence> judge_steps(const ResumeRequest& request, const ResumedRun& run, Trial& trial);
+  std::optional<Divergence> judge_steps(const ResumeRequest& request, const ResumedRun& run,
+                                        Trial& trial);
   std::optional<Divergence> judge_new_start(const ResumeRequest& request, const ResumedRun& run);
-  std::optional<Divergence> judge_later_steps(const ResumeRequest& request, const ResumedRun& run, Trial& trial);
-  std::optional<Divergence> judge_checkpoints(const ResumeRequest& request, const ResumedRun& run, Trial& trial);
-  std::optional<Divergence> judge_files_alone(const ResumeRequest& request, const ResumedRun& run, Trial& trial);
+  std::optional<Divergence> judge_later_steps(const ResumeRequest& request, const ResumedRun& run,
+                                              Trial& trial);
+  std::optional<Divergence> judge_checkpoints(const ResumeRequest& request, const ResumedRun& run,
+                                              Trial& trial);
+  std::optional<Divergence> judge_files_alone(const ResumeRequest& request, const ResumedRun& run,
+                                              Trial& trial);
   std::optional<Divergence> in_length(const ResumedRun& run) const;
 
   Recording& recording_;
@@ -65,8 +72,8 @@ class Judge {
   // The items of checkpoints that differ from start to start without being state.
   std::set<std::string> measurements_;
 
-  std::string inexactness_;  // Once the later steps are known not to repeat, the reason.
+  std::string inexactness_;            // Once the later steps are known not to repeat, the reason.
   std::optional<ResumedRun> new_run_;  // A second run from the empty folder.
 };
 
-}  // namespace harness
+}  // namespace harness::resume

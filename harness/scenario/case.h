@@ -13,6 +13,7 @@
 #include "scenario/job.h"
 #include "scenario/known_failure.h"
 #include "scenario/operations.h"
+#include "scenario/program.h"
 #include "values/error_kind.h"
 
 namespace harness {
@@ -99,6 +100,7 @@ struct Case {
   std::vector<DeclaredState> states;
   std::vector<DeclaredJob> jobs;
   std::vector<Step> steps;
+  std::optional<Program> program;            // If set, there are no states, jobs or steps.
   std::vector<KnownFailure> known_failures;  // Only those whose `matrix` key selects this case.
 
   bool cuts_power() const {

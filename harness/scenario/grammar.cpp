@@ -163,16 +163,30 @@ Keys with_tensor_form(Keys keys) {
       .optional("memory", MemoryForm(), "The local tensor's strides.");
 }
 
+Keys& with_heading(Keys& keys, const char* timeout) {
+  return keys.required("description", kText, "One sentence.")
+      .optional("source", kText, "The URL of the report behind the scenario.")
+      .optional("timeout", Type{{"type", "number"}, {"minimum", 0}, {"exclusiveMinimum", true}},
+                timeout)
+      .optional("matrix", map_of({{"type", "array"}, {"minItems", 1}}),
+                "A case for each combination of values.");
+}
+
+Keys& with_failure(Keys& keys) {
+  return keys.optional("torch", one_or_many(kText), "A range of releases, such as \">=2.3,<2.4\".")
+      .optional("python", one_or_many(kText), "A range of Python versions.")
+      .optional("matrix", kAnyTable, "Only for these matrix values.")
+      .required("verdict", one_or_many(one_of(KnownFailure::kVerdicts)), "How it must fail.")
+      .optional("exception", kText,
+                "For an error: a regular expression that the exception matches.")
+      .required("reason", kName, "The cause.")
+      .optional("by_design", kFlag, "The behaviour is documented.");
+}
+
 std::map<Table, Keys> make_tables() {
   std::map<Table, Keys> tables;
   TopologyChange().describe(tables[Table::scenario]);
-  tables[Table::scenario]
-      .required("description", kText, "One sentence.")
-      .optional("source", kText, "The URL of the report behind the scenario.")
-      .optional("timeout", Type{{"type", "number"}, {"minimum", 0}, {"exclusiveMinimum", true}},
-                "Seconds for a step.")
-      .optional("matrix", map_of({{"type", "array"}, {"minItems", 1}}),
-                "A case for each combination of values.")
+  with_heading(tables[Table::scenario], "Seconds for a step.")
       .optional("state", map_of(kNode), "The states that the ranks start with, by name.")
       .optional("job", map_of(definition("job")), "Training jobs, by name.")
       .required("step", with(list_of(definition("step")), {{"minItems", 1}}),
@@ -230,19 +244,24 @@ std::map<Table, Keys> make_tables() {
       .optional("nth", either({integer(1), one_of(Words{"each"})}),
                 "Which such call; each tries them all.")
       .optional("ms", integer(0), "The length of a delay.");
-  tables[Table::known_failure]
+  with_failure(tables[Table::known_failure])
       .required("subject", kName, "reference, pytorch, or a file's stem.")
-      .optional("torch", one_or_many(kText), "A range of releases, such as \">=2.3,<2.4\".")
-      .optional("python", one_or_many(kText), "A range of Python versions.")
       .optional("backend", one_of(KnownFailure::kBackends), "Only under this backend.")
-      .optional("matrix", kAnyTable, "Only for these matrix values.")
       .required("step", integer(1), "Where it must fail, counted from 1.")
-      .required("verdict", one_or_many(one_of(KnownFailure::kVerdicts)), "How it must fail.")
-      .optional("path", one_or_many(kText), "A glob that covers all that is wrong.")
-      .optional("exception", kText,
-                "For an error: a regular expression that the exception matches.")
-      .required("reason", kName, "The cause.")
-      .optional("by_design", kFlag, "The behaviour is documented.");
+      .optional("path", one_or_many(kText), "A glob that covers all that is wrong.");
+  with_heading(tables[Table::program_scenario], "Seconds for one start of the program.")
+      .required("program", definition("program"), "A training command that must resume.")
+      .optional("known_failure", list_of(definition("program_failure")),
+                "Failures that are recorded.");
+  const Type words =
+      with(list_of({{"type", Words{"string", "number", "boolean"}}}), {{"minItems", 1}});
+  tables[Table::program]
+      .required("command", words, "Its words; {out} names the folder for its checkpoints.")
+      .optional("again", words, "The command that resumes, if it is another.")
+      .optional("power_cut", kFlag, "Also try what a power cut leaves.");
+  with_failure(tables[Table::program_failure])
+      .required("case", one_or_many(one_of(Program::kCases)), "Which cases must fail.")
+      .optional("message", kText, "For a wrong result: a regular expression that it matches.");
   return tables;
 }
 
@@ -302,7 +321,8 @@ Type node_type() {
 }
 
 Type scenario_type() {
-  Type schema = table_keys(Table::scenario).schema();
+  Type schema =
+      either({table_keys(Table::scenario).schema(), table_keys(Table::program_scenario).schema()});
   schema["$schema"] = "http://json-schema.org/draft-04/schema#";
   schema["title"] = "shardproof scenario";
   Type is_no_delay;
@@ -315,6 +335,8 @@ Type scenario_type() {
       {"job", table_keys(Table::job).schema()},
       {"expect", table_keys(Table::expect).schema()},
       {"fault", with(table_keys(Table::fault).schema(), either({has_key("ms"), is_no_delay}))},
+      {"program", table_keys(Table::program).schema()},
+      {"program_failure", table_keys(Table::program_failure).schema()},
       {"known_failure", table_keys(Table::known_failure).schema()}};
   return schema;
 }

@@ -19,7 +19,10 @@ enum class Table {
   job,
   expect,
   fault,
-  known_failure
+  known_failure,
+  program_scenario,
+  program,
+  program_failure
 };
 
 // Returns the keys that a table of this kind may have.

@@ -46,6 +46,12 @@ struct KnownFailure {
   std::vector<std::string> paths;  // Globs that cover every wrong path. Empty allows any path.
   // A regular expression for the exception of an `error` verdict. If empty, no error is covered.
   std::string exception;
+
+  // For a [program], these take the place of `subject`, `step` and `paths`: the cases that must
+  // fail, and a regular expression for what a `wrong` verdict says. If empty, any text is covered.
+  std::vector<std::string> program_cases;
+  std::string message;
+
   std::string reason;
   bool by_design = false;  // The subject documents this behaviour.
 

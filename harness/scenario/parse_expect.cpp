@@ -93,19 +93,14 @@ Expect parse_expect(const TomlValue& table) {
   return expect;
 }
 
-KnownFailure parse_known_failure(const TomlValue& table, size_t steps) {
-  const Fields fields(table, "a known_failure", keys_of(Table::known_failure));
-  KnownFailure known{
-      .subject = parse_name(fields.require("subject")).value,
-      .torch = parse_versions(fields.find("torch")),
-      .python = parse_versions(fields.find("python")),
-      .step = static_cast<int>(fields.require("step").as_integer(1, static_cast<int64_t>(steps))),
-      .reason = parse_name(fields.require("reason")).value,
-      .by_design = fields.flag("by_design", false)};
-  refuse_misspelt_subject(known.subject, fields.require("subject").where);
-  if (const auto* backend = fields.find("backend")) {
-    known.backend = KnownFailure::kBackends.at(backend->as_enum<size_t>(KnownFailure::kBackends));
-  }
+namespace {
+
+// Parses the keys that the known failures of both kinds of scenario have.
+KnownFailure parse_failure(const Fields& fields) {
+  KnownFailure known{.torch = parse_versions(fields.find("torch")),
+                     .python = parse_versions(fields.find("python")),
+                     .reason = parse_name(fields.require("reason")).value,
+                     .by_design = fields.flag("by_design", false)};
   for (const TomlValue& verdict : fields.require("verdict").one_or_many()) {
     static constexpr Verdict kFailures[] = {Verdict::wrong, Verdict::error, Verdict::hang,
                                             Verdict::crash};
@@ -121,6 +116,36 @@ KnownFailure parse_known_failure(const TomlValue& table, size_t steps) {
     }
   } else if (exception != nullptr) {
     exception->fail("only an error has an exception", "remove it, or add the verdict \"error\"");
+  }
+  return known;
+}
+
+}  // namespace
+
+KnownFailure parse_program_failure(const TomlValue& table, const Program& program) {
+  const Fields fields(table, "a program's known_failure", keys_of(Table::program_failure));
+  KnownFailure known = parse_failure(fields);
+  known.subject = "program";
+  for (const TomlValue& each : fields.require("case").one_or_many()) {
+    known.program_cases.emplace_back(Program::kCases.at(each.as_enum<size_t>(Program::kCases)));
+    if (std::ranges::count(program.cases(), known.program_cases.back()) == 0) {
+      each.fail("the program has no such case", "add power_cut = true to [program]");
+    }
+  }
+  if (known.program_cases.empty()) fields.require("case").fail("no case is listed", "name one");
+  if (std::ranges::count(known.verdicts, Verdict::error) > 0) fields.require("exception");
+  if (const auto* message = fields.find("message")) known.message = parse_pattern(*message);
+  return known;
+}
+
+KnownFailure parse_known_failure(const TomlValue& table, size_t steps) {
+  const Fields fields(table, "a known_failure", keys_of(Table::known_failure));
+  KnownFailure known = parse_failure(fields);
+  known.subject = parse_name(fields.require("subject")).value;
+  known.step = static_cast<int>(fields.require("step").as_integer(1, static_cast<int64_t>(steps)));
+  refuse_misspelt_subject(known.subject, fields.require("subject").where);
+  if (const auto* backend = fields.find("backend")) {
+    known.backend = KnownFailure::kBackends.at(backend->as_enum<size_t>(KnownFailure::kBackends));
   }
   if (const auto* paths = fields.find("path")) {
     for (const TomlValue& path : paths->one_or_many()) known.paths.push_back(path.as_text());

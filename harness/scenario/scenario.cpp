@@ -87,6 +87,28 @@ std::vector<DeclaredJob> parse_jobs(const TomlValue& table, const TomlValue* sta
   return jobs;
 }
 
+void parse_states_and_steps(const TomlValue& document, Scenario::Extras& extras, Case& result) {
+  if (const auto* states = document.find("state")) {
+    for (TomlValue state : states->as_table()) {
+      expand_shapes_from(state, extras);
+      result.states.push_back({state.key, parse_declaration(state)});
+    }
+  }
+  if (const auto* jobs = document.find("job"))
+    result.jobs = parse_jobs(*jobs, document.find("state"));
+  const TomlValue* steps = document.find("step");
+  if (steps == nullptr || entries(*steps).empty()) {
+    document.fail("the scenario has no step, so it tests nothing",
+                  "add a [[step]], or a [program]");
+  }
+  if (std::ssize(steps->items) > limits::kSteps) {
+    steps->items[limits::kSteps].fail("too many steps",
+                                      fmt::format("the limit is {}", limits::kSteps));
+  }
+  for (const TomlValue& step : steps->items) result.steps.push_back(parse_step(step));
+  arrange_faults(result.steps);
+}
+
 }  // namespace
 
 Scenario::Scenario(std::string name, std::string source, Extras extras)
@@ -160,7 +182,9 @@ Case Scenario::make_case(size_t index) const {
     check_matrix(matrix_, document_);
     is_matrix_checked_ = true;
   }
-  const Fields fields(document, "a scenario", keys_of(Table::scenario));
+  const TomlValue* program = document.find("program");
+  const Fields fields(document, program == nullptr ? "a scenario" : "a scenario with a [program]",
+                      keys_of(program == nullptr ? Table::scenario : Table::program_scenario));
   Case result{.name = case_name(index),
               .description = fields.require("description").as_text(),
               .topology = parse_topology(fields)};
@@ -172,26 +196,16 @@ Case Scenario::make_case(size_t index) const {
                     fmt::format("give seconds, above 0 and up to {}", limits::kTimeoutSeconds));
     }
   }
-  if (const auto* states = fields.find("state")) {
-    for (TomlValue state : states->as_table()) {
-      expand_shapes_from(state, extras_);
-      result.states.push_back({state.key, parse_declaration(state)});
-    }
+  if (program == nullptr) {
+    parse_states_and_steps(document, extras_, result);
+  } else {
+    result.program = parse_program(*program);
+    if (fields.find("timeout") != nullptr) result.program->timeout = result.timeout;
   }
-  if (const auto* jobs = fields.find("job")) result.jobs = parse_jobs(*jobs, fields.find("state"));
-  const TomlValue* steps = fields.find("step");
-  if (steps == nullptr || entries(*steps).empty()) {
-    document.fail("the scenario has no step, so it tests nothing", "add a [[step]]");
-  }
-  if (std::ssize(steps->items) > limits::kSteps) {
-    steps->items[limits::kSteps].fail("too many steps",
-                                      fmt::format("the limit is {}", limits::kSteps));
-  }
-  for (const TomlValue& step : steps->items) result.steps.push_back(parse_step(step));
-  arrange_faults(result.steps);
   if (const auto* known_failures = fields.find("known_failure")) {
     for (const TomlValue& entry : entries(*known_failures)) {
-      KnownFailure known = parse_known_failure(entry, result.steps.size());
+      KnownFailure known = result.program ? parse_program_failure(entry, *result.program)
+                                          : parse_known_failure(entry, result.steps.size());
       if (applies(entry, chosen)) result.known_failures.push_back(std::move(known));
     }
   }

@@ -36,6 +36,7 @@ class Scenario {
   const std::string& name() const { return name_; }
   const std::string& source() const { return source_; }
   const Extras& extras() const { return extras_; }
+  bool has_program() const { return document_.find("program") != nullptr; }
   size_t case_count() const { return case_count_; }
 
   // Returns the scenario's name, followed by the case's matrix values if there are any, as in

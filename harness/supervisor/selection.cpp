@@ -186,7 +186,8 @@ void add_cases(const fs::path& path, const std::string& source, const SelectionO
   const Scenario& scenario = file->scenario;
   for (size_t index = 0; index < scenario.case_count(); ++index) {
     const std::string name = scenario.case_name(index);
-    if (!filters.admit(prefix, scenario.name(), name)) continue;
+    const bool is_admitted = filters.admit(prefix, scenario.name(), name);
+    if (!is_admitted && !scenario.has_program()) continue;
     if (cases.size() == limits::kCasesInRun) {
       throw UsageError(fmt::format("too many cases: the limit is {} a run", limits::kCasesInRun));
     }
@@ -194,6 +195,14 @@ void add_cases(const fs::path& path, const std::string& source, const SelectionO
       const Case parsed = scenario.make_case(index);
       const auto is_measured = [](const Step& step) { return !step.measure.empty(); };
       if (options.for_bench && std::ranges::none_of(parsed.steps, is_measured)) continue;
+      if (parsed.program) {
+        for (const std::string& each : parsed.program->cases()) {
+          const std::string whole = fmt::format("{}/{}", name, each);
+          if (!filters.admit(prefix, scenario.name(), whole) && !is_admitted) continue;
+          cases.push_back({file, index, prefix + whole, parsed.description, {}, each});
+        }
+        continue;
+      }
       check_total_size(parsed, scenario.case_count());
       cases.push_back(
           {file, index, prefix + name, parsed.description, analyze_case(parsed, options.settings)});

@@ -25,10 +25,17 @@ struct SelectedCase {
   std::string description;
   CaseAnalysis analysis;
 
-  // Returns `name` without the matrix values.
+  // For a scenario with a [program], which of its cases this is, as in "kill". `name` ends in it.
+  std::string program_case;
+
+  // Returns the name as --filter takes it with only this file.
+  std::string name_in_file() const {
+    return file->scenario.case_name(index) + (program_case.empty() ? "" : "/" + program_case);
+  }
+
+  // Returns `name` without the matrix values and the program's case.
   std::string scenario_name() const {
-    const Scenario& scenario = file->scenario;
-    return name.substr(0, name.size() - scenario.case_name(index).size() + scenario.name().size());
+    return name.substr(0, name.size() - name_in_file().size() + file->scenario.name().size());
   }
 };
 

@@ -1,5 +1,6 @@
 add_pytest(resume/command test_resume_command.py PYTHON any)
 add_pytest(resume/stores test_resume_stores.py PYTHON any)
+add_pytest(resume/scenarios test_program_scenarios.py PYTHON any)
 add_pytest(resume/digests test_digests.py PYTHON pytorch)
 foreach(group sound_job lost_state randomness watcher ranks)
   add_pytest(resume/${group} test_resume_state.py PYTHON pytorch SELECT ${group})

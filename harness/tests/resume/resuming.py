@@ -9,7 +9,13 @@ PROGRAMS = Path(__file__).resolve().parent / "programs"
 def command(program, *arguments):
     # Programs without PyTorch start several times faster without site-packages.
     isolated = ["-S"] if program == "stores" else []
-    return [sys.executable, *isolated, str(PROGRAMS / f"{program}.py"), "{out}", *map(str, arguments)]
+    return [
+        sys.executable,
+        *isolated,
+        str(PROGRAMS / f"{program}.py"),
+        "{out}",
+        *map(str, arguments),
+    ]
 
 
 def resume(cli, words, *options, **variables):

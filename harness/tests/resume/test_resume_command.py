@@ -24,16 +24,28 @@ def python(code):
         (["no-such-program"], [], ['cannot run "no-such-program"', "No such file"]),
         (python("print('last words'); {}['key']"), [], ["fails: KeyError: 'key'", "| last words"]),
         (python("import os; os.abort()"), [], ["signal 6"]),
-        (python("print('waiting'); input = __import__('time').sleep(99)"), ["--timeout", 1], ["hangs", "| waiting"]),
+        (
+            python("print('waiting'); input = __import__('time').sleep(99)"),
+            ["--timeout", 1],
+            ["hangs", "| waiting"],
+        ),
         (["true"], [], ["wrote nothing under {out}", "put {out} where"]),
         (python("open('model.pt', 'w').write('1')"), [], ["1 file outside {out}", "model.pt"]),
-        (command("stores", "Atomic", "every=99"), [], ["wrote nothing under {out} in its 11 steps"]),
+        (
+            command("stores", "Atomic", "every=99"),
+            [],
+            ["wrote nothing under {out} in its 11 steps"],
+        ),
         (command("stores", "Outside"), [], ["keeps state outside {out}", "elsewhere.pkl"]),
         (command("stores", "Atomic", "every=11"), [], ["nothing to compare", "save earlier"]),
         (["sh", "-c", "echo hello > $SHARDPROOF_OUT/note"], [], ["nothing to compare"]),
         (command("stores", "Atomic"), ["--again", "no-such-program"], ["cannot run"]),
         (command("stores", "Atomic"), ["--again", "python 'train.py"], ["not closed"]),
-        (command("stores", "Atomic"), ["--again", "cd a && python train.py"], ["not given to a shell"]),
+        (
+            command("stores", "Atomic"),
+            ["--again", "cd a && python train.py"],
+            ["not given to a shell"],
+        ),
         (command("stores", "Atomic"), ["--keep", "/proc/nowhere"], ["cannot keep folders"]),
     ],
 )
@@ -70,7 +82,9 @@ def test_a_kept_folder_fails_in_the_same_way(cli):
     again = subprocess.run([script], env=cli.environment(), capture_output=True, text=True)
     assert (again.returncode, "EOFError" in again.stderr) == (1, True)
     assert precious.read_text() == "mine"
-    failure = ElementTree.parse(cli.folder / "junit.xml").find(".//testcase[@name='resume/kill']/failure")
+    failure = ElementTree.parse(cli.folder / "junit.xml").find(
+        ".//testcase[@name='resume/kill']/failure"
+    )
     assert "EOFError" in failure.get("message")
 
 
@@ -102,7 +116,9 @@ def test_no_process_outlives_the_run(cli, ending):
     rest = "sleep 300" if ending else "exit 1"
     script = f"setsid sleep 300 & (setsid sleep 300 &); touch started; {rest}"
     mark = f"mark of {cli.folder}"
-    run = subprocess.Popen([BINARY, "resume", "--", "sh", "-c", script], cwd=cli.folder, env=cli.environment(MARK=mark))
+    run = subprocess.Popen(
+        [BINARY, "resume", "--", "sh", "-c", script], cwd=cli.folder, env=cli.environment(MARK=mark)
+    )
     assert wait_until((cli.folder / "started").exists)
     if ending:
         assert len(marked_processes(mark)) >= 5

@@ -71,8 +71,12 @@ def test_the_watcher_changes_no_value_and_runs_the_users_sitecustomize(cli):
     cli.write("print('customized')", "site/sitecustomize.py")
     words = command("loop", "draws_in_python", "average")
     (cli.folder / "plain").mkdir()
-    plain = subprocess.check_output([each.replace("{out}", "plain") for each in words], cwd=cli.folder, text=True)
-    run = resume(cli, ["sh", "-c", '"$@"; exit 1', "sh", *words], PYTHONPATH=str(cli.folder / "site"))
+    plain = subprocess.check_output(
+        [each.replace("{out}", "plain") for each in words], cwd=cli.folder, text=True
+    )
+    run = resume(
+        cli, ["sh", "-c", '"$@"; exit 1', "sh", *words], PYTHONPATH=str(cli.folder / "site")
+    )
     assert f"| customized\n  | {plain}" in run.output
 
 
@@ -86,6 +90,11 @@ def test_the_watcher_changes_no_value_and_runs_the_users_sitecustomize(cli):
     ],
 )
 def test_ranks(cli, recorded, again, verdict, words):
-    run = resume(cli, command("sharded", *recorded.split()), "--again", shlex.join(command("sharded", *again.split())))
+    run = resume(
+        cli,
+        command("sharded", *recorded.split()),
+        "--again",
+        shlex.join(command("sharded", *again.split())),
+    )
     assert verdicts(run)["clean"] == verdict, run.output
     assert words in message(run, "clean"), run.output

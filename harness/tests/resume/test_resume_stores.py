@@ -51,9 +51,14 @@ def test_a_sound_store_passes(cli, arguments):
         ("MappedInPlace", "kill", "error", ["latest.pkl"]),
         ("Appends", "kill", "wrong", ["latest.pkl"]),
         ("TripsOverLeftover", "kill", "error", ["FileExistsError", "resumed at step 3"]),
-        ("FallsBackIfEmpty", "kill", "error", ["UnpicklingError", "step-3 is whole and was not used"]),
+        (
+            "FallsBackIfEmpty",
+            "kill",
+            "error",
+            ["UnpicklingError", "step-3 is whole and was not used"],
+        ),
         ("FallsBackTooFar", "kill", "wrong", ["work is lost", "from step 3, although step 6"]),
-        ("LinkedFirst", "kill", "error", ["step-6 is empty"]),
+        ("LinkedFirst", "kill", "wrong", ["step-6 is missing", "EOFError"]),
         ("NoBarrier ranks=2", "kill", "error", ["step-6-1 is missing", "already written latest"]),
         ("PerRank ranks=2", "kill", "wrong", ["model/w", "its value after step"]),
         ("Alphabetical steps=13", "clean", "wrong", ["from step 9, although step-12"]),
@@ -67,7 +72,9 @@ def test_a_sound_store_passes(cli, arguments):
         ("UnsyncedFolder", "power_cut", "wrong", ["work is lost", "fsync"]),
     ],
 )
-def test_a_faulty_store_is_caught_in_the_first_case_that_shows_it(cli, arguments, case, verdict, words):
+def test_a_faulty_store_is_caught_in_the_first_case_that_shows_it(
+    cli, arguments, case, verdict, words
+):
     options = ["--power-cut"] if case == "power_cut" else []
     run = resume(cli, command("stores", *arguments.split()), *options)
     failures = [(name, each) for name, each in verdicts(run).items() if each != "pass"]
@@ -97,13 +104,21 @@ def test_the_timeline_accounts_for_every_moment(cli):
     assert sum(entry["moments"] for entry in timeline) == program["moments"]
     # Three saves, each of a truncation or creation, 17 writes with two moments, and a sync.
     assert program["moments"] == 3 * (1 + 17 * 2 + 1) + 1
-    assert sum(each["moments"] for each in timeline if each["verdict"] != "pass") == program["failed"]
-    assert (timeline[0]["call"], timeline[-1]["call"], timeline[-1]["resumed_at"]) == ("create", "end", 9)
+    assert (
+        sum(each["moments"] for each in timeline if each["verdict"] != "pass") == program["failed"]
+    )
+    assert (timeline[0]["call"], timeline[-1]["call"], timeline[-1]["resumed_at"]) == (
+        "create",
+        "end",
+        9,
+    )
 
 
 def test_several_jobs_give_the_same_verdicts(cli):
     def timeline(*options):
         run = resume(cli, command("stores", "FallsBackIfEmpty"), *options)
-        return [(each["verdict"], each["resumed_at"]) for each in run.cases[1]["program"]["timeline"]]
+        return [
+            (each["verdict"], each["resumed_at"]) for each in run.cases[1]["program"]["timeline"]
+        ]
 
     assert timeline("--jobs", 3) == timeline()

@@ -108,7 +108,9 @@ class StepWatcher:
     def install(self) -> None:
         if "SHARDPROOF_STEPS" not in os.environ:
             return
-        warnings.filterwarnings("ignore", "Using `torch.compile.module.` when there are global hooks")
+        warnings.filterwarnings(
+            "ignore", "Using `torch.compile.module.` when there are global hooks"
+        )
         torch.nn.modules.module.register_module_forward_pre_hook(_guarded(self._before_forward))
         register_optimizer_step_pre_hook(_guarded(self._before_step))
         register_optimizer_step_post_hook(_guarded(self._after_step))

@@ -40,7 +40,9 @@ def train(rank, meeting_place):
     if (OUT / "done").exists():
         saved, step = state(), 2
         dcp.load({"model": saved["model"]} if BUGS else saved, checkpoint_id=OUT / "step-2")
-        set_state_dict(model, optimizer, model_state_dict=saved["model"], optim_state_dict=saved["optimizer"])
+        set_state_dict(
+            model, optimizer, model_state_dict=saved["model"], optim_state_dict=saved["optimizer"]
+        )
     while step < 5:
         optimizer.zero_grad()
         (model(data[step, rank]) - data[step, rank]).square().mean().backward()

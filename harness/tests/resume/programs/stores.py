@@ -432,7 +432,10 @@ def train_or_abort(own_rank):
 
 if __name__ == "__main__":
     context = multiprocessing.get_context("fork")
-    others = [context.Process(target=train_or_abort, args=(each,), daemon=True) for each in range(1, OPTIONS["ranks"])]
+    others = [
+        context.Process(target=train_or_abort, args=(each,), daemon=True)
+        for each in range(1, OPTIONS["ranks"])
+    ]
     for process in others:
         process.start()
     try:
