@@ -60,7 +60,7 @@ int diff(const CheckpointArguments& arguments) {
 
 }  // namespace
 
-void add_checkpoint_commands(CLI::App& app, std::function<int()>& chosen) {
+void add_checkpoint_commands(CLI::App& app, ChosenCommand& chosen) {
   const auto arguments = std::make_shared<CheckpointArguments>();
   const auto add = [&](const char* name, const char* purpose, auto* run, const std::string& one,
                        const std::string& example) {

@@ -11,7 +11,7 @@ namespace harness {
 
 enum ExitStatus { kFine = 0, kFailed = 1, kBadUsage = 2, kHarnessFailed = 3, kAllSkipped = 77 };
 
-// The parsed command line, with its defaults. The help texts in main.cpp describe the options.
+// The parsed command line, with its defaults. The help texts describe the options.
 struct Arguments {
   std::vector<std::string> paths;
   std::vector<std::string> filters;
