@@ -13,6 +13,16 @@ die() { say "$@"; exit 3; }
 have() { command -v "$1" >/dev/null 2>&1; }
 packages() { grep -v '^#' "$root/ci/env/$1.txt"; }
 
+# expect STATUS PATTERN COMMAND...: it must end so, and print a match.
+expect() {
+  local status=0 output
+  output=$("${@:3}" 2>&1) || status=$?
+  [[ $status == "$1" && $output =~ $2 ]] && return
+  echo "$output"
+  die "expected status $1 and '$2', but got status $status from: ${*:3}"
+}
+quietly() { expect 0 '^' "$@"; }
+
 conda_tool=
 for tool in micromamba "${MAMBA_EXE:-}" mamba conda "${CONDA_EXE:-}"; do
   if have "$tool"; then conda_tool=$tool; break; fi

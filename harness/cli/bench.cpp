@@ -25,6 +25,7 @@ int bench_command(const Arguments& arguments) {
   };
   const std::vector<SelectedCase> cases = select_cases(selection);
 
+  note_subject(arguments);
   Session session(arguments, options, cases.size());
   bench.progress = [&](const std::string& activity) { session.starting("", activity); };
   bench.so_far = [&](const SelectedCase& selected, CaseResult result) {

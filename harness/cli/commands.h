@@ -7,6 +7,8 @@
 #include <string>
 #include <vector>
 
+#include "supervisor/installation.h"
+
 namespace harness {
 
 enum ExitStatus { kFine = 0, kFailed = 1, kBadUsage = 2, kHarnessFailed = 3, kAllSkipped = 77 };
@@ -15,8 +17,9 @@ enum ExitStatus { kFine = 0, kFailed = 1, kBadUsage = 2, kHarnessFailed = 3, kAl
 struct Arguments {
   std::vector<std::string> paths;
   std::vector<std::string> filters;
-  std::string subject = "reference";
-  std::string python = "python3";
+  std::string subject = default_subject();
+  bool is_subject_given = false;
+  std::string python = default_python();
   std::string restart_python;
   std::string backend = "gloo";
   std::string device = "cpu";

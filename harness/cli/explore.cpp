@@ -107,6 +107,7 @@ class Explorer {
 }  // namespace
 
 int explore_command(const Arguments& arguments) {
+  note_subject(arguments);
   Session session(arguments, runner_options(arguments), arguments.cases);
   return session.run([&](CaseRunner& runner) {
     Explorer explorer(arguments, session, runner);

@@ -7,12 +7,15 @@
 #include "cli/checkpoint_commands.h"
 #include "cli/commands.h"
 #include "cli/help.h"
+#include "cli/init.h"
 #include "cli/options.h"
 #include "cli/report_commands.h"
+#include "cli/serve.h"
 #include "network/admission.h"
 #include "process/child.h"
 #include "resume/keeper.h"
 #include "scenario/grammar.h"
+#include "supervisor/interrupts.h"
 #include "supervisor/scratch.h"
 #include "values/errors.h"
 #include "values/text.h"
@@ -92,7 +95,9 @@ std::string hint_for_extras(const CLI::App& app) {
   for (const CLI::Option* option : command.get_options()) choices.push_back(option->get_name());
   if (&command == &app) {
     choices.clear();
-    for (const CLI::App* each : app.get_subcommands({})) choices.push_back(each->get_name());
+    for (const CLI::App* each : app.get_subcommands({})) {
+      if (!each->get_group().empty()) choices.push_back(each->get_name());
+    }
   }
   return suggest(extras[0], choices);
 }
@@ -144,6 +149,8 @@ int dispatch(int argc, char** argv) {
   add_value_options(explore, arguments);
   add_run_options(explore, arguments);
   ChosenCommand chosen;
+  add_init_command(app, chosen);
+  add_serve_command(app, chosen);
   add_checkpoint_commands(app, chosen);
   app.add_subcommand("report", "Turn results files into a dashboard with a history");
   app.add_subcommand("compare", "Fail on a new failure, or a regression in time or memory");
@@ -197,6 +204,7 @@ int main(int argc, char** argv) {
   // An ignored SIGCHLD is inherited from the parent, and would discard children's exit statuses.
   std::signal(SIGCHLD, SIG_DFL);
   try {
+    end_with_caller();
     return dispatch(argc, argv);
   } catch (const UsageError& error) {
     return print_error(error, kBadUsage);

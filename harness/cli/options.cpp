@@ -46,6 +46,7 @@ void add_output_options(CLI::App& command, Arguments& arguments) {
 void add_run_options(CLI::App& run, Arguments& arguments) {
   run.add_option("--subject", arguments.subject, "What to test")
       ->type_name("reference|pytorch|FILE.py|EXECUTABLE")
+      ->each([&](const std::string& /*subject*/) { arguments.is_subject_given = true; })
       ->capture_default_str();
   run.add_option("--python", arguments.python, "The interpreter for a Python subject")
       ->type_name("EXE")

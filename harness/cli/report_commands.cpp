@@ -15,7 +15,7 @@ namespace harness {
 
 void run_report_command(std::span<char*> arguments) {
   const char* chosen = std::getenv("SHARDPROOF_REPORTS_PYTHON");
-  std::string python = chosen != nullptr && *chosen != '\0' ? chosen : "python3";
+  std::string python = chosen != nullptr && *chosen != '\0' ? chosen : default_python();
   std::string no_bytecode = "-B";
   std::string script = bundled("python") / "run_reports.py";
   std::vector<char*> command = {python.data(), no_bytecode.data(), script.data()};

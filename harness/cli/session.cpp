@@ -36,32 +36,6 @@ std::string utc_now() {
   return text.data();
 }
 
-// Returns a shell command that runs only this case, with the same subject and seed.
-std::string rerun_command(const Arguments& arguments, const SelectedCase& selected) {
-  std::string file = selected.file->path;
-  if (file.starts_with('-')) file.insert(0, "./");
-  std::vector<std::string> words = {arguments.timed ? "bench" : "run", file};
-  const Arguments defaults;
-  const auto add = [&](const char* flag, const std::string& value, const std::string& usual) {
-    if (value != usual) words.insert(words.end(), {flag, value});
-  };
-  const Scenario& scenario = selected.file->scenario;
-  add("--filter", selected.name_in_file(), scenario.name());
-  add("--subject", arguments.subject, defaults.subject);
-  add("--python", arguments.python, defaults.python);
-  add("--restart-python", arguments.restart_python, defaults.restart_python);
-  add("--backend", arguments.backend, defaults.backend);
-  add("--device", arguments.device, defaults.device);
-  add("--launcher", arguments.launcher, defaults.launcher);
-  add("--listen", arguments.listen, defaults.listen);
-  if (!arguments.launcher.empty()) add("--scratch", arguments.scratch, defaults.scratch);
-  add("--seed", std::to_string(arguments.seed), "");
-  if (arguments.no_skips) words.emplace_back("--no-skips");
-  if (arguments.no_known_failures) words.emplace_back("--no-known-failures");
-  if (arguments.no_fork_server) words.emplace_back("--no-fork-server");
-  return shell_command(words, true);
-}
-
 Launcher launcher_of(const Arguments& arguments) {
   Launcher launcher{.command = arguments.launcher, .seconds_to_start = arguments.launch_timeout};
   if (arguments.listen.empty()) return launcher;
@@ -133,17 +107,37 @@ std::string shell_command(std::vector<std::string> words, bool is_ours) {
   return join(words, " ");
 }
 
+std::string rerun_command(const Arguments& arguments, const SelectedCase& selected) {
+  std::string file = selected.file->path;
+  if (file.starts_with('-')) file.insert(0, "./");
+  std::vector<std::string> words = {arguments.timed ? "bench" : "run", file};
+  const Arguments defaults;
+  const auto add = [&](const char* flag, const std::string& value, const std::string& usual) {
+    if (value != usual) words.insert(words.end(), {flag, value});
+  };
+  const Scenario& scenario = selected.file->scenario;
+  add("--filter", selected.name_in_file(), scenario.name());
+  add("--subject", arguments.subject, defaults.subject);
+  add("--python", arguments.python, defaults.python);
+  add("--restart-python", arguments.restart_python, defaults.restart_python);
+  add("--backend", arguments.backend, defaults.backend);
+  add("--device", arguments.device, defaults.device);
+  add("--launcher", arguments.launcher, defaults.launcher);
+  add("--listen", arguments.listen, defaults.listen);
+  if (!arguments.launcher.empty()) add("--scratch", arguments.scratch, defaults.scratch);
+  add("--seed", std::to_string(arguments.seed), "");
+  if (arguments.no_skips) words.emplace_back("--no-skips");
+  if (arguments.no_known_failures) words.emplace_back("--no-known-failures");
+  if (arguments.no_fork_server) words.emplace_back("--no-fork-server");
+  return shell_command(words, true);
+}
+
 RunnerOptions runner_options(const Arguments& arguments) {
   if (arguments.backend == "nccl" && arguments.device != "cuda") {
     throw UsageError("--backend nccl needs --device cuda");
   }
   if (arguments.subject == "reference" && !has_reference()) {
     throw UsageError(kNoReference + std::string("; give --subject pytorch, or a Python file"));
-  }
-  if (arguments.subject == "reference" && arguments.against.empty() &&
-      arguments.python != Arguments().python) {
-    std::cerr << "shardproof: note: the subject is the C++ reference; to test that interpreter's "
-                 "PyTorch, add --subject pytorch\n";
   }
   return {.subject = find_subject(arguments.subject, {}, arguments.python),
           .python = arguments.python,
@@ -154,6 +148,17 @@ RunnerOptions runner_options(const Arguments& arguments) {
           .timed = arguments.timed,
           .cold_cache = arguments.cache == "cold",
           .forks_ranks = !arguments.no_fork_server};
+}
+
+void note_subject(const Arguments& arguments) {
+  if (arguments.subject == "pytorch" && !arguments.is_subject_given) {
+    std::cerr << "shardproof: note: the subject is the PyTorch of " << printable(arguments.python)
+              << "; to test your own code, give --subject FILE.py\n";
+  } else if (arguments.subject == "reference" && arguments.against.empty() &&
+             arguments.python != default_python()) {
+    std::cerr << "shardproof: note: the subject is the C++ reference; to test that interpreter's "
+                 "PyTorch, add --subject pytorch\n";
+  }
 }
 
 void check_subjects(const RunnerOptions& options, const ScenarioFile& file, const Case& scenario) {

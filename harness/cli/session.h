@@ -13,9 +13,16 @@ namespace harness {
 // subject that does not exist.
 RunnerOptions runner_options(const Arguments& arguments);
 
+// Says what the subject is, if the user may suppose it to be another. Call it only if some case
+// uses the subject, which a [program] does not.
+void note_subject(const Arguments& arguments);
+
 // Returns the words as a command line for a shell. With `is_ours`, they are arguments of
 // shardproof.
 std::string shell_command(std::vector<std::string> words, bool is_ours);
+
+// Returns a shell command that runs only this case, with the same subject and seed.
+std::string rerun_command(const Arguments& arguments, const SelectedCase& selected);
 
 // Throws ScenarioError if a restart step of `scenario` names a subject that does not exist.
 void check_subjects(const RunnerOptions& options, const ScenarioFile& file, const Case& scenario);

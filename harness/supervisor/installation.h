@@ -2,7 +2,9 @@
 // layout as an installation.
 #pragma once
 
+#include <cstdlib>
 #include <filesystem>
+#include <string>
 
 namespace harness {
 
@@ -20,7 +22,17 @@ inline bool has_reference() {
 }
 
 inline constexpr const char* kNoReference =
-    "there is no shardproof-reference beside the binary, as after a build without LibTorch";
+    "there is no C++ reference here, as in the wheel or after a build without LibTorch";
+
+inline std::string default_subject() {
+  return has_reference() ? "reference" : "pytorch";
+}
+
+// The wheel's `shardproof` command sets the variable to the interpreter that it is installed for.
+inline std::string default_python() {
+  const char* own = std::getenv("SHARDPROOF_PYTHON");
+  return own != nullptr && *own != '\0' ? own : "python3";
+}
 
 // Returns the path of an installed data folder, such as "scenarios" or "python".
 inline std::filesystem::path bundled(const char* name) {

@@ -10,4 +10,9 @@ void catch_interrupts();
 // Thread-safe.
 void check_interrupts();
 
+// If the variable SHARDPROOF_CALLER holds the ID of this process's parent, this process gets
+// SIGTERM once that parent is gone. The Python API sets it, so that nothing outlives a pytest that
+// is killed. The variable is not passed on. Call this before starting a thread.
+void end_with_caller();
+
 }  // namespace harness

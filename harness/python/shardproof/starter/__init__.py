@@ -1,0 +1,1 @@
+"""The subject and the scenario that `shardproof init` copies."""
