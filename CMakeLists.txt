@@ -1,5 +1,12 @@
 cmake_minimum_required(VERSION 3.25)
-project(shardproof VERSION 0.1.0 LANGUAGES CXX)
+project(shardproof VERSION 0.1.0 LANGUAGES NONE)
+
+list(APPEND CMAKE_MODULE_PATH "${PROJECT_SOURCE_DIR}/cmake")
+if(SKBUILD AND PROJECT_IS_TOP_LEVEL)  # pip is building the wheel.
+  set(SHARDPROOF_WHEEL ON)
+  include(SystemPackages)
+endif()
+enable_language(CXX)
 
 option(SHARDPROOF_INSTALL "Take part in cmake --install" ${PROJECT_IS_TOP_LEVEL})
 set(SHARDPROOF_REFERENCE AUTO CACHE STRING
@@ -23,7 +30,6 @@ add_compile_options(-Wall -Wextra -Wno-missing-field-initializers -Wno-dangling-
 # Abseil has no search path of its own, so a copy outside the system's folders would not load.
 add_link_options(LINKER:--disable-new-dtags)
 
-list(APPEND CMAKE_MODULE_PATH "${PROJECT_SOURCE_DIR}/cmake")
 find_package(Threads REQUIRED)
 find_package(absl REQUIRED)
 find_package(Deflate REQUIRED)

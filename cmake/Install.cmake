@@ -25,10 +25,20 @@ if(SHARDPROOF_BUNDLE_LIBRARIES)
 endif()
 
 # In the checkout, the Python package's `reports` is a link. An installation gets the files instead.
-install(DIRECTORY scenarios schema harness/python DESTINATION ${data}
-        REGEX "/(__pycache__|schema/tests|harness/python/shardproof/reports)$" EXCLUDE)
-install(DIRECTORY reports/src/ DESTINATION ${data}/python/shardproof/reports
-        PATTERN __pycache__ EXCLUDE)
+function(install_python source folder)
+  install(DIRECTORY ${source} DESTINATION "${folder}"
+          REGEX "/(__pycache__|harness/python/shardproof/reports)$" EXCLUDE)
+  install(DIRECTORY reports/src/ DESTINATION "${folder}/shardproof/reports"
+          PATTERN __pycache__ EXCLUDE)
+endfunction()
+install_python(harness/python/ ${data}/python)
+if(SHARDPROOF_WHEEL)
+  # A second copy is the one that users import. Ranks cannot use it: with site-packages on its path,
+  # the interpreter of --python would import this environment's PyTorch instead of its own.
+  install_python(harness/python/shardproof "${SKBUILD_PLATLIB_DIR}")
+endif()
+
+install(DIRECTORY scenarios schema DESTINATION ${data} REGEX "/schema/tests$" EXCLUDE)
 install(FILES ci/env/reports.txt DESTINATION ${data}/reports RENAME requirements.txt)
 install(FILES LICENSE README.md DESTINATION share/doc/shardproof)
 install(DIRECTORY docs examples DESTINATION share/doc/shardproof PATTERN __pycache__ EXCLUDE)

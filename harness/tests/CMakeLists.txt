@@ -29,6 +29,7 @@ endforeach()
 add_subdirectory(checkpoint_tools)
 add_subdirectory(docs)
 add_subdirectory(doubles)
+add_subdirectory(package)
 add_subdirectory(python)
 add_subdirectory(resume)
 
