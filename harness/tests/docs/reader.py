@@ -45,6 +45,8 @@ class Reader:
         for name, source in GIVEN.items():
             self.place(name).symlink_to(source)
         self.script("shardproof", f'exec "{sys.executable}" -B "{HERE}/shortened.py" "$@"')
+        package = f'PYTHONPATH="{ROOT}/harness/python" PYTEST_PLUGINS=shardproof.pytest_plugin'
+        self.script("pytest", f'{package} exec "{PYTORCH}" -B -m pytest -p no:cacheprovider "$@"')
         self.script("ci/python", f'[ "$1" = 2.3.1 ] && echo "{OLD_PYTORCH}" || echo "{PYTORCH}"')
         shutil.copy(ROOT / "scenarios/core/learning_rate.toml", self.place("mine/given.toml"))
 

@@ -16,3 +16,8 @@ def test_the_page_shows_each_file_and_no_other():
     ]
     shown = [block for block in blocks(ROOT / "docs/tutorial.md") if block[0] in LANGUAGES.values()]
     assert sorted(shown) == sorted(files)
+
+
+def test_the_pytest_page_shows_its_example_as_it_is():
+    example = (ROOT / "examples/testing/test_checkpoints.py").read_text(encoding="utf-8")
+    assert ("python", example) in blocks(ROOT / "docs/pytest.md")
