@@ -15,8 +15,8 @@ target_link_libraries(shardproof_protocol
 shardproof_compile_together(shardproof_protocol AS protocol)
 
 # All of the binary but its command line and the checkpoint tools. It sees neither impl/ nor LibTorch.
-shardproof_sources_in(sources bench checker explore faults model network results scenario supervisor
-                      verdict warden)
+shardproof_sources_in(sources bench checker explore faults model network repro results scenario
+                      supervisor verdict warden)
 add_library(shardproof_harness STATIC ${sources})
 target_compile_definitions(shardproof_harness PUBLIC SHARDPROOF_VERSION="${PROJECT_VERSION}")
 target_link_libraries(shardproof_harness

@@ -51,6 +51,7 @@ struct Arguments {
   uint64_t failures = 1;
   double shrink_seconds = 120;
   std::string out = "explored";
+  bool faults = false;
 
   // Options of `bench` only.
   bool timed = false;  // Not an option: true if the command is `bench`.

@@ -39,8 +39,10 @@ class Explorer {
   // shrunk if its signature is new. Returns false once enough failures have been found.
   bool explore(uint64_t number) {
     path_ = std::filesystem::path(arguments_.out) /
-            fmt::format("seed_{}_case_{}.toml", arguments_.seed, number);
-    TomlValue document = random_scenario(scenario_name(path_), number, settings_);
+            fmt::format("seed_{}_{}_{}.toml", arguments_.seed,
+                        arguments_.faults ? "faults" : "case", number);
+    TomlValue document =
+        random_scenario(scenario_name(path_), number, settings_, arguments_.faults);
     SelectedCase selected = select(document);
     session_.starting("random scenarios", selected.name);
     CaseResult result = run_or_save(selected);

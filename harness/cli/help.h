@@ -41,6 +41,7 @@ inline constexpr const char* kBench = R"(Examples:
 
 inline constexpr const char* kExplore = R"(Examples:
   shardproof explore --cases 50 --seed 3
-  shardproof explore --failures 5 --out found/)";
+  shardproof explore --failures 5 --out found/
+  shardproof explore --faults --cases 20)";
 
 }  // namespace harness::help

@@ -10,6 +10,7 @@
 #include "cli/init.h"
 #include "cli/options.h"
 #include "cli/report_commands.h"
+#include "cli/repro.h"
 #include "cli/serve.h"
 #include "network/admission.h"
 #include "process/child.h"
@@ -67,6 +68,7 @@ void add_explore_options(CLI::App& explore, Arguments& arguments) {
   explore.add_option("--failures", arguments.failures, "Stop after this many")
       ->check(count)
       ->capture_default_str();
+  explore.add_flag("--faults", arguments.faults, "Try async saves, faults and damage");
   explore.add_option("--shrink-seconds", arguments.shrink_seconds, "Time for shrinking each")
       ->check(CLI::Range(0, 86'400).description(""))
       ->capture_default_str();
@@ -149,6 +151,7 @@ int dispatch(int argc, char** argv) {
   add_value_options(explore, arguments);
   add_run_options(explore, arguments);
   ChosenCommand chosen;
+  add_repro_command(app, chosen);
   add_init_command(app, chosen);
   add_serve_command(app, chosen);
   add_checkpoint_commands(app, chosen);

@@ -1,9 +1,11 @@
 #include <algorithm>
+#include <iostream>
 
 #include "cli/commands.h"
 #include "cli/session.h"
 #include "resume/program_cases.h"
 #include "supervisor/parallel_run.h"
+#include "values/text.h"
 
 namespace harness {
 
@@ -19,8 +21,14 @@ int run_command(const Arguments& arguments) {
       cases, [](const SelectedCase& each) { return each.program_case.empty(); });
   const std::vector<SelectedCase> programs(last.begin(), last.end());
   cases.erase(last.begin(), last.end());
-  const auto finished = std::bind_front(&Session::finished, &session);
-  return session.run([&](CaseRunner& runner) {
+  std::string repro;  // For the first failure that can be shrunk.
+  const auto finished = [&](const SelectedCase& each, CaseResult result) {
+    if (repro.empty() && result.step > 0 && result.verdict != Verdict::known) {
+      repro = repro_command(arguments, each);
+    }
+    session.finished(each, std::move(result));
+  };
+  const int status = session.run([&](CaseRunner& runner) {
     run_cases(
         runner, cases, arguments.jobs,
         {.awaited =
@@ -34,6 +42,8 @@ int run_command(const Arguments& arguments) {
              },
          .finished = finished});
   });
+  if (!repro.empty()) std::cout << "for a bug report: " << printable(repro) << '\n';
+  return status;
 }
 
 }  // namespace harness

@@ -36,6 +36,33 @@ std::string utc_now() {
   return text.data();
 }
 
+// Returns a shell command that gives only this case to `command`, with the same subject and seed.
+std::string command_for_case(const char* command, const Arguments& arguments,
+                             const SelectedCase& selected) {
+  std::string file = selected.file->path;
+  if (file.starts_with('-')) file.insert(0, "./");
+  std::vector<std::string> words = {command, file};
+  const Arguments defaults;
+  const auto add = [&](const char* flag, const std::string& value, const std::string& usual) {
+    if (value != usual) words.insert(words.end(), {flag, value});
+  };
+  const Scenario& scenario = selected.file->scenario;
+  add("--filter", selected.name_in_file(), scenario.name());
+  add("--subject", arguments.subject, defaults.subject);
+  add("--python", arguments.python, defaults.python);
+  add("--restart-python", arguments.restart_python, defaults.restart_python);
+  add("--backend", arguments.backend, defaults.backend);
+  add("--device", arguments.device, defaults.device);
+  add("--launcher", arguments.launcher, defaults.launcher);
+  add("--listen", arguments.listen, defaults.listen);
+  if (!arguments.launcher.empty()) add("--scratch", arguments.scratch, defaults.scratch);
+  add("--seed", std::to_string(arguments.seed), "");
+  if (arguments.no_skips) words.emplace_back("--no-skips");
+  if (arguments.no_known_failures) words.emplace_back("--no-known-failures");
+  if (arguments.no_fork_server) words.emplace_back("--no-fork-server");
+  return shell_command(words, true);
+}
+
 Launcher launcher_of(const Arguments& arguments) {
   Launcher launcher{.command = arguments.launcher, .seconds_to_start = arguments.launch_timeout};
   if (arguments.listen.empty()) return launcher;
@@ -108,28 +135,11 @@ std::string shell_command(std::vector<std::string> words, bool is_ours) {
 }
 
 std::string rerun_command(const Arguments& arguments, const SelectedCase& selected) {
-  std::string file = selected.file->path;
-  if (file.starts_with('-')) file.insert(0, "./");
-  std::vector<std::string> words = {arguments.timed ? "bench" : "run", file};
-  const Arguments defaults;
-  const auto add = [&](const char* flag, const std::string& value, const std::string& usual) {
-    if (value != usual) words.insert(words.end(), {flag, value});
-  };
-  const Scenario& scenario = selected.file->scenario;
-  add("--filter", selected.name_in_file(), scenario.name());
-  add("--subject", arguments.subject, defaults.subject);
-  add("--python", arguments.python, defaults.python);
-  add("--restart-python", arguments.restart_python, defaults.restart_python);
-  add("--backend", arguments.backend, defaults.backend);
-  add("--device", arguments.device, defaults.device);
-  add("--launcher", arguments.launcher, defaults.launcher);
-  add("--listen", arguments.listen, defaults.listen);
-  if (!arguments.launcher.empty()) add("--scratch", arguments.scratch, defaults.scratch);
-  add("--seed", std::to_string(arguments.seed), "");
-  if (arguments.no_skips) words.emplace_back("--no-skips");
-  if (arguments.no_known_failures) words.emplace_back("--no-known-failures");
-  if (arguments.no_fork_server) words.emplace_back("--no-fork-server");
-  return shell_command(words, true);
+  return command_for_case(arguments.timed ? "bench" : "run", arguments, selected);
+}
+
+std::string repro_command(const Arguments& arguments, const SelectedCase& selected) {
+  return command_for_case("repro", arguments, selected);
 }
 
 RunnerOptions runner_options(const Arguments& arguments) {
@@ -147,7 +157,8 @@ RunnerOptions runner_options(const Arguments& arguments) {
           .known_failures = !arguments.no_known_failures,
           .timed = arguments.timed,
           .cold_cache = arguments.cache == "cold",
-          .forks_ranks = !arguments.no_fork_server};
+          .forks_ranks = !arguments.no_fork_server,
+          .has_random_faults = arguments.faults};
 }
 
 void note_subject(const Arguments& arguments) {

@@ -24,6 +24,9 @@ std::string shell_command(std::vector<std::string> words, bool is_ours);
 // Returns a shell command that runs only this case, with the same subject and seed.
 std::string rerun_command(const Arguments& arguments, const SelectedCase& selected);
 
+// Returns the shell command that writes a reproducer for this case, with the same subject and seed.
+std::string repro_command(const Arguments& arguments, const SelectedCase& selected);
+
 // Throws ScenarioError if a restart step of `scenario` names a subject that does not exist.
 void check_subjects(const RunnerOptions& options, const ScenarioFile& file, const Case& scenario);
 

@@ -25,8 +25,15 @@ std::optional<TomlValue> complete_draft(TomlValue document, const std::string& n
                                         const ModelSettings& settings) {
   const auto steps = std::ranges::find(document.items, "step", &TomlValue::key);
   if (steps == document.items.end()) return std::nullopt;
+  bool is_damaged = false;
   for (TomlValue& step : steps->items) {
     std::erase_if(step.items, [](const TomlValue& entry) { return entry.key == "expect"; });
+    const TomlValue* op = step.find("op");
+    if (op == nullptr) return std::nullopt;
+    is_damaged = op->text == "corrupt" || (is_damaged && op->text != "save");
+    if (is_damaged && op->text == "load") {
+      step.items.push_back(parse_toml("expect.may_refuse = true").items[0]);
+    }
   }
   try {
     Case scenario = Scenario(name, toml_text(document)).make_case(0);

@@ -8,9 +8,9 @@
 
 namespace harness {
 
-// Returns `document` with `expect.error` on exactly the steps that the model refuses, and with no
-// other expectation. Returns nothing if the scenario is invalid even then. `name` is the scenario's
-// name.
+// Returns `document` with `expect.error` on exactly the steps that the model refuses,
+// `expect.may_refuse` on the loads of a damaged checkpoint, and no other expectation. Returns
+// nothing if the scenario is invalid even then. `name` is the scenario's name.
 std::optional<TomlValue> complete_draft(TomlValue document, const std::string& name,
                                         const ModelSettings& settings);
 

@@ -6,6 +6,7 @@
 #include <numeric>
 
 #include "explore/draft.h"
+#include "explore/random_faults.h"
 #include "explore/random_state.h"
 #include "values/text.h"
 
@@ -128,19 +129,46 @@ class StepWriter {
   bool has_saved_ = false;
 };
 
-// Builds a scenario one step at a time. Returns nothing if no acceptable first step is found.
-std::optional<TomlValue> attempt(Rng& rng, const std::string& name, const ModelSettings& settings) {
-  const Topology topology = random_topology(rng);
+std::string top_level_keys(const Topology& topology) {
   std::string text =
       fmt::format("description = 'A random scenario.'\nranks = {}\ntimeout = 10\n", topology.ranks);
   if (std::ssize(topology.members) < topology.ranks) {
     text += "members = " + show(Shape(topology.members.begin(), topology.members.end())) + "\n";
   }
   if (topology.mesh.size() > 1) text += "mesh = " + show(topology.mesh) + "\n";
-  const uint64_t tree_seed = rng.next();
-  text += "state.a = " + random_state(tree_seed, rng, topology, rng.percent(45)) + "\n";
-  text += "state.b = " + random_state(tree_seed, rng, topology, rng.percent(85)) + "\n";
+  return text;
+}
 
+// Declares the states "a" and "b".
+std::string random_states(Rng& rng, const Topology& topology) {
+  const uint64_t tree_seed = rng.next();
+  std::string text = "state.a = " + random_state(tree_seed, rng, topology, rng.percent(45)) + "\n";
+  text += "state.b = " + random_state(tree_seed, rng, topology, rng.percent(85)) + "\n";
+  return text;
+}
+
+// Returns nothing if the steps do not fit the states, or if the model refuses one of them.
+std::optional<TomlValue> attempt_with_faults(Rng& rng, const std::string& name,
+                                             const ModelSettings& settings) {
+  const Topology topology = random_topology(rng);
+  std::string text = top_level_keys(topology);
+  // A subject that fails on odd states would otherwise seldom get as far as the fault.
+  text += rng.percent(30) ? random_states(rng, topology) : ordinary_states(rng, topology);
+  text += random_fault_steps(rng, topology);
+  auto document = complete_draft(parse_toml(text), name, settings);
+  const auto is_refused = [](const TomlValue& step) {
+    const TomlValue* expect = step.find("expect");
+    return expect != nullptr && expect->find("error") != nullptr;
+  };
+  if (document && std::ranges::any_of(document->find("step")->items, is_refused))
+    return std::nullopt;
+  return document;
+}
+
+// Builds a scenario one step at a time. Returns nothing if no acceptable first step is found.
+std::optional<TomlValue> attempt(Rng& rng, const std::string& name, const ModelSettings& settings) {
+  const Topology topology = random_topology(rng);
+  std::string text = top_level_keys(topology) + random_states(rng, topology);
   StepWriter steps(rng, topology);
   std::optional<TomlValue> document;
   for (int64_t wanted = 2 + rng.below(7); wanted > 0; --wanted) {
@@ -164,10 +192,12 @@ std::optional<TomlValue> attempt(Rng& rng, const std::string& name, const ModelS
 
 }  // namespace
 
-TomlValue random_scenario(const std::string& name, uint64_t number, const ModelSettings& settings) {
+TomlValue random_scenario(const std::string& name, uint64_t number, const ModelSettings& settings,
+                          bool with_faults) {
   Rng rng(mix(mix(settings.seed), std::to_string(number)));
   while (true) {
-    if (auto document = attempt(rng, name, settings)) return std::move(*document);
+    if (auto document = (with_faults ? attempt_with_faults : attempt)(rng, name, settings))
+      return std::move(*document);
   }
 }
 

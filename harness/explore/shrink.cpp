@@ -88,6 +88,14 @@ class Reductions {
       std::vector<TomlValue>& items = follow(document, parent).items;
       items.erase(items.begin() + static_cast<ptrdiff_t>(position));
     });
+    // An async save can go only together with its wait.
+    if (item.kind == Kind::table && item.find("op") != nullptr && position > 0) {
+      edits.emplace_back([parent, position](TomlValue& document) {
+        std::vector<TomlValue>& steps = follow(document, parent).items;
+        const auto wait = steps.begin() + static_cast<ptrdiff_t>(position);
+        if (wait->find("op")->text == "wait") steps.erase(wait - 1, wait + 1);
+      });
+    }
     if (item.key == "tensor" && item.kind == Kind::array) add_reshapes(item);
     if (item.key == "mesh") edits.emplace_back(flatten_mesh);
     if (parent.empty() && item.key != "ranks") return;

@@ -13,6 +13,18 @@
 
 namespace harness {
 
+class Content;
+using ContentPtr = std::shared_ptr<const Content>;
+
+// How a content was made by one of the functions below, so that a reproducer can make it too.
+struct Derivation {
+  enum class Kind { literal, zero, cast, sum, local, tiled };
+
+  Kind kind = Kind::literal;
+  std::vector<ContentPtr> sources;
+  std::vector<Region> regions;  // For `local` and `tiled`: one for each source.
+};
+
 // A content is immutable, so tensors, states and copies of the model share it freely.
 class Content {
  public:
@@ -29,11 +41,12 @@ class Content {
   // Like read(), but returns the bytes.
   std::string bytes(int64_t first, int64_t count) const;
 
+  // Returns null for values that are generated or trained.
+  virtual const Derivation* derivation() const { return nullptr; }
+
   const Shape shape;
   const DType* const dtype;
 };
-
-using ContentPtr = std::shared_ptr<const Content>;
 
 // `bytes` holds all the elements, in row-major order.
 ContentPtr literal_content(const Shape& shape, const DType* dtype, std::string bytes);

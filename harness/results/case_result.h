@@ -87,6 +87,7 @@ struct CaseResult {
 
   // If the failure is that of a control (an extra run that varies the case), the control's purpose.
   std::string control;
+  Control failed_control;  // That control. `stopped_at_step` then counts the control's own steps.
 
   // The step that failed or was skipped, or 0 if the case stopped between steps or ran to its end.
   int stopped_at_step = 0;

@@ -64,6 +64,15 @@ void substitute(TomlValue& value, const TomlValue& chosen) {
   }
 }
 
+// Escapes each "${", so that `substitute` gives the same text back.
+void escape_placeholders(TomlValue& value) {
+  for (TomlValue& item : value.items) escape_placeholders(item);
+  std::string& text = value.text;
+  for (size_t at = text.find("${"); at != std::string::npos; at = text.find("${", at + 2)) {
+    text.insert(at, "$");
+  }
+}
+
 const std::vector<TomlValue>& entries(const TomlValue& value) {
   if (value.kind != TomlValue::Kind::array) {
     value.fail(quote(value.key) + " must be a list of tables",
@@ -172,6 +181,17 @@ bool Scenario::applies(const TomlValue& known_failure, const TomlValue& chosen) 
     all_hold = all_hold && holds;
   }
   return all_hold;
+}
+
+TomlValue Scenario::document_of_case(size_t index) const {
+  TomlValue document = document_;
+  substitute(document, chosen_values(index));
+  for (TomlValue& entry : document.items) {
+    if (entry.key != "state") continue;
+    for (TomlValue& state : entry.items) expand_shapes_from(state, extras_);
+  }
+  escape_placeholders(document);
+  return document;
 }
 
 Case Scenario::make_case(size_t index) const {

@@ -50,6 +50,10 @@ class Scenario {
   // threads may make the same case at the same time.
   Case make_case(size_t index) const;
 
+  // Returns the document of a scenario whose only case is case `index`, which must be valid. It has
+  // no matrix and no `shapes_from`, and so needs no other file.
+  TomlValue document_of_case(size_t index) const;
+
  private:
   // Returns a table with one value of each matrix entry, under that entry's key. The last entry
   // varies fastest with `index`.

@@ -192,7 +192,7 @@ bool Attempt::note_fault(const Step& step, Outcomes& outcomes) {
       fault.rank.value,
       fault.at == Fault::Point::any ? "file call" : Fault::kPoints[static_cast<size_t>(fault.at)],
       fault.nth.value_or(1));
-  if (!subject_.is_reference) return skip(text);
+  if (!subject_.is_reference || options_.has_random_faults) return skip(text);
   record({Status::error, {{{fault.rank.value}, {.text = text}}}});
   return false;
 }

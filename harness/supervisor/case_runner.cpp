@@ -182,6 +182,7 @@ void CaseRunner::run_controls(const SelectedCase& selected, const RunnerOptions&
       }
       outcome = Attempt(source_, options, varied, {.control = control}).run();
       outcome->control = purpose_of(control);
+      outcome->failed_control = control;
       break;
     }
     const int number = choices[0].step;

@@ -30,6 +30,9 @@ struct RunnerOptions {
 
   // If false, no fork server is used, and each Python rank imports PyTorch for itself.
   bool forks_ranks = true;
+
+  // If true, a fault that never fires is a skip even on the reference, since nobody has aimed it.
+  bool has_random_faults = false;
 };
 
 // Where attempts get their ranks. It belongs to one CaseRunner, and lasts from case to case.

@@ -14,6 +14,12 @@ def test_the_reference_passes_a_seeded_batch(cli):
     assert not out.exists()
 
 
+def test_the_reference_passes_random_faults(cli):
+    run = cli.run("--faults", "--cases", 30, "--out", cli.folder / "found", command="explore")
+    assert run.status == 0, run.output
+    assert run.verdicts.count("pass") > 20  # Some faults are aimed at a call that never comes.
+
+
 def test_a_layout_bug_is_found_and_shrunk(cli):
     out, bug = cli.folder / "found", "gather_ignores_strides"
     done = cli.command("explore", "--subject", PLANTED, "--out", out, bug=bug)

@@ -6,7 +6,7 @@ set(present PYTHON pytorch ${shared})
 set(old PYTHON old_pytorch ${shared})
 
 foreach(name broken_code cluster environments examples fork_server per_rank protocol release_table
-             restart_python shard_arithmetic sound_code)
+             repro restart_python shard_arithmetic sound_code)
   add_pytest(python/${name} test_${name}.py ${present})
 endforeach()
 add_pytest(python/faults test_careless_store.py ${present})

@@ -16,5 +16,15 @@ TEST(Explore, NeighbouringSeedsShareNoScenario) {
   }
 }
 
+TEST(Explore, FaultsAreGeneratedOnRequest) {
+  std::string text;
+  for (uint64_t number = 0; number < 60; ++number) {
+    text += toml_text(random_scenario("a/b", number, {}, true));
+  }
+  for (const char* words : {"async = true", "\"kill\"", "\"power_cut\"", "\"corrupt\""}) {
+    EXPECT_NE(text.find(words), std::string::npos) << words;
+  }
+}
+
 }  // namespace
 }  // namespace harness
