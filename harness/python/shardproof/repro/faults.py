@@ -39,6 +39,7 @@ def styles_for(plan: Json) -> list[Style]:
     """
     styles = [Style()]
     if any(is_disrupted(step) and step["fault"]["at"] != "start" for step in plan["steps"]):
+        styles.append(Style(names_file=True))  # A count varies if ranks race to make a folder.
         styles += [Style(write_limit=limit) for limit in (0, 100, 1000)]
     return [*styles, Style(is_faithful=True)]
 
@@ -74,7 +75,11 @@ def under_fault(stage: Stage, step: Json, lines: list[Line]) -> list[Line]:
         action = _ACTIONS[fault["action"]].format(**fault)
         if fault["action"] == "enospc":
             keywords["and_later"] = "True"
-        arguments = [literal(fault["nth"]), literal(fault["at"]), "folder", action]
+        arguments: list[Expr] = [literal(fault["nth"]), literal(fault["at"]), "folder", action]
+        struck = rf"(?s)in step {step['number']}, .*? at create \d+ \((.*)\)"
+        for match in filter(None, (re.fullmatch(struck, each) for each in stage.plan["faults"])):
+            if stage.style.names_file:
+                arguments = ["1", literal("create"), in_folder(match[1]), action]
         manager = call("at_file_call", *arguments, **keywords)
     return indented(chain("with ", manager, ":"), lines)
 

@@ -32,6 +32,8 @@ class Style:
 
     # Use the run's own values, and start each rank as a new interpreter with poisoned memory.
     is_faithful: bool = False
+    # A fault at the creation of a file goes by the name that the run saw, and not by a count.
+    names_file: bool = False
     # If set, a fault at a file call strikes when a file would grow beyond this many bytes.
     write_limit: int | None = None
 

@@ -39,11 +39,11 @@ def _block(text: str, language: str = "text") -> str:
 
 
 def without_folders(plan: Json, text: str) -> str:
-    """Removes the temporary folders, the interpreter's and colours, which are of no use."""
+    """Removes the temporary folders, those of PyTorch's files, and colours."""
     for scratch in (plan["scratch"], os.environ.get("TMPDIR")):
         if scratch:
             text = re.sub(rf"{re.escape(scratch)}/[\w-]+(/disk)?/", "", text)
-    return re.sub(r"/[^\s'\"]*/site-packages/|\x1b\[[\d;]*m", "", text)
+    return re.sub(r"/[^\s'\"]*/(site-packages|third_party)/|\x1b\[[\d;]*m", "", text)
 
 
 def expected(plan: Json) -> str:

@@ -87,7 +87,7 @@ def _features(plan: Json, stages: list[Stage], style: Style) -> set[str]:
         "fsdp": bool(parallel & {"fsdp1", "fsdp2"}),
         "scheduler": any(job["scheduler"] for stage in stages for job in stage.jobs.values())
         or "attach_scheduler" in operations,
-        "precise": style.is_faithful or bool(parallel),
+        "precise": style.is_faithful or bool(parallel) or "corrupt" in operations,
         "subject": not all(stage.is_pytorch for stage in stages),
         "crash": plan["verdict"] == "crash",
         "victim": any(faults.victim_of(stage) is not None for stage in stages),
