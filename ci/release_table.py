@@ -17,7 +17,7 @@ INTRODUCTION = """\
 # PyTorch releases
 
 How each release fares on the bundled scenarios, on the CPU over Gloo.
-`ci/releases` writes this page.
+`ci/releases` writes this page, and takes [the findings](#findings) from `ci/release_findings.md`.
 
 `known` and `by design` are [recorded failures](pytorch.md#known-failures); the scenario's file
 gives each one's cause. `skip` means that the release [lacks something](pytorch.md#skips). Where a
@@ -34,6 +34,7 @@ save `tensors`, plain `values` and a training `job`. A cell names those that do 
 Python's version counts too. A checkpoint's index holds a pickled `pathlib` path, and Python 3.12
 cannot read one that 3.13 wrote.
 """
+FINDINGS = Path(__file__).with_name("release_findings.md")
 USUAL_OUTCOMES = ["pass", "known", "by design", "skip"]
 
 
@@ -125,7 +126,7 @@ def between_releases(pairs: list[Any]) -> str:
 def page(results: list[Any]) -> str:
     runs = [run for run in results if "restart_torch" not in run["environment"]]
     pairs = [run for run in results if "restart_torch" in run["environment"]]
-    parts = [INTRODUCTION, totals(runs)]
+    parts = [INTRODUCTION, totals(runs), FINDINGS.read_text(encoding="utf-8")]
     if pairs:
         parts.append(between_releases(pairs))
     for topic, rows in topics(runs).items():

@@ -1,0 +1,150 @@
+"""Does not hold: A sharded tensor inside a tuple is saved and loaded.
+
+Expected: The load leaves each tensor in the memory that it had and leaves every rank with the
+right keys, types and values.
+
+Seen with PyTorch 2.14.1, Python 3.13.16. Run this file with python. It starts its own ranks,
+and prints OK once the fault is gone.
+"""
+
+import os
+import sys
+import tempfile
+from datetime import timedelta
+
+import torch
+import torch.distributed as dist
+import torch.distributed.checkpoint as dcp
+import torch.multiprocessing as mp
+from torch.distributed.device_mesh import init_device_mesh
+from torch.distributed.tensor import DTensor, Shard
+
+TIMEOUT = timedelta(seconds=22.5)
+SAVED_MOMENTS_0 = torch.arange(1.0, 5.0)
+RESUMED_MOMENTS_0 = torch.arange(11.0, 15.0)
+
+
+def reproduce(rank, folder, barrier):
+    mesh = init_device_mesh("cpu", (2,))
+    saved = {
+        "moments": (
+            dtensor(
+                [SAVED_MOMENTS_0[0:2], SAVED_MOMENTS_0[2:4]][rank].clone(),
+                mesh,
+                [Shard(0)],
+                shape=(4,),
+            ),
+        ),
+    }
+
+    dcp.save(saved, storage_writer=dcp.FileSystemWriter(f"{folder}/ckpt"))
+    barrier.wait()
+    resumed = {
+        "moments": (
+            dtensor(
+                [RESUMED_MOMENTS_0[0:2], RESUMED_MOMENTS_0[2:4]][rank].clone(),
+                mesh,
+                [Shard(0)],
+                shape=(4,),
+            ),
+        ),
+    }
+
+    # The step that fails.
+    memory_before = memory_of(resumed["moments"][0])
+    dcp.load(resumed, storage_reader=dcp.FileSystemReader(f"{folder}/ckpt"))
+    expected = {
+        "moments": (
+            dtensor(
+                [SAVED_MOMENTS_0[0:2], SAVED_MOMENTS_0[2:4]][rank],
+                mesh,
+                [Shard(0)],
+                shape=(4,),
+            ),
+        ),
+    }
+    expect_equal(resumed, expected, "resumed")
+    expect(
+        memory_of(resumed["moments"][0]) == memory_before,
+        'resumed["moments"][0] has other memory or other strides than before',
+    )
+
+
+def dtensor(local, mesh, placements, shape):
+    """Wraps this rank's part of a tensor, with global strides in the order of the local ones."""
+    stride, step = [0] * len(shape), 1
+    for dim in sorted(range(len(shape)), key=lambda dim: (local.stride(dim), -dim)):
+        stride[dim], step = step, step * max(shape[dim], 1)
+    return DTensor.from_local(
+        local, mesh, placements, run_check=False, shape=torch.Size(shape), stride=tuple(stride)
+    )
+
+
+def expect(condition, message):
+    if not condition:
+        raise AssertionError(f"rank {dist.get_rank()}: {message}")
+
+
+def expect_equal(found, expected, name):
+    problems = list(differences(found, expected, name))
+    expect(not problems, "\n  ".join(problems))
+
+
+def differences(found, expected, path):
+    """Yields each way in which a state differs from the expected one."""
+    if isinstance(expected, dict) and isinstance(found, dict):
+        for key in {**expected, **found}:
+            if key not in found:
+                yield f"{path}: expected the key {key!r}, found none"
+            elif key not in expected:
+                yield f"{path}: expected no key {key!r}, found one"
+            else:
+                yield from differences(found[key], expected[key], f"{path}[{key!r}]")
+    elif type(found) is type(expected) in (list, tuple) and len(found) == len(expected):
+        for i, pair in enumerate(zip(found, expected)):
+            yield from differences(*pair, f"{path}[{i}]")
+    elif isinstance(expected, DTensor) and isinstance(found, DTensor):
+        for name in ("shape", "placements", "_local_tensor"):
+            yield from differences(getattr(found, name), getattr(expected, name), f"{path}.{name}")
+    elif {type(found), type(expected)} <= {torch.Tensor, torch.nn.Parameter}:
+        forms = [f"{t.dtype} {list(t.shape)} on {t.device}" for t in (expected, found)]
+        if forms[0] != forms[1]:
+            yield f"{path}: expected {forms[0]}, found {forms[1]}"
+        elif not found.is_meta and not torch.equal(bits(found), bits(expected)):
+            yield " ".join(f"{path}: expected {expected!r}, found {found!r}".split())
+    elif type(found) is not type(expected) or repr(found) != repr(expected):
+        yield f"{path}: expected {expected!r}, found {found!r}"
+
+
+def bits(tensor):
+    return tensor.detach().clone(memory_format=torch.contiguous_format).flatten().view(torch.uint8)
+
+
+def memory_of(leaf):
+    """Returns the addresses of each local tensor's first and last element, and its strides."""
+    tensors = [getattr(leaf, "_local_tensor", leaf)]
+    tensors = [tensor.detach().squeeze() for tensor in tensors if tensor.numel()]
+    return [(t.data_ptr(), t[(-1,) * t.ndim].data_ptr(), t.stride()) for t in tensors]
+
+
+def start_rank(rank, function, folder, ranks, barrier):
+    torch.set_num_threads(1)
+    os.environ.setdefault("GLOO_SOCKET_IFNAME", "lo" if sys.platform == "linux" else "lo0")
+    store = dist.FileStore(f"{folder}/{function.__name__}.store", ranks)
+    barrier.wait()
+    dist.init_process_group("gloo", store=store, rank=rank, world_size=ranks, timeout=TIMEOUT)
+    barrier.wait()
+    function(rank, folder, barrier)
+    barrier.wait()
+    dist.destroy_process_group()
+
+
+def launch(function, folder, ranks):
+    barrier = mp.get_context("fork").Barrier(ranks)
+    mp.start_processes(start_rank, (function, folder, ranks, barrier), ranks, start_method="fork")
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as folder:
+        launch(reproduce, folder, ranks=2)
+    print("OK")
