@@ -9,17 +9,22 @@ set(layout_sources
   layout/cover.cpp
   layout/dtype.cpp
   layout/mesh.cpp
+  layout/mesh_shard.cpp
   layout/overlap.cpp
   layout/view.cpp)
 set(plan_sources
   plan/batching.cpp
   plan/copy_plan.cpp
-  plan/global_tensor.cpp
+  plan/delivery.cpp
   plan/manifest.cpp
   plan/match.cpp
   plan/merge.cpp
+  plan/outline.cpp
+  plan/replica_check.cpp
   plan/tensor_specs.cpp
-  plan/tree_spec.cpp)
+  plan/tiling.cpp
+  plan/tree_spec.cpp
+  plan/values.cpp)
 set(checkpoint_sources
   storage/file_lock.cpp
   storage/file_system.cpp
@@ -36,15 +41,22 @@ set(checkpoint_sources
   formats/safetensors/json_walk.cpp
   formats/safetensors/safetensors.cpp
   formats/safetensors/weight_map.cpp
+  formats/dcp/chunk_table.cpp
   formats/dcp/index_reader.cpp
   formats/dcp/index_writer.cpp
   checkpoint/commit.cpp
   checkpoint/index_merge.cpp
   checkpoint/raw_index.cpp
   checkpoint/record_reader.cpp
-  checkpoint/save_plan.cpp
   checkpoint/saved_state.cpp
   checkpoint/tensor_reader.cpp)
+set(checkpoint_plan_sources
+  checkpoint/chunk_lookup.cpp
+  checkpoint/index_stream.cpp
+  checkpoint/load_plan.cpp
+  checkpoint/save_plan.cpp
+  checkpoint/save_rounds.cpp
+  checkpoint/writers.cpp)
 # Only the checkpoint tools read these formats.
 set(torch_file_sources
   formats/json/flatten_json.cpp
@@ -55,7 +67,8 @@ set(torch_file_sources
   checkpoint/torch_file.cpp)
 
 add_library(shardproof_core STATIC
-  ${layout_sources} ${plan_sources} ${checkpoint_sources} ${torch_file_sources})
+  ${layout_sources} ${plan_sources} ${checkpoint_sources} ${checkpoint_plan_sources}
+  ${torch_file_sources})
 target_include_directories(shardproof_core
   PUBLIC $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include> PRIVATE .)
 target_compile_features(shardproof_core PUBLIC cxx_std_20)
@@ -64,7 +77,7 @@ target_compile_features(shardproof_core PUBLIC cxx_std_20)
 target_link_libraries(shardproof_core
   PUBLIC absl::inlined_vector
   PRIVATE Deflate::deflate fmt::fmt Zstd::zstd $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>)
-foreach(unit layout plan checkpoint torch_file)
+foreach(unit layout plan checkpoint checkpoint_plan torch_file)
   shardproof_compile_together(shardproof_core AS ${unit} FILES ${${unit}_sources})
 endforeach()
 
@@ -95,7 +108,6 @@ add_library(shardproof_library STATIC
   ops/local.cpp
   ops/local_copy.cpp
   ops/record_writer.cpp
-  ops/replica_check.cpp
   ops/save.cpp
   ops/save_job.cpp
   ops/send_broadcast.cpp)

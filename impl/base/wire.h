@@ -1,12 +1,14 @@
 // The compact encoding of the metadata that ranks send each other. Numbers are varints, and strings
-// and shapes start with their length. It is never stored, so it has no version: all ranks run the
-// same build.
+// and shapes start with their length. Messages have no version, since all ranks run the same
+// build. The chunk table (formats/dcp/chunk_table.h) stores numbers and strings in this encoding
+// too, so those two must not change.
 #pragma once
 
 #include <cstdint>
 #include <string>
 #include <string_view>
 #include <utility>
+#include <vector>
 
 #include "shardproof/error.h"
 #include "shardproof/layout.h"
@@ -41,6 +43,13 @@ class WireWriter {
  private:
   std::string bytes_;
 };
+
+inline std::vector<std::string> take_all(std::vector<WireWriter>& writers) {
+  std::vector<std::string> messages;
+  messages.reserve(writers.size());
+  for (WireWriter& writer : writers) messages.push_back(writer.take());
+  return messages;
+}
 
 // Reads what a WireWriter wrote, in the same order. The bytes must outlive the reader. Malformed
 // input throws Error (unsupported).

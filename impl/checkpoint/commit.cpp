@@ -14,6 +14,7 @@
 #include <vector>
 
 #include "base/errors.h"
+#include "formats/dcp/chunk_table.h"
 #include "formats/dcp/file_names.h"
 #include "formats/pickle/opcodes.h"
 #include "storage/byte_range.h"
@@ -76,11 +77,13 @@ std::vector<std::string> names_in(const Folder& folder) {
   }
 }
 
-// Returns the empty string if there is no index, and nullopt if it cannot be read.
+// Returns bytes of the index that hold the names of all its files. Returns the empty string if
+// there is no index, and nullopt if it cannot be read.
 std::optional<std::string> index_bytes(const Folder& folder) {
   try {
     std::shared_ptr<const InputFile> file = folder.files().open(folder / kIndexName);
     if (!file) return "";
+    if (auto directory = read_table_directory(ByteRange(file))) return directory;
     if (file->size() > kMaxPickleBytes) return std::nullopt;
     return ByteRange(file).read(0, file->size());
   } catch (const Error&) {
@@ -138,22 +141,22 @@ void Transaction::begin() {
   }
 }
 
-void Transaction::commit(const Index& index) {
+void Transaction::commit(const std::vector<DataFile>& data, const WriteIndex& write_index) {
   const std::shared_ptr<void> lock = std::move(lock_);
   const std::string replaced = lock ? "" : index_bytes(folder_).value_or("");
   FileSystem& files = folder_.files();
   const std::string temporary = fmt::format("{}.{}.tmp", kIndexName, name_);
   bool renaming = false;
   try {
-    check_data_files(index);
-    write_temporary_index(index, temporary);
+    check_data_files(data);
+    write_temporary_index(write_index, temporary);
     renaming = true;
     files.rename(folder_ / temporary, folder_ / kIndexName);
   } catch (const Error&) {
     // A rename over a network can take effect and still report a failure.
     if (renaming && !files.open(folder_ / temporary)) throw;
     folder_.try_remove(temporary);
-    for (const std::string& file : index.files) folder_.try_remove(file);
+    for (const DataFile& file : data) folder_.try_remove(file.name);
     throw;
   }
   files.sync_folder(folder_.path());
@@ -166,29 +169,24 @@ void Transaction::commit(const Index& index) {
   }
 }
 
-void Transaction::check_data_files(const Index& index) const {
-  std::vector<int64_t> sizes(index.files.size());
-  for (const Item& item : index.items) {
-    for_each_record(item, [&](const Box&, const Location& location) {
-      sizes[location.file] = std::max(sizes[location.file], location.offset + location.length);
-    });
-  }
-  for (size_t i = 0; i < sizes.size(); ++i) {
-    if (sizes[i] == 0) continue;
-    const auto file = folder_.files().open(folder_ / index.files[i]);
-    if (file && file->size() == sizes[i]) continue;
+void Transaction::check_data_files(const std::vector<DataFile>& data) const {
+  for (const auto& [name, size] : data) {
+    if (size == 0) continue;
+    const auto file = folder_.files().open(folder_ / name);
+    if (file && file->size() == size) continue;
     throw Error(ErrorKind::io,
-                (folder_ / index.files[i]).string() + " was written with " +
-                    std::to_string(sizes[i]) + " bytes, but now " +
+                (folder_ / name).string() + " was written with " + std::to_string(size) +
+                    " bytes, but now " +
                     (file ? "has " + std::to_string(file->size()) : "is missing") +
                     "; all ranks must share the folder, and no other job may save to it meanwhile");
   }
 }
 
-void Transaction::write_temporary_index(const Index& index, const std::string& temporary) const {
+void Transaction::write_temporary_index(const WriteIndex& write_index,
+                                        const std::string& temporary) const {
   FileSystem& files = folder_.files();
   const auto file = files.create(folder_ / temporary);
-  file->append(encode(index));
+  write_index([&](std::string_view bytes) { file->append(bytes); });
   file->sync_and_close();
   files.sync_folder(folder_.path());
   // Whoever made the folder may not have made its name durable.

@@ -3,8 +3,11 @@
 // docs/checkpoint-format.md lists the steps.
 #pragma once
 
+#include <cstdint>
+#include <functional>
 #include <memory>
 #include <string>
+#include <vector>
 
 #include "formats/dcp/index.h"
 #include "storage/folder.h"
@@ -13,6 +16,11 @@ namespace shardproof::detail {
 
 // Returns a random name, which keeps a save's files apart from those of every other save.
 std::string new_save_name();
+
+struct DataFile {
+  std::string name;
+  int64_t size;  // 0 if its rank had nothing to write, and made no file.
+};
 
 // A save in progress. Every rank has one, with the same name, but only the committing rank calls
 // `begin` and `commit`.
@@ -36,11 +44,12 @@ class Transaction {
 
   // Switches the folder to this save, whose data files must all be synced, removes those of earlier
   // saves, and unlocks it. If it throws, the folder holds the old checkpoint or the new one.
-  void commit(const Index& index);
+  using WriteIndex = std::function<void(const IndexSink&)>;
+  void commit(const std::vector<DataFile>& data, const WriteIndex& write_index);
 
  private:
-  void check_data_files(const Index& index) const;
-  void write_temporary_index(const Index& index, const std::string& temporary) const;
+  void check_data_files(const std::vector<DataFile>& data) const;
+  void write_temporary_index(const WriteIndex& write_index, const std::string& temporary) const;
 
   // Null where the file system has no locks. The files of any other save may then belong to a
   // running job, so only the checkpoint that this one replaces is removed.

@@ -12,6 +12,7 @@
 #include "base/errors.h"
 #include "base/wire.h"
 #include "checkpoint/index_merge.h"
+#include "formats/dcp/chunk_table.h"
 #include "formats/dcp/file_names.h"
 #include "formats/pickle/opcodes.h"
 #include "formats/safetensors/safetensors.h"
@@ -23,6 +24,7 @@ namespace {
 constexpr std::string_view kSafetensorsSuffix = ".safetensors";
 constexpr std::string_view kWeightMapSuffix = ".safetensors.index.json";
 constexpr std::string_view kUsualWeightMap = "model.safetensors.index.json";
+constexpr int64_t kMaxIndexBytes = kMaxPickleBytes + kTrailerBytes;
 
 ByteRange open_file(const Folder& folder, const std::string& name) {
   std::shared_ptr<const InputFile> file = folder.files().open(folder / name);
@@ -30,21 +32,36 @@ ByteRange open_file(const Folder& folder, const std::string& name) {
   return ByteRange(std::move(file));
 }
 
+std::string read_within(const ByteRange& file, int64_t limit) {
+  if (file.size() > limit) {
+    throw_corrupt("it has " + std::to_string(file.size()) + " bytes, over the limit of " +
+                  std::to_string(limit));
+  }
+  return file.read(0, file.size());
+}
+
 RawIndex::File read_whole(const Folder& folder, const std::string& name, int64_t limit) {
   return with_context((folder / name).string(), [&] {
     const ByteRange file = open_file(folder, name);
-    if (file.size() > limit) {
-      throw_corrupt("it has " + std::to_string(file.size()) + " bytes, over the limit of " +
-                    std::to_string(limit));
-    }
-    return RawIndex::File{name, file.read(0, file.size()), file.size()};
+    return RawIndex::File{name, read_within(file, limit), file.size()};
   });
 }
 
-RawIndex read_dcp(const Folder& folder, const std::vector<std::string>& names) {
+RawIndex read_dcp(const Folder& folder, const std::vector<std::string>& names, IndexPart part) {
   RawIndex raw{is_rank_index(names[0]) ? CheckpointFormat::dcp_per_rank : CheckpointFormat::dcp};
+  if (raw.format == CheckpointFormat::dcp) {
+    with_context((folder / names[0]).string(), [&] {
+      const ByteRange file = open_file(folder, names[0]);
+      auto directory = part == IndexPart::whole ? std::nullopt : read_table_directory(file);
+      raw.is_directory = directory.has_value();
+      raw.files.push_back({names[0],
+                           directory ? std::move(*directory) : read_within(file, kMaxIndexBytes),
+                           file.size()});
+    });
+    return raw;
+  }
   for (const std::string& name : names) {
-    raw.files.push_back(read_whole(folder, name, kMaxPickleBytes + kTrailerBytes));
+    raw.files.push_back(read_whole(folder, name, kMaxIndexBytes));
   }
   return raw;
 }
@@ -59,12 +76,12 @@ std::optional<size_t> find_numbering(std::string_view name) {
   return start;
 }
 
-RawIndex read_one_file(const Folder& target) {
+RawIndex read_one_file(const Folder& target, IndexPart part) {
   const Folder folder(target.files(), target.path().parent_path());
   const std::string name = target.path().filename();
   if (name.ends_with(kSafetensorsSuffix)) return read_safetensors(folder, {name});
   if (name.ends_with(kWeightMapSuffix)) return read_mapped(folder, name);
-  if (name.ends_with(kIndexName)) return read_dcp(folder, {name});
+  if (name.ends_with(kIndexName)) return read_dcp(folder, {name}, part);
   throw Error(ErrorKind::not_found,
               target.path().string() +
                   " is not a checkpoint: name its folder, its .metadata or a .safetensors file");
@@ -89,10 +106,11 @@ std::vector<std::string> rank_indexes(const std::vector<std::string>& names) {
   return indexes;
 }
 
-RawIndex read_folder(const Folder& folder) {
-  if (folder.files().open(folder / kIndexName)) return read_dcp(folder, {std::string(kIndexName)});
+RawIndex read_folder(const Folder& folder, IndexPart part) {
+  if (folder.files().open(folder / kIndexName))
+    return read_dcp(folder, {std::string(kIndexName)}, part);
   const std::vector<std::string> names = folder.files().list(folder.path());
-  if (std::ranges::any_of(names, is_rank_index)) return read_dcp(folder, rank_indexes(names));
+  if (std::ranges::any_of(names, is_rank_index)) return read_dcp(folder, rank_indexes(names), part);
   std::set<std::string> maps;
   std::set<std::string> safetensors;
   const bool has_whole_model = std::ranges::count(names, "model.safetensors") > 0;
@@ -172,9 +190,9 @@ void check_numbering(const Folder& folder, const std::set<std::string>& names) {
   }
 }
 
-RawIndex read_raw_index(const Folder& target) {
-  if (!target.files().open(target.path())) return read_folder(target);
-  RawIndex raw = read_one_file(target);
+RawIndex read_raw_index(const Folder& target, IndexPart part) {
+  if (!target.files().open(target.path())) return read_folder(target, part);
+  RawIndex raw = read_one_file(target, part);
   raw.is_one_file = true;
   return raw;
 }
@@ -200,6 +218,7 @@ std::string encode(const RawIndex& raw) {
   out.number(static_cast<int>(raw.format));
   out.number(raw.is_one_file);
   write(raw.weight_map);
+  out.number(raw.is_directory);
   std::ranges::for_each(raw.files, write);
   return out.take();
 }
@@ -209,7 +228,8 @@ RawIndex decode_raw_index(std::string_view bytes) {
   const auto read = [&] {
     return RawIndex::File{std::string(in.text()), std::string(in.text()), in.number()};
   };
-  RawIndex raw{static_cast<CheckpointFormat>(in.number()), in.number() != 0, {}, read()};
+  RawIndex raw{
+      static_cast<CheckpointFormat>(in.number()), in.number() != 0, {}, read(), in.number() != 0};
   while (!in.done()) raw.files.push_back(read());
   return raw;
 }

@@ -25,11 +25,16 @@ struct RawIndex {
   bool is_one_file = false;  // Whether the path named a file, and not its folder.
   std::vector<File> files;   // The indexes in order of rank, or the safetensors files.
   File weight_map;           // Its name is empty if there is none.
+  // Whether the one file's `bytes` are only the directory of its chunk table.
+  bool is_directory = false;
 };
+
+// How much to read of an index that has a chunk table (formats/dcp/chunk_table.h).
+enum class IndexPart { whole, directory_if_any };
 
 // The path of `target` may name a folder, an index or a safetensors file. Throws Error:
 // `not_found`, `corrupt`, `io`, or `unsupported` if the folder holds several checkpoints.
-RawIndex read_raw_index(const Folder& target);
+RawIndex read_raw_index(const Folder& target, IndexPart part = IndexPart::whole);
 
 // Reads the headers of these safetensors files, as one checkpoint. Throws Error (corrupt, io).
 RawIndex read_safetensors(const Folder& folder, const std::set<std::string>& names);
@@ -44,8 +49,8 @@ void check_numbering(const Folder& folder, const std::set<std::string>& names);
 // The folder that the index's files are in.
 Folder folder_of(const RawIndex& raw, const Folder& target);
 
-// Decodes the files into one Index. Where ranks saved without collectives and several hold the same
-// thing, the copy of rank `reader` is taken, or else the first. Throws Error (corrupt,
+// Decodes whole files into one Index. Where ranks saved without collectives and several hold the
+// same thing, the copy of rank `reader` is taken, or else the first. Throws Error (corrupt,
 // unsupported), naming the file.
 Index decode_index(const RawIndex& raw, const Folder& folder, int reader = 0);
 

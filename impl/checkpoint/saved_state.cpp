@@ -89,6 +89,21 @@ class Unflattener {
   bool consistent_ = true;
 };
 
+TensorSpec spec_of_chunks(const Item& item) {
+  TensorSpec spec{item.dtype, item.shape, {}, true};
+  for (const Chunk& chunk : item.chunks) {
+    spec.shards.push_back({chunk.box.size, {{chunk.box, Shape(item.shape.size(), 0)}}});
+  }
+  return spec;
+}
+
+std::vector<StoredShard> shards_of_chunks(const Item& item) {
+  std::vector<StoredShard> shards;
+  shards.reserve(item.chunks.size());
+  for (const Chunk& chunk : item.chunks) shards.push_back({&chunk.location, 0});
+  return shards;
+}
+
 class SavedStateBuilder {
  public:
   using ReadObject = std::function<std::optional<StoredValue>(const Item&)>;
@@ -169,14 +184,7 @@ class SavedStateBuilder {
 
   TreeSpec tensor_item(int number) {
     const Item& item = index_.items[number];
-    TensorSpec spec{item.dtype, item.shape, {}, true};
-    std::vector<StoredShard> shards;
-    shards.reserve(item.chunks.size());
-    for (const Chunk& chunk : item.chunks) {
-      spec.shards.push_back({chunk.box.size, {{chunk.box, Shape(item.shape.size(), 0)}}});
-      shards.push_back({&chunk.location, 0});
-    }
-    return TensorRef{add({number, 0}, std::move(spec), std::move(shards))};
+    return TensorRef{add({number, 0}, spec_of_chunks(item), shards_of_chunks(item))};
   }
 
   TreeSpec object_item(int number) {
@@ -225,6 +233,16 @@ SavedState saved_state(const Index& index,
                        const std::function<std::optional<StoredValue>(const Item&)>& read_object,
                        std::optional<LoadingMember> reader) {
   return SavedStateBuilder(index, read_object).run(reader);
+}
+
+void update_chunks(SavedState& saved) {
+  TensorSpecs specs;
+  for (size_t id = 0; id < saved.items.size(); ++id) {
+    const Item& item = *saved.items[id];
+    specs.push_back(item.dtype ? spec_of_chunks(item) : saved.manifest.tensors[id]);
+    if (item.dtype) saved.shards[id] = shards_of_chunks(item);
+  }
+  saved.manifest.tensors = std::move(specs);
 }
 
 void check_chunks(const Item& item) {

@@ -50,6 +50,9 @@ SavedState saved_state(const Index& index,
                        const std::function<std::optional<StoredValue>(const Item&)>& read_object,
                        std::optional<LoadingMember> reader = std::nullopt);
 
+// Call this when the index's chunks have changed. The tree and the tensors' ids stay as they are.
+void update_chunks(SavedState& saved);
+
 // Returns whether the tensor's chunks pass `check_chunks`. If not, adds the error.
 bool check_stored(const SavedState& saved, int tensor, ErrorCollector& errors);
 

@@ -2,24 +2,23 @@
 
 namespace shardproof::detail {
 
-ExchangeBuilder::ExchangeBuilder(const Collective& collective, const Views& own,
-                                 ChooseHolder choose)
-    : collective_(collective), own_(own), choose_(std::move(choose)), phases_(1) {}
+ExchangeBuilder::ExchangeBuilder(const Collective& collective, const OwnLeaves& own,
+                                 const Views& views, ChooseHolder choose)
+    : collective_(collective), own_(own), views_(views), choose_(std::move(choose)), phases_(1) {}
 
-ExchangeBuilder::ExchangeBuilder(const Collective& collective, const Views& own,
-                                 const MergedState& merged)
-    : ExchangeBuilder(collective, own,
-                      [&merged](const HeldBox& held, int receiver) -> const Holder& {
-                        return merged.source_for(held, receiver);
-                      }) {}
+ExchangeBuilder::ChooseHolder ExchangeBuilder::preferring(std::optional<int> preferred) {
+  return [preferred](const HeldBox& held, int receiver) -> const Holder& {
+    return held.preferring(preferred.value_or(receiver));
+  };
+}
 
-void ExchangeBuilder::add(const GlobalTensor& global, const Box& wanted,
+void ExchangeBuilder::add(int tensor, const Tiling& tiling, const Box& wanted,
                           std::span<const int> receivers, const View* target) {
   const int me = collective_.me();
-  if (phases_.size() < global.terms().size()) phases_.resize(global.terms().size());
-  for (size_t term = 0; term < global.terms().size(); ++term) {
+  if (phases_.size() < tiling.size()) phases_.resize(tiling.size());
+  for (size_t term = 0; term < tiling.size(); ++term) {
     Traffic& traffic = phases_[term];
-    for (const HeldBox& held : global.terms()[term]) {
+    for (const HeldBox& held : tiling[term]) {
       const bool is_holder = held.on_member(me) != nullptr;
       if ((!target && !is_holder) || !overlap(held.box(), wanted)) continue;
       const Box part = intersection(held.box(), wanted);
@@ -30,8 +29,9 @@ void ExchangeBuilder::add(const GlobalTensor& global, const Box& wanted,
       if (!is_holder) continue;
       for (int receiver : receivers) {
         const Holder& source = choose_(held, receiver);
-        if (source.member == me)
-          traffic.sends[receiver].push_back(view_of(own_, global.region(source, part)));
+        if (source.member != me) continue;
+        const Region region = own_.region({tensor, source.shard, source.piece}, part);
+        traffic.sends[receiver].push_back(view_of(views_, region));
       }
     }
   }

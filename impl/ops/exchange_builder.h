@@ -3,11 +3,12 @@
 #pragma once
 
 #include <functional>
+#include <optional>
 #include <span>
 #include <utility>
 #include <vector>
 
-#include "plan/merge.h"
+#include "plan/tiling.h"
 #include "transport/collective.h"
 #include "transport/exchange.h"
 
@@ -20,15 +21,17 @@ class ExchangeBuilder {
   // Chooses the holder from which a member gets a box. It must answer alike on all members.
   using ChooseHolder = std::function<const Holder&(const HeldBox& held, int receiver)>;
 
-  // `own` is the memory of this member's tensors.
-  ExchangeBuilder(const Collective& collective, const Views& own, ChooseHolder choose);
+  // `views` is the memory of this member's tensors.
+  ExchangeBuilder(const Collective& collective, const OwnLeaves& own, const Views& views,
+                  ChooseHolder choose);
 
-  // Chooses holders with MergedState::source_for.
-  ExchangeBuilder(const Collective& collective, const Views& own, const MergedState& merged);
+  // Chooses the preferred member if there is one, and otherwise the receiver itself. If that member
+  // does not hold the box, the first that does.
+  static ChooseHolder preferring(std::optional<int> preferred);
 
-  // Each member in `receivers` gets the box `wanted`. `target` is the view that this member
-  // receives it into, or null if it is not a receiver.
-  void add(const GlobalTensor& global, const Box& wanted, std::span<const int> receivers,
+  // Each member in `receivers` gets the box `wanted` of a global tensor. `target` is the view that
+  // this member receives it into, or null if it is not a receiver.
+  void add(int tensor, const Tiling& tiling, const Box& wanted, std::span<const int> receivers,
            const View* target);
 
   void add_local_copy(View target, View source);
@@ -37,7 +40,8 @@ class ExchangeBuilder {
 
  private:
   const Collective& collective_;
-  const Views& own_;
+  const OwnLeaves& own_;
+  const Views& views_;
   ChooseHolder choose_;
   std::vector<Traffic> phases_;  // Phase n moves the n-th term of each tensor.
 };

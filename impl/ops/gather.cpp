@@ -61,12 +61,17 @@ class Gather {
         options_(options) {}
 
   State run(const State& state) {
-    const std::vector<std::string> manifests =
-        collective_.all_gather([&] { return describe(state); });
+    const std::string outline =
+        collective_.all_reduce([&] { return describe(state); }, combine_outlines);
+    ErrorCollector errors;
+    const Rounds::Messages boxes = collective_.all_gather([&] {
+      merged_ = merge(outline, collective_.ranks(), errors);
+      leaves_ = OwnLeaves(merged_, sharded_, collective_.me());
+      return encode_boxes(leaves_, irregular_tensors(merged_));
+    });
     std::optional<Exchange> exchange;
     collective_.agree([&] {
-      ErrorCollector errors;
-      merged_ = merge(manifests, collective_.ranks(), std::nullopt, errors);
+      tilings_.add(merged_, irregular_tensors(merged_), boxes, errors);
       for (const GlobalTensor& global : merged_.global_tensors) check_present(global, errors);
       errors.throw_if_any();
       if (receiving_) allocate();
@@ -93,20 +98,20 @@ class Gather {
     const Manifest& manifest = own_.manifest();
     sharded_ = {sharded_part(manifest.tree, manifest.tensors).value_or(TreeSpec::Dict()),
                 manifest.tensors};
-    return encode(sharded_);
+    return outline_of(sharded_, collective_.me());
   }
 
   void check_present(const GlobalTensor& global, ErrorCollector& errors) const {
-    if (std::ssize(global.member_tensors) == collective_.size()) return;
+    const MemberList& members = *global.members;
+    if (std::ssize(members) == collective_.size()) return;
     errors.add(ErrorKind::missing_key, [&] {
       int absent = 0;
-      while (absent < std::ssize(global.member_tensors) &&
-             global.member_tensors[absent].member == absent) {
+      while (absent < std::ssize(members) && members[absent].member == absent) {
         ++absent;
       }
-      return global.path + " is a sharded tensor on rank " +
-             std::to_string(collective_.ranks()[global.member_tensors[0].member]) +
-             ", but not on rank " + std::to_string(collective_.ranks()[absent]);
+      return merged_.quoted_path(global) + " is a sharded tensor on rank " +
+             std::to_string(collective_.ranks()[members[0].member]) + ", but not on rank " +
+             std::to_string(collective_.ranks()[absent]);
     });
   }
 
@@ -114,11 +119,11 @@ class Gather {
   // is offloaded to the CPU.
   void allocate() {
     Manifest wanted;
-    for (const GlobalTensor& global : merged_.global_tensors) {
-      const DeviceId device =
-          options_.cpu_offload ? DeviceId() : global.member_tensors[collective_.me()].spec->device;
-      if (const auto member = global.meta_member(); member && !device.is_meta()) {
-        refuse_meta(global.path, *member);
+    for (int id = 0; id < std::ssize(merged_.global_tensors); ++id) {
+      const GlobalTensor& global = merged_.global_tensors[id];
+      const DeviceId device = options_.cpu_offload ? DeviceId() : leaves_.spec(id).device;
+      if (const auto member = global.meta_member; member && !device.is_meta()) {
+        refuse_meta(merged_.quoted_path(global), *member);
       }
       wanted.tensors.push_back(TensorSpec::plain(global.dtype(), global.shape(), device));
     }
@@ -142,18 +147,18 @@ class Gather {
 
   // A rank takes each box from itself if it can, then from its own replica, then from the first
   // holder.
-  Exchange route() const {
+  Exchange route() {
     const GlobalTensor* global = nullptr;
-    ExchangeBuilder builder(
-        collective_, own_.views(), [&](const HeldBox& held, int to) -> const Holder& {
-          const Holder* holder = held.on_member(to);
-          if (!holder) holder = held.in_replica(global->member_tensors[to].spec->role.replica);
-          return holder ? *holder : held.holders()[0];
-        });
-    for (size_t id = 0; id < merged_.global_tensors.size(); ++id) {
+    ExchangeBuilder builder(collective_, leaves_, own_.views(),
+                            [&](const HeldBox& held, int to) -> const Holder& {
+                              const Holder* holder = held.on_member(to);
+                              if (!holder) holder = held.in_replica((*global->members)[to].replica);
+                              return holder ? *holder : held.holders()[0];
+                            });
+    for (int id = 0; id < std::ssize(merged_.global_tensors); ++id) {
       global = &merged_.global_tensors[id];
-      if (global->meta_member()) continue;
-      builder.add(*global, whole(global->shape()), receivers_,
+      if (global->meta_member) continue;
+      builder.add(id, tilings_.of(merged_, id), whole(global->shape()), receivers_,
                   receiving_ ? result_.views()[id].data() : nullptr);
     }
     for (const auto& [from, to] : offloaded_) {
@@ -180,6 +185,8 @@ class Gather {
   UnpackedState own_;
   Manifest sharded_;    // This rank's sharded tensors alone.
   MergedState merged_;  // All ranks' sharded tensors.
+  OwnLeaves leaves_;
+  Tilings tilings_;
   UnpackedState result_;
   std::map<int, int> offloaded_;  // From ids in `own_` to those in `result_`.
 };

@@ -16,16 +16,17 @@ namespace {
 // Unpacks the state into `own`, which the job refers to until `run` or `start` has returned.
 std::unique_ptr<SaveJob> plan_job(const char* call, const State& state, UnpackedState& own,
                                   const Folder& folder, const Group& group,
-                                  const SaveOptions& options) {
-  const SaveRequest request{call, options.replicas_from, options.key_rule == KeyRule::torch_2_3,
+                                  const SaveOptions& options, int64_t window_chunks) {
+  const SaveRequest request{options.replicas_from, options.key_rule == KeyRule::torch_2_3,
                             options.keep_per_rank};
-  return plan_save_job(group.transport(), folder, request, own.views(), [&] {
+  const auto describe = [&]() -> const Manifest& {
     own = UnpackedState(state);
     own.prepare_all(group.transport().timeout);
-    const auto member = std::ranges::find(group.ranks(), group.rank()) - group.ranks().begin();
-    PerRankSplitter(own.manifest(), options.keep_per_rank).run(static_cast<int>(member));
-    return encode(own.manifest());
-  });
+    PerRankSplitter(own.manifest(), options.keep_per_rank).run(group.transport().position);
+    return own.manifest();
+  };
+  return plan_save_job(group.transport(), call, folder, request, own.views(), describe,
+                       window_chunks);
 }
 
 class StartedSave final : public AsyncSave {
@@ -53,15 +54,17 @@ class StartedSave final : public AsyncSave {
 }  // namespace
 
 void save_to(const State& state, const Folder& folder, const Group& group,
-             const SaveOptions& options) {
+             const SaveOptions& options, int64_t window_chunks) {
   UnpackedState own;
-  plan_job("save", state, own, folder, group, options)->run();
+  plan_job("save", state, own, folder, group, options, window_chunks)->run();
 }
 
 std::unique_ptr<AsyncSave> save_async_to(const State& state, const Folder& folder,
-                                         const Group& group, const SaveOptions& options) {
+                                         const Group& group, const SaveOptions& options,
+                                         int64_t window_chunks) {
   UnpackedState own;
-  std::unique_ptr<SaveJob> job = plan_job("save_async", state, own, folder, group, options);
+  std::unique_ptr<SaveJob> job =
+      plan_job("save_async", state, own, folder, group, options, window_chunks);
   job->start();
   return std::make_unique<StartedSave>(group, std::move(job));
 }

@@ -1,18 +1,18 @@
 #include "ops/save_job.h"
 
+#include <algorithm>
+#include <optional>
 #include <utility>
 #include <vector>
 
-#include "base/error_collector.h"
 #include "base/round_up.h"
 #include "base/wire.h"
 #include "checkpoint/commit.h"
-#include "checkpoint/save_plan.h"
+#include "checkpoint/index_stream.h"
 #include "ops/background_write.h"
 #include "ops/exchange_builder.h"
 #include "ops/record_writer.h"
-#include "ops/replica_check.h"
-#include "plan/per_rank.h"
+#include "tensor/host_reader.h"
 #include "tensor/memory.h"
 
 namespace shardproof::detail {
@@ -20,40 +20,18 @@ namespace {
 
 constexpr int kLeader = 0;  // The member that names the save and commits it.
 
-std::string signature_of(const SaveRequest& request) {
-  std::string signature = request.call;
-  if (request.replicas_from) {
-    signature += ", replicas from " + std::to_string(*request.replicas_from);
-  }
-  if (request.old_key_rule) signature += ", keys as in PyTorch 2.3";
-  for (const std::string& pattern : request.keep_per_rank) {
-    signature += ", '" + pattern + "' per rank";
-  }
-  return signature;
-}
-
 class Save final : public SaveJob {
  public:
-  Save(Transport& transport, const Folder& folder, const SaveRequest& request, const Views& own,
-       const std::function<std::string()>& describe)
-      : collective_(transport, {request.call, signature_of(request)}), own_(own) {
-    const std::vector<std::string> manifests = collective_.all_gather(describe);
-    ErrorCollector errors;
-    merged_ =
-        merge_and_compare_replicas(collective_, manifests, own_, request.replicas_from, errors);
-    std::vector<std::string> names = collective_.all_gather([&] {
-      plan_ = plan_save(merged_, request.old_key_rule, errors);
-      errors.throw_if_any();
-      return is_leader() ? new_save_name() : "";
-    });
-    transaction_ = std::make_shared<Transaction>(folder, std::move(names[kLeader]));
-    tensors_.resize(plan_.records.size());
-    if (!request.keep_per_rank.empty() &&
-        std::ranges::any_of(merged_.tree.as<TreeSpec::Dict>(), is_per_rank_key,
-                            &TreeSpec::Dict::value_type::first)) {
-      plan_.index.exact.value().per_rank = collective_.size();
-    }
-  }
+  Save(Collective collective, AgreedSave agreed, const Folder& folder, const Views& own,
+       int64_t window_chunks)
+      : collective_(std::move(collective)),
+        own_(own),
+        shared_(std::move(agreed.shared)),
+        plan_(shared_->plan),
+        index_(plan_, window_chunks),
+        values_(std::move(agreed.values)),
+        tensors_(plan_.records.size()),
+        transaction_(std::make_shared<Transaction>(folder, std::move(agreed.name))) {}
 
   void run() override {
     const Folder& folder = transaction_->folder();
@@ -67,8 +45,7 @@ class Save final : public SaveJob {
     std::vector<Location> locations;
     const auto write = [&](const std::vector<int>& records) {
       for (int number : own_records(records)) {
-        locations.push_back(
-            writer.write(plan_.records[number].value, std::exchange(tensors_[number], {})));
+        locations.push_back(writer.write(values_[number], std::exchange(tensors_[number], {})));
       }
     };
     try {
@@ -103,8 +80,7 @@ class Save final : public SaveJob {
     collective_.agree(
         [&] {
           for (int number : records) {
-            snapshot.records.push_back(
-                {std::move(plan_.records[number].value), std::move(tensors_[number])});
+            snapshot.records.push_back({std::move(values_[number]), std::move(tensors_[number])});
           }
           background_.emplace(transaction_, rank(), is_leader(), std::move(snapshot));
         },
@@ -158,8 +134,7 @@ class Save final : public SaveJob {
         View view = row_major_view(next, payload.box.size, dtype_of(payload));
         next += room_for(payload);
         if (payload.local) {
-          View source = view_of(
-              own_, merged_.global_tensors[payload.tensor].region(*payload.local, payload.box));
+          View source = view_of(own_, shared_->own.region(*payload.local, payload.box));
           if (copy) {
             copy_values(view, source);
           } else {
@@ -173,7 +148,7 @@ class Save final : public SaveJob {
   }
 
   Dtype dtype_of(const Payload& payload) const {
-    return merged_.global_tensors[payload.tensor].dtype();
+    return shared_->merged.global_tensors[payload.tensor].dtype();
   }
 
   // Assembles the payloads of one round's records on their writers. Their views must exist once
@@ -196,13 +171,15 @@ class Save final : public SaveJob {
   }
 
   Exchange route(const std::vector<int>& records) const {
-    ExchangeBuilder builder(collective_, own_, merged_);
+    ExchangeBuilder builder(collective_, shared_->own, own_,
+                            ExchangeBuilder::preferring(shared_->rules.preferred));
     for (int number : records) {
       const Record& record = plan_.records[number];
       for (size_t i = 0; i < record.payloads.size(); ++i) {
         const Payload& payload = record.payloads[i];
-        if (!payload.needs_assembly()) continue;
-        builder.add(merged_.global_tensors[payload.tensor], payload.box, {&record.writer, 1},
+        if (!payload.needs_assembly) continue;
+        builder.add(payload.tensor, shared_->tilings.of(shared_->merged, payload.tensor),
+                    payload.box, {&record.writer, 1},
                     record.writer == collective_.me() ? &tensors_[number][i] : nullptr);
       }
     }
@@ -213,17 +190,20 @@ class Save final : public SaveJob {
   // this member's file durable and return those locations, or remove the file and throw.
   void finish_and_commit(Collective& collective,
                          const std::function<std::vector<Location>()>& complete) {
+    std::vector<std::string> reports;  // This member's, on each window of the index.
     const auto report = [&] {
+      const std::vector<Location> written = complete();
+      std::vector<Location> locations(plan_.records.size());
+      auto next = written.begin();
+      for (int number : own_records(writing_order())) locations[number] = *next++;
+      reports = index_.reports(collective.me(), locations);
       WireWriter out;
-      for (const Location& location : complete()) {
-        out.number(location.offset);
-        out.number(location.length);
-      }
+      out.number(written.empty() ? 0 : written.back().offset + written.back().length);
       return out.take();
     };
-    std::vector<std::string> reports;
+    std::vector<std::string> sizes;
     try {
-      reports = collective.gather_to(kLeader, report, ErrorKind::io);
+      sizes = collective.gather_to(kLeader, report, ErrorKind::io);
     } catch (const Error& error) {
       // A rank that has lost its peers keeps its file, because the leader may have gone on to
       // commit.
@@ -232,26 +212,32 @@ class Save final : public SaveJob {
       }
       throw;
     }
-    collective.agree([&] { commit(reports); }, ErrorKind::io);
+    // The leader fetches the windows in the midst of its work for the last round. If that work
+    // fails, its last round meets the others' next one, and so ends the save on all of them.
+    const IndexStream::Fetch fetch = [&](int window) {
+      return collective.gather_to(kLeader, [&] { return reports[window]; }, ErrorKind::io);
+    };
+    if (is_leader()) return collective.agree([&] { commit(sizes, fetch); }, ErrorKind::io);
+    for (const int window : index_.schedule()) fetch(window);
+    collective.agree([] {});
   }
 
-  void commit(const std::vector<std::string>& reports) {
-    if (!is_leader()) return;
-    for (int rank : collective_.ranks()) plan_.index.files.push_back(transaction_->data_file(rank));
-    std::vector<WireReader> readers(reports.begin(), reports.end());
-    std::vector<Location> locations(plan_.records.size());
-    for (int number : writing_order()) {
-      const int writer = plan_.records[number].writer;
-      locations[number] = {writer, readers[writer].number(), readers[writer].number()};
+  void commit(const std::vector<std::string>& sizes, const IndexStream::Fetch& fetch) {
+    std::vector<DataFile> data;
+    std::vector<std::string> names;
+    for (int member = 0; member < collective_.size(); ++member) {
+      names.push_back(transaction_->data_file(collective_.ranks()[member]));
+      data.push_back({names.back(), WireReader(sizes[member]).number()});
     }
-    set_locations(plan_, locations);
-    transaction_->commit(plan_.index);
+    transaction_->commit(data, [&](const IndexSink& sink) { index_.write(names, fetch, sink); });
   }
 
   Collective collective_;
   const Views& own_;
-  MergedState merged_;
-  SavePlan plan_;
+  std::shared_ptr<ReusablePlan> shared_;
+  const SavePlan& plan_;
+  IndexStream index_;
+  std::vector<TreeSpec> values_;  // What this member's records hold, by record.
   // The views of this member's records, by record and payload.
   std::vector<std::vector<View>> tensors_;
   std::shared_ptr<Transaction> transaction_;
@@ -260,10 +246,18 @@ class Save final : public SaveJob {
 
 }  // namespace
 
-std::unique_ptr<SaveJob> plan_save_job(Transport& transport, const Folder& folder,
-                                       const SaveRequest& request, const Views& own,
-                                       const std::function<std::string()>& describe) {
-  return std::make_unique<Save>(transport, folder, request, own, describe);
+std::unique_ptr<SaveJob> plan_save_job(Transport& transport, const std::string& call,
+                                       const Folder& folder, const SaveRequest& request,
+                                       const Views& own,
+                                       const std::function<const Manifest&()>& describe,
+                                       int64_t window_chunks) {
+  Collective collective(transport, {call, call + request.to_text()});
+  HostReader reader;
+  const auto checksum = [&](const Region& region) { return reader.checksum(view_of(own, region)); };
+  AgreedSave agreed = agree_on_save(collective, request, {describe, checksum}, new_save_name(),
+                                    transport.last_save_plan);
+  return std::make_unique<Save>(std::move(collective), std::move(agreed), folder, own,
+                                window_chunks);
 }
 
 }  // namespace shardproof::detail

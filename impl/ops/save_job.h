@@ -1,26 +1,17 @@
-// The collective steps of a save, from exchanging the ranks' manifests to the commit. It sees
+// The collective steps of a save, from agreeing on a plan to the commit. It sees
 // tensors only as views, so this header is free of LibTorch.
 #pragma once
 
+#include <cstdint>
 #include <functional>
 #include <memory>
-#include <optional>
 #include <string>
-#include <vector>
 
-#include "plan/manifest.h"
+#include "checkpoint/save_rounds.h"
 #include "storage/folder.h"
 #include "transport/transport.h"
 
 namespace shardproof::detail {
-
-struct SaveRequest {
-  std::string call;  // The public function's name.
-  std::optional<int> replicas_from;
-  bool old_key_rule = false;
-  // The patterns by which each rank has set its per-rank leaves apart (plan/per_rank.h).
-  std::vector<std::string> keep_per_rank;
-};
 
 // A planned save. Either every rank calls `run`, or every rank calls `start` and later `finish`.
 class SaveJob {
@@ -39,10 +30,12 @@ class SaveJob {
 };
 
 // Makes the ranks agree on what is to be written, and throws any refusal, without touching the
-// folder. `describe` must return this rank's encoded manifest, and fill `own` with the memory of
-// its tensors.
-std::unique_ptr<SaveJob> plan_save_job(Transport& transport, const Folder& folder,
-                                       const SaveRequest& request, const Views& own,
-                                       const std::function<std::string()>& describe);
+// folder. `call` is the public function's name. `describe` must return this rank's manifest, and
+// fill `own` with the memory of its tensors. `window_chunks` is as in checkpoint/index_stream.h.
+std::unique_ptr<SaveJob> plan_save_job(Transport& transport, const std::string& call,
+                                       const Folder& folder, const SaveRequest& request,
+                                       const Views& own,
+                                       const std::function<const Manifest&()>& describe,
+                                       int64_t window_chunks);
 
 }  // namespace shardproof::detail

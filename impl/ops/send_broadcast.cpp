@@ -2,7 +2,7 @@
 // a source rank gives its state to one other rank or to all.
 //
 // The source shares its manifest. Each receiver plans its copies and requests the regions that it
-// needs. Once all ranks have agreed that nothing is wrong, the data moves.
+// needs. Once all ranks have agreed that nothing is wrong, the data moves (plan/delivery.h).
 #include <chrono>
 #include <optional>
 #include <span>
@@ -12,10 +12,11 @@
 #include <vector>
 
 #include "base/error_collector.h"
-#include "ops/copy_requests.h"
 #include "ops/local_copy.h"
+#include "plan/delivery.h"
 #include "shardproof/transfer.h"
 #include "tensor/aten_conversions.h"
+#include "tensor/host_reader.h"
 #include "tensor/unpacked_state.h"
 #include "transport/collective.h"
 #include "transport/exchange.h"
@@ -54,9 +55,17 @@ class SendOrBroadcast {
   // Returns the new state, if one was asked for; on the source, its own.
   State run() {
     const std::vector<std::string> manifests = collective_.all_gather([&] { return describe(); });
-    const std::vector<std::string> requests =
-        collective_.gather_to(src_, [&] { return request(manifests[src_]); });
-    collective_.agree([&] { prepare(requests); });
+    const std::string requests =
+        collective_.reduce_to(src_, [&] { return request(manifests[src_]); }, combine_requests);
+    if (collective_.size() > 2) {
+      const Rounds::Messages routes = collective_.all_to_all([&] { return serve(requests); });
+      collective_.agree([&] { prepare(decode_routes(routes[src_])); });
+    } else {  // A single receiver has nothing to pass on, which saves a round.
+      collective_.agree([&] {
+        serve(requests);
+        prepare({});
+      });
+    }
     collective_.agree([&] { move_data(); }, ErrorKind::io);
     if (arguments_.destination) target_.write_back(*arguments_.destination);
     if (!arguments_.map_location) return {};
@@ -91,7 +100,8 @@ class SendOrBroadcast {
     }
     errors_.throw_if_at_or_before(ErrorKind::dtype_mismatch);
     // The source requests no regions, because it fills its own template locally.
-    return encode_request(is_source() ? std::span<Copy>() : plan_.copies, plan_.comparisons);
+    return encode_request(collective_.me(), is_source() ? std::span<Copy>() : plan_.copies,
+                          plan_.comparisons);
   }
 
   void refuse_source(int id, const char* reason) {
@@ -154,6 +164,7 @@ class SendOrBroadcast {
     std::unordered_map<const TensorRef*, int> id_of_leaf;
     for (Pairing& pairing : pairings) {
       TensorSpec spec = like.manifest().tensors[pairing.target];
+      spec.mesh.reset();  // Equal shards are one tensor, however they came about.
       spec.device = device_for(pairing.source->id);
       auto [made, end] = made_from.equal_range(pairing.source->id);
       while (made != end && wanted.tensors[made->second] != spec) ++made;
@@ -171,24 +182,66 @@ class SendOrBroadcast {
     target_ = UnpackedState(std::move(wanted));
   }
 
-  void prepare(const std::vector<std::string>& requests) {
-    std::vector<Traffic> traffic(1);
-    for (int member = 0; is_source() && member < collective_.size(); ++member) {
-      std::vector<View> views = serve_request(requests[member], collective_.ranks()[member],
-                                              source(), sent_.views(), errors_);
-      if (member != src_) traffic[0].sends[collective_.position_of(member)] = std::move(views);
-    }
-    errors_.throw_if_any();
+  std::vector<int> positions_of(std::vector<int> members) const {
+    for (int& member : members) member = collective_.position_of(member);
+    return members;
+  }
 
-    target_.prepare(plan_.filled, timeout());
-    if (!is_source()) {
-      std::vector<View>& views = traffic[0].receives[collective_.position_of(src_)];
-      views.reserve(plan_.copies.size());
-      for (const Copy& copy : std::exchange(plan_.copies, {})) {
-        views.push_back(view_of(target_.views(), copy.to));
+  // The source lists what it sends, and makes the comparisons. Returns each member's routes.
+  Rounds::Messages serve(const std::string& requests) {
+    if (!is_source()) return Rounds::Messages(collective_.size());
+    DeliveryPlan plan = plan_delivery(requests, source().tensors, src_, collective_.size());
+    const auto views_of = [&](const Delivery& delivery) {
+      std::vector<View> views;
+      views.reserve(delivery.regions.size());
+      for (const Region& region : delivery.regions) views.push_back(view_of(sent_.views(), region));
+      return views;
+    };
+    for (const Delivery& direct : plan.direct) {
+      traffic_.sends[collective_.position_of(direct.to.at(0))] = views_of(direct);
+    }
+    for (const Delivery& relay : plan.relays) {
+      traffic_.relays.push_back({std::nullopt, positions_of(relay.to), views_of(relay)});
+    }
+    HostReader reader;
+    for (const auto& asked : plan.comparisons) {
+      if (reader.checksum(view_of(sent_.views(), asked.second.first)) ==
+          reader.checksum(view_of(sent_.views(), asked.second.second))) {
+        continue;
+      }
+      errors_.add(ErrorKind::replica_mismatch, [&] {
+        return tie_conflict_message(source(), asked.second, collective_.ranks()[asked.first]);
+      });
+    }
+    return std::move(plan.routes);
+  }
+
+  // A receiver gets its copies by those routes, and any others straight from the source.
+  void expect_copies(const std::vector<Route>& routes) {
+    const std::vector<Copy> copies = std::exchange(plan_.copies, {});
+    std::vector<bool> is_relayed(copies.size());
+    for (const Route& route : routes) {
+      Relay& relay = traffic_.relays.emplace_back(
+          Relay{collective_.position_of(route.from), positions_of(route.to)});
+      for (const int copy : route.copies) {
+        relay.views.push_back(view_of(target_.views(), copies.at(copy).to));
+        is_relayed[copy] = true;
       }
     }
-    exchange_.emplace(collective_.transport(), std::move(traffic));
+    std::vector<View>& direct = traffic_.receives[collective_.position_of(src_)];
+    direct.reserve(copies.size());
+    for (size_t i = 0; i < copies.size(); ++i) {
+      if (!is_relayed[i]) direct.push_back(view_of(target_.views(), copies[i].to));
+    }
+  }
+
+  void prepare(const std::vector<Route>& routes) {
+    errors_.throw_if_any();
+    target_.prepare(plan_.filled, timeout());
+    if (!is_source()) expect_copies(routes);
+    std::vector<Traffic> phases;
+    phases.push_back(std::move(traffic_));
+    exchange_.emplace(collective_.transport(), std::move(phases));
     local_copy_.emplace(sent_.views(), target_.views(), plan_);
   }
 
@@ -206,6 +259,7 @@ class SendOrBroadcast {
   UnpackedState target_;
   ErrorCollector errors_;
   CopyPlan plan_;
+  Traffic traffic_;
   std::optional<Exchange> exchange_;
   std::optional<LocalCopy> local_copy_;
 };

@@ -25,6 +25,10 @@ struct MessageLimits {
   int batch_messages = 16;
 };
 
+// For data that its receivers pass on. Each hop delays it by one batch, so the batches are small.
+inline constexpr MessageLimits kRelayLimits{
+    .bucket_bytes = 512 << 10, .max_message_bytes = 512 << 10, .batch_bytes = 256 << 10};
+
 // A view whose values travel, in row-major order, as a part of a message.
 struct MessagePart {
   View view;

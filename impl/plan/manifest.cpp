@@ -1,6 +1,7 @@
 #include "plan/manifest.h"
 
 #include <bit>
+#include <utility>
 #include <variant>
 
 namespace shardproof::detail {
@@ -8,22 +9,24 @@ namespace {
 
 enum class Tag { none, boolean, integer, real, text, bytes, opaque, list, tuple, dict, tensor };
 
-void write_tree(WireWriter& out, const TreeSpec& node) {
+void write_tree(WireWriter& out, const TreeSpec& node, bool with_values = true) {
   const auto tagged = [&](Tag tag) -> WireWriter& {
     out.number(static_cast<int>(tag));
     return out;
   };
   if (const auto* ref = node.get_if<TensorRef>()) {
     tagged(Tag::tensor).number(ref->id);
+  } else if (node.get_if<None>() || (!with_values && is_non_tensor_leaf(node))) {
+    tagged(Tag::none);
   } else if (const auto* dict = node.get_if<TreeSpec::Dict>()) {
     tagged(Tag::dict).number(std::ssize(*dict));
     for (const auto& [key, child] : *dict) {
       write_key(out, key);
-      write_tree(out, child);
+      write_tree(out, child, with_values);
     }
   } else if (const auto* items = sequence_of(node)) {
     tagged(node.get_if<TreeSpec::List>() ? Tag::list : Tag::tuple).number(std::ssize(*items));
-    for (const TreeSpec& item : *items) write_tree(out, item);
+    for (const TreeSpec& item : *items) write_tree(out, item, with_values);
   } else if (const auto* flag = node.get_if<bool>()) {
     tagged(Tag::boolean).number(*flag);
   } else if (const auto* integer = node.get_if<int64_t>()) {
@@ -39,8 +42,6 @@ void write_tree(WireWriter& out, const TreeSpec& node) {
     out.text(opaque->pickle);
     out.number(std::ssize(opaque->storages));
     for (const std::string& storage : opaque->storages) out.text(storage);
-  } else {
-    tagged(Tag::none);
   }
 }
 
@@ -101,23 +102,27 @@ std::string encode(const Manifest& manifest) {
 }
 
 Manifest decode_manifest(std::string_view bytes) {
-  const EncodedManifest parts(bytes);
-  return {parts.decode_tree(), parts.decode_tensors()};
-}
-
-EncodedManifest::EncodedManifest(std::string_view bytes) {
   WireReader in(bytes);
-  tensors = in.text();
-  tree = in.rest();
+  TensorSpecs tensors = TensorSpecs::decode(in.text());
+  return {read_tree(in), std::move(tensors)};
 }
 
-TreeSpec EncodedManifest::decode_tree() const {
-  WireReader in(tree);
+std::string encode_tree(const TreeSpec& tree) {
+  WireWriter out;
+  write_tree(out, tree);
+  return out.take();
+}
+
+TreeSpec decode_tree(std::string_view bytes) {
+  WireReader in(bytes);
   return read_tree(in);
 }
 
-TensorSpecs EncodedManifest::decode_tensors() const {
-  return TensorSpecs::decode(tensors);
+std::string encode_structure(const Manifest& manifest) {
+  WireWriter out;
+  out.text(manifest.tensors.encode());
+  write_tree(out, manifest.tree, false);
+  return out.take();
 }
 
 void write_key(WireWriter& out, const Key& key) {

@@ -1,5 +1,5 @@
 // A manifest describes a state without its tensors' data: the tree, the non-tensor values, and each
-// tensor's dtype, shape, device and shards. Ranks exchange manifests, and plan from them alone.
+// tensor's dtype, shape, device and shards. Ranks plan from manifests alone.
 #pragma once
 
 #include <absl/container/inlined_vector.h>
@@ -39,18 +39,13 @@ inline View view_of(const Views& views, const Region& region) {
 std::string encode(const Manifest& manifest);
 Manifest decode_manifest(std::string_view bytes);
 
-// Splits an encoded manifest into its two parts without decoding them. Equal trees have equal
-// bytes, so a tree that many ranks send need be decoded only once. The bytes must outlive this
-// object.
-struct EncodedManifest {
-  explicit EncodedManifest(std::string_view bytes);
+// Equal trees have equal bytes, and floats count as equal if their bits are.
+std::string encode_tree(const TreeSpec& tree);
+TreeSpec decode_tree(std::string_view bytes);
 
-  TreeSpec decode_tree() const;
-  TensorSpecs decode_tensors() const;
-
-  std::string_view tree;
-  std::string_view tensors;
-};
+// Returns bytes that are equal for two manifests only if they differ in nothing but the values of
+// their non-tensor leaves.
+std::string encode_structure(const Manifest& manifest);
 
 void write_key(WireWriter& out, const Key& key);
 Key read_key(WireReader& in);

@@ -1,7 +1,7 @@
 #include "plan/match.h"
 
 #include <algorithm>
-#include <map>
+#include <set>
 #include <unordered_map>
 #include <utility>
 
@@ -14,6 +14,21 @@ namespace {
 bool is_empty_sequence(const TreeSpec& node) {
   const auto* items = sequence_of(node);
   return items && items->empty();
+}
+
+std::set<Path> decode_paths(std::string_view bytes) {
+  std::set<Path> paths;
+  for (WireReader in(bytes); !in.done();) {
+    Path path(in.count());
+    for (Key& key : path) key = read_key(in);
+    paths.insert(std::move(path));
+  }
+  return paths;
+}
+
+bool lies_in_any(Path path, const std::set<Path>& subtrees) {
+  while (!path.empty() && !subtrees.contains(path)) path.pop_back();
+  return !path.empty();
 }
 
 class Matcher {
@@ -191,30 +206,27 @@ std::string encode(const std::vector<Path>& unmatched) {
   return out.take();
 }
 
-void check_unexpected_keys(const std::vector<std::string>& unmatched, ErrorCollector& errors) {
-  if (std::ranges::any_of(unmatched, [](const std::string& paths) { return paths.empty(); }))
-    return;
-  std::map<Path, size_t> ranks_without;
-  for (const std::string& paths : unmatched) {
-    for (WireReader in(paths); !in.done();) {
-      Path path(in.count());
-      for (Key& key : path) key = read_key(in);
-      ++ranks_without[std::move(path)];
-    }
+std::string unmatched_by_both(std::string_view first, std::string_view second) {
+  if (first.empty() || second.empty()) return {};
+  if (first == second) return std::string(first);
+  const std::set<Path> a = decode_paths(first);
+  const std::set<Path> b = decode_paths(second);
+  std::vector<Path> both;
+  for (const Path& path : a) {
+    if (lies_in_any(path, b)) both.push_back(path);
   }
-  // A rank names a subtree or some of its parts, never both, so the counts along a path add up.
-  for (const auto& entry : ranks_without) {
-    size_t ranks = 0;
-    for (Path prefix = entry.first; !prefix.empty(); prefix.pop_back()) {
-      if (const auto found = ranks_without.find(prefix); found != ranks_without.end()) {
-        ranks += found->second;
-      }
-    }
-    if (ranks < unmatched.size()) continue;
-    return errors.add(ErrorKind::unexpected_key, [&] {
-      return "the source has " + quoted(entry.first) + ", but no rank's template does";
-    });
+  for (const Path& path : b) {
+    if (!a.contains(path) && lies_in_any(path, a)) both.push_back(path);
   }
+  return encode(both);
+}
+
+void check_unexpected_keys(std::string_view unmatched, ErrorCollector& errors) {
+  if (unmatched.empty()) return;
+  errors.add(ErrorKind::unexpected_key, [&] {
+    return "the source has " + quoted(*decode_paths(unmatched).begin()) +
+           ", but no rank's template does";
+  });
 }
 
 }  // namespace shardproof::detail

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "base/error_collector.h"
@@ -50,8 +51,10 @@ Match match(const Manifest& source, Manifest& target, const MatchRules& rules,
 
 std::string encode(const std::vector<Path>& unmatched);
 
-// Takes every rank's encoded Match::unmatched, and adds `unexpected_key` if some key of the source
-// is in no rank's template.
-void check_unexpected_keys(const std::vector<std::string>& unmatched, ErrorCollector& errors);
+// Takes two encoded lists of unmatched subtrees, and returns the subtrees that lie in both.
+std::string unmatched_by_both(std::string_view first, std::string_view second);
+
+// Takes the encoded subtrees that no rank has matched, and adds `unexpected_key` if there are any.
+void check_unexpected_keys(std::string_view unmatched, ErrorCollector& errors);
 
 }  // namespace shardproof::detail

@@ -1,197 +1,209 @@
 #include "plan/merge.h"
 
-#include <absl/container/inlined_vector.h>
-
 #include <algorithm>
-#include <array>
+#include <map>
 #include <numeric>
-#include <string_view>
 #include <unordered_map>
 #include <utility>
 
 namespace shardproof::detail {
 namespace {
 
-// The node at the path being merged, in a run of consecutive members whose whole trees are equal.
-// Treating such a run as one keeps the walk short in the usual case that all trees are equal.
-struct Node {
-  int member;  // The first member of the run.
-  int end;     // One past its last member.
-  const TreeSpec* tree;
-};
-using Nodes = absl::InlinedVector<Node, 1>;
-
-enum NodeType { kTensor, kValue, kDict, kList, kTuple, kNodeTypes };
-
-NodeType type_of(const TreeSpec& node) {
-  if (node.get_if<TensorRef>()) return kTensor;
-  if (node.get_if<TreeSpec::Dict>()) return kDict;
-  if (is_non_tensor_leaf(node)) return kValue;
-  return node.get_if<TreeSpec::List>() ? kList : kTuple;
-}
-
 class Merger {
  public:
-  Merger(MergedState& result, const std::vector<int>& ranks, ErrorCollector& errors)
+  Merger(MergedState& result, ErrorCollector& errors)
       : result_(result),
-        ranks_(ranks),
+        outline_(result.outline),
         errors_(errors),
-        latest_global_(result.member_specs.size()) {
-    result.global_tensors.reserve(result.member_specs[0].size());
+        first_child_(outline_.nodes.size(), kNone),
+        next_sibling_(outline_.nodes.size(), kNone),
+        latest_global_(outline_.nodes.size(), kNone) {
+    result.leaf_ids.assign(outline_.nodes.size(), kNone);
+    result.global_tensors.reserve(outline_.nodes.size());
+    std::vector<bool> is_rival(outline_.nodes.size());
+    for (const Outline::Node& node : outline_.nodes) {
+      if (node.rival != kNone) is_rival[node.rival] = true;
+    }
+    for (int node = static_cast<int>(outline_.nodes.size()) - 1; node > 0; --node) {
+      if (is_rival[node]) continue;
+      next_sibling_[node] = std::exchange(first_child_[outline_.nodes[node].parent], node);
+    }
   }
 
-  TreeSpec merge_nodes(const Nodes& nodes, const LinkedPath& path) {
-    const NodeType type = type_of(*nodes[0].tree);
-    const Node* different = std::find_if(nodes.begin() + 1, nodes.end(), [&](const Node& node) {
-      return type_of(*node.tree) != type;
-    });
-    if (different == nodes.end()) return merge_alike(type, nodes, path);
+  // Merges the nodes at one path, of which `first` is the first.
+  TreeSpec merge_path(int first) {
+    if (outline_.nodes[first].rival == kNone) return merge_node(first);
 
-    // The members disagree on the node's type. The nodes of each type are still merged among
-    // themselves, since they may hold an error that takes precedence over this one.
-    std::array<Nodes, kNodeTypes> by_type;
-    for (const Node& node : nodes) by_type[type_of(*node.tree)].push_back(node);
-    if (!by_type[kTensor].empty() && !by_type[kValue].empty()) {
-      differ(ErrorKind::dtype_mismatch, by_type[kTensor][0], by_type[kValue][0], path);
+    // The members disagree on the node's type. The node of each type is still merged, since it may
+    // hold an error that takes precedence over this one.
+    std::map<NodeType, int> by_type;
+    for (int node = first; node != kNone; node = outline_.nodes[node].rival) {
+      by_type[outline_.nodes[node].type] = node;
     }
-    differ(ErrorKind::replica_mismatch, nodes[0], *different, path);
-    for (const Nodes& alike : by_type) {
-      if (!alike.empty()) merge_nodes(alike, path);
+    if (by_type.contains(NodeType::tensor) && by_type.contains(NodeType::value)) {
+      differ(ErrorKind::dtype_mismatch, by_type[NodeType::tensor], by_type[NodeType::value]);
     }
+    differ(ErrorKind::replica_mismatch, first, outline_.nodes[first].rival);
+    for (const auto& [type, node] : by_type) merge_node(node);
     return None{};
   }
 
  private:
-  static constexpr int kNone = -1;
+  static constexpr int kNone = Outline::kNone;
 
-  TreeSpec merge_alike(NodeType type, const Nodes& nodes, const LinkedPath& path) {
-    switch (type) {
-      case kTensor:
-        return merge_tensors(nodes, path);
-      case kDict:
-        return merge_dicts(nodes, path);
-      case kList:
-        return merge_sequences<TreeSpec::List>(nodes, path);
-      case kTuple:
-        return merge_sequences<TreeSpec::Tuple>(nodes, path);
+  TreeSpec merge_node(int node) {
+    switch (outline_.nodes[node].type) {
+      case NodeType::tensor:
+        return TensorRef{result_.leaf_ids[node] = global_at(node)};
+      case NodeType::value:
+        result_.leaf_ids[node] = static_cast<int>(result_.value_nodes.size());
+        result_.value_nodes.push_back(node);
+        return int64_t{result_.leaf_ids[node]};
+      case NodeType::list:
+        return merge_items<TreeSpec::List>(node);
+      case NodeType::tuple:
+        return merge_items<TreeSpec::Tuple>(node);
       default:
-        return merge_values(nodes, path);
-    }
-  }
-
-  TreeSpec merge_values(const Nodes& nodes, const LinkedPath& path) {
-    for (const Node& node : nodes) {
-      if (result_.preferred >= node.member && result_.preferred < node.end) return *node.tree;
-      if (!result_.preferred && !same_value(*nodes[0].tree, *node.tree)) {
-        differ(ErrorKind::replica_mismatch, nodes[0], node, path);
-      }
-    }
-    return *nodes[0].tree;
-  }
-
-  // Leaves that are tied on every member get the same global tensor.
-  TreeSpec merge_tensors(const Nodes& nodes, const LinkedPath& path) {
-    size_t members = 0;
-    for (const Node& node : nodes) members += node.end - node.member;
-    std::vector<MemberTensor> member_tensors;
-    member_tensors.reserve(members);
-    for (const auto& [first, end, tree] : nodes) {
-      const int id = tree->as<TensorRef>().id;
-      for (int member = first; member < end; ++member) {
-        member_tensors.push_back({member, id, &result_.member_specs[member][id]});
-      }
-    }
-    std::vector<int>& by_tensor = latest_global_[member_tensors[0].member];
-    by_tensor.resize(result_.member_specs[member_tensors[0].member].size(), kNone);
-    int& latest = by_tensor[member_tensors[0].tensor];
-    for (int id = latest; id != kNone; id = earlier_global_[id]) {
-      if (result_.global_tensors[id].member_tensors == member_tensors) return TensorRef{id};
-    }
-    earlier_global_.push_back(
-        std::exchange(latest, static_cast<int>(result_.global_tensors.size())));
-    result_.global_tensors.push_back({quoted(path), std::move(member_tensors)});
-    set_tiling(latest);
-    return TensorRef{latest};
-  }
-
-  // Reuses the tiling of an earlier global tensor with the same specs, if there is one. Any error
-  // in that tiling has been reported already.
-  void set_tiling(int id) {
-    GlobalTensor& global = result_.global_tensors[id];
-    size_t hash = 0;
-    for (const MemberTensor& member_tensor : global.member_tensors) {
-      hash = hash * 31 + std::hash<const TensorSpec*>()(member_tensor.spec);
-    }
-    for (auto [seen, end] = first_of_tiling_.equal_range(hash); seen != end; ++seen) {
-      const GlobalTensor& other = result_.global_tensors[seen->second];
-      if (std::ranges::equal(global.member_tensors, other.member_tensors, {}, &MemberTensor::spec,
-                             &MemberTensor::spec)) {
-        global.tiling = other.tiling;
-        return;
-      }
-    }
-    first_of_tiling_.emplace(hash, id);
-    global.tiling = &result_.tilings.emplace_back(tiling_of(global, ranks_, errors_));
-  }
-
-  TreeSpec merge_dicts(const Nodes& nodes, const LinkedPath& path) {
-    TreeSpec::Dict merged;
-    std::vector<Nodes> children;
-    merged.reserve(nodes[0].tree->as<TreeSpec::Dict>().size());
-    children.reserve(merged.capacity());
-    KeyFinder finder(merged);
-    for (const Node& node : nodes) {
-      size_t guess = 0;
-      for (const auto& [key, child] : node.tree->as<TreeSpec::Dict>()) {
-        const size_t position =
-            &node == nodes.data() ? merged.size() : finder.find(key, guess).value_or(merged.size());
-        if (position == merged.size()) {
-          merged.emplace_back(key, None{});
-          children.emplace_back();
+        TreeSpec::Dict dict;
+        for (int child = first_child_[node]; child != kNone; child = next_sibling_[child]) {
+          dict.emplace_back(outline_.nodes[child].key, merge_path(child));
         }
-        children[position].push_back({node.member, node.end, &child});
-        guess = position + 1;
-      }
+        return dict;
     }
-    for (size_t i = 0; i < merged.size(); ++i) {
-      merged[i].second = merge_nodes(children[i], path.child(merged[i].first));
-    }
-    return merged;
   }
 
   template <class Sequence>
-  TreeSpec merge_sequences(const Nodes& nodes, const LinkedPath& path) {
-    Sequence merged;
-    merged.reserve(nodes[0].tree->template as<Sequence>().size());
-    for (int64_t i = 0;; ++i) {
-      Nodes children;
-      for (const auto& [member, end, tree] : nodes) {
-        const auto& items = tree->template as<Sequence>();
-        if (i < std::ssize(items)) children.push_back({member, end, &items[i]});
-      }
-      if (children.empty()) return merged;
-      const Key key(i);
-      merged.push_back(merge_nodes(children, path.child(key)));
+  TreeSpec merge_items(int node) {
+    Sequence items;
+    for (int child = first_child_[node]; child != kNone; child = next_sibling_[child]) {
+      items.push_back(merge_path(child));
     }
+    return items;
   }
 
-  void differ(ErrorKind type, const Node& a, const Node& b, const LinkedPath& path) {
-    errors_.add(type, [&] {
-      return quoted(path) + " is " +
-             on_ranks(summary(*a.tree), ranks_[a.member], summary(*b.tree), ranks_[b.member]);
+  // Leaves that are tied on every member have equal variants, and get the same global tensor.
+  int global_at(int node) {
+    const auto& variants = outline_.nodes[node].variants;
+    int& latest = latest_global_[variants[0].tie];
+    for (int id = latest; id != kNone; id = earlier_global_[id]) {
+      if (outline_.nodes[result_.global_tensors[id].node].variants == variants) return id;
+    }
+    earlier_global_.push_back(
+        std::exchange(latest, static_cast<int>(result_.global_tensors.size())));
+    GlobalTensor& global = result_.global_tensors.emplace_back(
+        GlobalTensor{node, &outline_.forms[variants[0].form], members_of(node)});
+    for (const Outline::Variant& variant : variants) {
+      const TensorForm& form = outline_.forms[variant.form];
+      global.sharded |= form.sharded;
+      if (form.is_meta && !global.meta_member) global.meta_member = first_member(variant);
+      if (&form != global.form) global.layout = GlobalTensor::Layout::irregular;
+    }
+    if (global.layout == GlobalTensor::Layout::regular && !fills_mesh(global)) {
+      global.layout = GlobalTensor::Layout::irregular;
+    }
+    if (!check_agreement(global)) global.layout = GlobalTensor::Layout::refused;
+    return latest;
+  }
+
+  const MemberList* members_of(int node) {
+    const auto& variants = outline_.nodes[node].variants;
+    if (variants.size() == 1) return &outline_.member_lists[variants[0].members];
+    Shape lists;
+    for (const Outline::Variant& variant : variants) lists.push_back(variant.members);
+    const MemberList*& known = unions_[lists];
+    if (known) return known;
+    MemberList all;
+    for (const int64_t list : lists) {
+      all.insert(all.end(), outline_.member_lists[list].begin(), outline_.member_lists[list].end());
+    }
+    std::ranges::sort(all, {}, &MeshMember::member);
+    return known = &outline_.member_lists.emplace_back(std::move(all));
+  }
+
+  bool fills_mesh(const GlobalTensor& global) {
+    if (!global.form->axes) return false;
+    const auto [entry, is_new] = positions_taken_.try_emplace(global.members);
+    if (is_new) {
+      std::vector<int> positions;
+      for (const MeshMember& member : *global.members) positions.push_back(member.position);
+      std::ranges::sort(positions);
+      entry->second = std::ranges::unique(positions).begin() - positions.begin();
+    }
+    return entry->second == position_count(*global.form->axes);
+  }
+
+  // Returns whether the members agree well enough for their boxes to be compared.
+  bool check_agreement(const GlobalTensor& global) {
+    const TensorForm& a = *global.form;
+    for (const Outline::Variant& variant : outline_.nodes[global.node].variants) {
+      const TensorForm& b = outline_.forms[variant.form];
+      const auto contrast = [&](const char* verb, const std::string& one, const std::string& two) {
+        return result_.quoted_path(global) + verb +
+               on_ranks(one, result_.ranks[global.members->front().member], two,
+                        result_.ranks[first_member(variant)]);
+      };
+      if (a.shape != b.shape) {
+        errors_.add(ErrorKind::shape_mismatch,
+                    [&] { return contrast(" has shape ", to_text(a.shape), to_text(b.shape)); });
+        return false;
+      }
+      if (a.terms != b.terms) {
+        errors_.add(ErrorKind::shape_mismatch, [&] {
+          return contrast(" is a sum of ", std::to_string(a.terms) + " terms",
+                          std::to_string(b.terms));
+        });
+        return false;
+      }
+      if (a.dtype != b.dtype) {
+        errors_.add(ErrorKind::dtype_mismatch, [&] {
+          return contrast(" is ", std::string(a.dtype->name), std::string(b.dtype->name));
+        });
+      }
+    }
+    if (a.terms > 1 && a.dtype->summed_as.empty() && !global.meta_member) {
+      errors_.add(ErrorKind::unsupported, [&] {
+        return result_.quoted_path(global) + " is a partial sum, but " +
+               std::string(a.dtype->name) + " has no addition";
+      });
+    }
+    return true;
+  }
+
+  int first_member(const Outline::Variant& variant) const {
+    return outline_.member_lists[variant.members].front().member;
+  }
+
+  void differ(ErrorKind kind, int a, int b) {
+    const auto text = [&](int node) {
+      const Outline::Node& found = outline_.nodes[node];
+      return found.type == NodeType::tensor ? summary(TensorRef{}) : found.summary;
+    };
+    const auto rank = [&](int node) {
+      return result_.ranks[first_member(outline_.nodes[node].variants[0])];
+    };
+    errors_.add(kind, [&] {
+      return quoted(outline_.path_of(a)) + " is " + on_ranks(text(a), rank(a), text(b), rank(b));
     });
   }
 
   MergedState& result_;
-  const std::vector<int>& ranks_;
+  Outline& outline_;
   ErrorCollector& errors_;
-  // Linked lists of the global tensors that have the same first member tensor. The first vector has
-  // each list's head, by member and tensor id, and the second each global tensor's successor.
-  std::vector<std::vector<int>> latest_global_;
+  std::vector<int> first_child_;
+  std::vector<int> next_sibling_;
+  // Linked lists of the global tensors whose first members tie them to the same node. The first
+  // vector has each list's head, by that node, and the second each global tensor's successor.
+  std::vector<int> latest_global_;
   std::vector<int> earlier_global_;
-  // The first global tensor with each tiling, by a hash of its members' specs.
-  std::unordered_multimap<size_t, int> first_of_tiling_;
+  std::map<Shape, const MemberList*> unions_;
+  std::unordered_map<const MemberList*, int64_t> positions_taken_;
 };
+
+bool share_a_member(const MemberList& a, const MemberList& b) {
+  return std::ranges::any_of(a, [&](const MeshMember& one) {
+    return std::ranges::binary_search(b, one.member, {}, &MeshMember::member);
+  });
+}
 
 // Unsharded tensors that any member ties are tied in the merged state. This finds their groups by
 // union-find, and makes the tree refer to the first of each group.
@@ -202,17 +214,27 @@ void tie_plain_tensors(MergedState& result) {
     while (parent[id] != id) id = parent[id] = parent[parent[id]];
     return id;
   };
+  const auto unite = [&](int a, int b) {
+    const auto [low, high] = std::minmax({root(a), root(b)});
+    parent[high] = low;
+  };
 
-  std::vector<std::vector<int>> first_user(result.member_specs.size());
+  // A member may tie plain tensors to one that another member shards, which then links none of
+  // them. These are such tensors, with the members that tie them, by that one's node.
+  std::multimap<int, std::pair<int, const MemberList*>> tied_to_sharded;
   for (int id = 0; id < std::ssize(result.global_tensors); ++id) {
-    if (result.global_tensors[id].sharded()) continue;
-    for (const MemberTensor& member_tensor : result.global_tensors[id].member_tensors) {
-      first_user[member_tensor.member].resize(result.member_specs[member_tensor.member].size(), -1);
-      int& first = first_user[member_tensor.member][member_tensor.tensor];
-      if (first < 0) first = id;
-      const int a = root(first);
-      const int b = root(id);
-      parent[std::max(a, b)] = std::min(a, b);
+    if (result.global_tensors[id].sharded) continue;
+    for (const auto& variant : result.outline.nodes[result.global_tensors[id].node].variants) {
+      const int first = result.leaf_ids[variant.tie];
+      if (!result.global_tensors[first].sharded) {
+        unite(id, first);
+        continue;
+      }
+      const MemberList& members = result.outline.member_lists[variant.members];
+      for (auto [other, end] = tied_to_sharded.equal_range(variant.tie); other != end; ++other) {
+        if (share_a_member(members, *other->second.second)) unite(id, other->second.first);
+      }
+      tied_to_sharded.insert({variant.tie, {id, &members}});
     }
   }
 
@@ -222,32 +244,76 @@ void tie_plain_tensors(MergedState& result) {
   }
 }
 
+// Walks a member's tree beside the outline.
+struct OwnLeafFinder {
+  void visit(const TreeSpec& node, int parent, const Key& key) {
+    const NodeType type = type_of(node);
+    const int found = finder.find(parent, key, type);
+    if (type == NodeType::tensor) {
+      own.tensors[merged.leaf_ids.at(found)] = node.as<TensorRef>().id;
+    } else if (type == NodeType::value) {
+      own.values[merged.leaf_ids.at(found)] = values_seen++;
+    } else {
+      for_each_child(node,
+                     [&](const Key& next, const TreeSpec& child) { visit(child, found, next); });
+    }
+  }
+
+  const MergedState& merged;
+  OwnLeaves& own;
+  NodeFinder finder{merged.outline.nodes};
+  int values_seen = 0;
+};
+
 }  // namespace
 
-const Holder& MergedState::source_for(const HeldBox& held, int receiver) const {
-  const Holder* holder = held.on_member(preferred.value_or(receiver));
-  return holder ? *holder : held.holders()[0];
+const MemberList& MergedState::members_with_value(int value) const {
+  return outline.member_lists[outline.nodes[value_nodes[value]].variants[0].members];
 }
 
-MergedState merge(const std::vector<std::string>& manifests, const std::vector<int>& ranks,
-                  std::optional<int> preferred, ErrorCollector& errors) {
+std::string MergedState::quoted_path(const GlobalTensor& global) const {
+  return quoted(outline.path_of(global.node));
+}
+
+MergedState merge(std::string_view outline, const std::vector<int>& ranks, ErrorCollector& errors) {
   MergedState result;
-  result.preferred = preferred;
-  std::deque<TreeSpec> trees;
-  Nodes roots;
-  std::string_view last_tree;
-  for (int member = 0; member < std::ssize(manifests); ++member) {
-    const EncodedManifest manifest(manifests[member]);
-    result.member_specs.push_back(manifest.decode_tensors());
-    if (member == 0 || manifest.tree != last_tree) {
-      roots.push_back({member, member, &trees.emplace_back(manifest.decode_tree())});
-      last_tree = manifest.tree;
-    }
-    ++roots.back().end;
-  }
-  result.tree = Merger(result, ranks, errors).merge_nodes(roots, {});
+  result.ranks = ranks;
+  result.outline = decode_outline(outline);
+  result.tree = Merger(result, errors).merge_path(0);
   tie_plain_tensors(result);
   return result;
+}
+
+void refuse_meta_tensors(const MergedState& merged, ErrorCollector& errors) {
+  for (const GlobalTensor& global : merged.global_tensors) {
+    if (!global.meta_member) continue;
+    errors.add(ErrorKind::unsupported, [&] {
+      return merged.quoted_path(global) + " is a meta tensor on rank " +
+             std::to_string(merged.ranks[*global.meta_member]) + ", and has no data";
+    });
+  }
+}
+
+OwnLeaves::OwnLeaves(const MergedState& merged, const Manifest& manifest, int member)
+    : member(member),
+      specs(manifest.tensors),
+      tensors(merged.global_tensors.size(), kNone),
+      values(merged.value_nodes.size(), kNone) {
+  OwnLeafFinder{merged, *this}.visit(manifest.tree, Outline::kNone, Key());
+}
+
+const Box& OwnLeaves::box(const OwnPiece& own) const {
+  return spec(own.tensor).shards[own.shard].pieces[own.piece].box;
+}
+
+Region OwnLeaves::region(const OwnPiece& own, const Box& part) const {
+  return {tensors[own.tensor], own.shard,
+          local_box(part, spec(own.tensor).shards[own.shard].pieces[own.piece])};
+}
+
+std::string on_ranks(const std::string& a, int rank_a, const std::string& b, int rank_b) {
+  return a + " on rank " + std::to_string(rank_a) + ", but " + b + " on rank " +
+         std::to_string(rank_b);
 }
 
 }  // namespace shardproof::detail

@@ -2,13 +2,11 @@
 
 #include <utility>
 
-#include "base/wire.h"
-
 namespace shardproof::detail {
 namespace {
 
 void write_spec(WireWriter& out, const TensorSpec& spec) {
-  out.number(spec.dtype - all_dtypes().data());
+  write_dtype(out, spec.dtype);
   out.shape(spec.shape);
   out.number(static_cast<uint8_t>(spec.device.type));
   out.number(spec.device.index + 1);
@@ -24,12 +22,14 @@ void write_spec(WireWriter& out, const TensorSpec& spec) {
       out.shape(piece.local_offset);
     }
   }
+  out.number(spec.mesh.has_value());
+  if (!spec.mesh) return;
+  write_axes(out, spec.mesh->axes);
+  out.number(spec.mesh->position);
 }
 
 TensorSpec read_spec(WireReader& in) {
-  const auto code = static_cast<size_t>(in.number());
-  if (code >= all_dtypes().size()) WireReader::malformed();
-  TensorSpec spec{&all_dtypes()[code], in.shape()};
+  TensorSpec spec{read_dtype(in), in.shape()};
   spec.device = {static_cast<int8_t>(in.number()), static_cast<int8_t>(in.number() - 1)};
   spec.sharded = in.number() != 0;
   if (!spec.sharded) return TensorSpec::plain(spec.dtype, spec.shape, spec.device);
@@ -39,6 +39,7 @@ TensorSpec read_spec(WireReader& in) {
     for (size_t pieces = in.count(); pieces > 0; --pieces)
       shard.pieces.push_back({in.box(), in.shape()});
   }
+  if (in.number() != 0) spec.mesh = MeshShard{read_axes(in), in.small_number()};
   return spec;
 }
 
@@ -49,6 +50,29 @@ std::string encoding_of(const TensorSpec& spec) {
 }
 
 }  // namespace
+
+void write_dtype(WireWriter& out, Dtype dtype) {
+  out.number(dtype - all_dtypes().data());
+}
+
+Dtype read_dtype(WireReader& in) {
+  const auto code = static_cast<size_t>(in.number());
+  if (code >= all_dtypes().size()) WireReader::malformed();
+  return &all_dtypes()[code];
+}
+
+void write_axes(WireWriter& out, const MeshAxes& axes) {
+  out.number(std::ssize(axes));
+  for (const auto& [ranks, dim, factor] : axes) {
+    for (const int64_t number : {ranks, int64_t{dim + 1}, factor}) out.number(number);
+  }
+}
+
+MeshAxes read_axes(WireReader& in) {
+  MeshAxes axes(in.count());
+  for (MeshAxis& axis : axes) axis = {in.number(), in.small_number() - 1, in.number()};
+  return axes;
+}
 
 TensorSpec TensorSpec::plain(Dtype dtype, const Shape& shape, DeviceId device) {
   TensorSpec spec{dtype, shape, device};

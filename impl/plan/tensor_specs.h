@@ -4,11 +4,14 @@
 #include <absl/container/inlined_vector.h>
 
 #include <initializer_list>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <unordered_map>
 #include <vector>
 
+#include "base/wire.h"
+#include "layout/mesh_shard.h"
 #include "layout/view.h"
 
 namespace shardproof::detail {
@@ -29,6 +32,7 @@ struct TensorSpec {
   bool sharded = false;
   absl::InlinedVector<ShardSpec, 1> shards;
   Role role;
+  std::optional<MeshShard> mesh;  // What the shards are said to follow from. It may be wrong.
 
   static TensorSpec plain(Dtype dtype, const Shape& shape, DeviceId device = {});
 
@@ -63,5 +67,11 @@ class TensorSpecs {
   // Built only when `find_or_add` needs it.
   std::unordered_map<std::string, int> spec_id_by_encoding_;
 };
+
+void write_dtype(WireWriter& out, Dtype dtype);
+Dtype read_dtype(WireReader& in);
+
+void write_axes(WireWriter& out, const MeshAxes& axes);
+MeshAxes read_axes(WireReader& in);
 
 }  // namespace shardproof::detail

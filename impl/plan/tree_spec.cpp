@@ -3,7 +3,6 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <bit>
 #include <charconv>
 #include <string_view>
 #include <variant>
@@ -92,22 +91,6 @@ std::string value_text(const TreeSpec& node) {
 bool is_non_tensor_leaf(const TreeSpec& node) {
   if (const auto* items = sequence_of(node)) return std::ranges::all_of(*items, is_non_tensor_leaf);
   return !node.get_if<TensorRef>() && !node.get_if<TreeSpec::Dict>();
-}
-
-bool same_value(const TreeSpec& a, const TreeSpec& b) {
-  if (a.value().index() != b.value().index()) return false;
-  if (const auto* items = sequence_of(a)) {
-    return std::ranges::equal(*items, *sequence_of(b), same_value);
-  }
-  if (const auto* flag = a.get_if<bool>()) return *flag == b.as<bool>();
-  if (const auto* number = a.get_if<int64_t>()) return *number == b.as<int64_t>();
-  if (const auto* number = a.get_if<double>()) {
-    return std::bit_cast<uint64_t>(*number) == std::bit_cast<uint64_t>(b.as<double>());
-  }
-  if (const auto* text = a.get_if<std::string>()) return *text == b.as<std::string>();
-  if (const auto* bytes = a.get_if<Bytes>()) return *bytes == b.as<Bytes>();
-  if (const auto* opaque = a.get_if<Opaque>()) return *opaque == b.as<Opaque>();
-  return a.get_if<None>() != nullptr;
 }
 
 Path LinkedPath::to_path() const {

@@ -44,10 +44,6 @@ std::vector<Tree<Tensors...>>* sequence_of(Tree<Tensors...>& node) {
 // tensor or dict inside.
 bool is_non_tensor_leaf(const TreeSpec& node);
 
-// Whether two non-tensor leaves are equal. Their types must match, and floats compare by their
-// bits.
-bool same_value(const TreeSpec& a, const TreeSpec& b);
-
 // Copies a tree into one of type `To`, replacing each tensor leaf, in order, by what `on_tensor`
 // returns for it. Throws Error (unsupported) if it is nested deeper than kMaxDepth.
 template <class To, class From, class OnTensor>

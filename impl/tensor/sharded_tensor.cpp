@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <memory>
 #include <string>
 #include <utility>
 #include <vector>
@@ -24,6 +25,7 @@ ShardedTensor ShardedTensor::on_mesh(at::Tensor local, Shape shape,
   ShardedTensor tensor{std::move(shape), local.scalar_type(), local.device()};
   tensor.shards.push_back({std::move(local), std::move(layout.pieces)});
   tensor.role = layout.role;
+  tensor.mesh = std::make_shared<const MeshPlacement>(MeshPlacement{placements, position});
   return tensor;
 }
 
@@ -40,6 +42,10 @@ ShardedTensor ShardedTensor::flat(const at::Tensor& chunk, int64_t numel, int in
   ShardedTensor tensor{{numel}, chunk.scalar_type(), chunk.device()};
   tensor.shards.push_back({chunk.narrow(0, 0, valid)});
   if (valid > 0) tensor.shards[0].pieces.push_back({Box{Shape{offset}, Shape{valid}}, Shape{0}});
+  if (chunk.numel() == (numel + chunks - 1) / chunks) {
+    tensor.mesh = std::make_shared<const MeshPlacement>(
+        MeshPlacement{{placement::Shard{0}}, {Shape{chunks}, Shape{index}}});
+  }
   return tensor;
 }
 

@@ -149,6 +149,7 @@ void UnpackedState::describe(int id, const ShardedTensor& tensor) {
     }
     spec.shards.push_back({view.size, {shard.pieces.begin(), shard.pieces.end()}});
   }
+  if (tensor.mesh) spec.mesh = mesh_shard(*tensor.mesh, spec.shape.size());
   manifest_.tensors.push_back(std::move(spec));
 }
 
@@ -249,6 +250,9 @@ void UnpackedState::allocate(int id, TensorAllocator& memory) {
   }
   ShardedTensor tensor{spec.shape, to_scalar_type(spec.dtype), to_device(spec.device)};
   tensor.role = spec.role;
+  if (const auto* meta = std::get_if<const ShardedTensor*>(&entries_[id].original)) {
+    tensor.mesh = (*meta)->mesh;
+  }
   for (const ShardSpec& shard : spec.shards) {
     tensor.shards.push_back({allocate_shard(shard), {shard.pieces.begin(), shard.pieces.end()}});
     tensor.device = tensor.shards[0].data.device();

@@ -5,15 +5,16 @@ target_include_directories(shardproof_simulated_disk PUBLIC ..)
 target_link_libraries(shardproof_simulated_disk PUBLIC shardproof_core)
 
 add_executable(shardproof_core_tests
-  corpus_test.cpp index_test.cpp layout_test.cpp memory_test.cpp overlap_test.cpp pickle_test.cpp
-  planning_test.cpp record_test.cpp safetensors_test.cpp two_writers_test.cpp zip_test.cpp)
+  chunk_table_test.cpp corpus_test.cpp delivery_test.cpp index_test.cpp layout_test.cpp
+  memory_test.cpp merge_test.cpp overlap_test.cpp pickle_test.cpp planning_test.cpp record_test.cpp
+  safetensors_test.cpp two_writers_test.cpp zip_test.cpp)
 target_link_libraries(shardproof_core_tests PRIVATE shardproof_fuzz_targets Zstd::zstd)
 set(programs shardproof_core_tests)
 
 if(SHARDPROOF_HAS_REFERENCE)
   add_executable(shardproof_library_tests
-    async_save_test.cpp checkpoint_test.cpp durability_test.cpp pytorch_test.cpp training_test.cpp
-    transfer_test.cpp)
+    async_save_test.cpp checkpoint_test.cpp durability_test.cpp large_index_test.cpp
+    plan_reuse_test.cpp pytorch_test.cpp relay_test.cpp training_test.cpp transfer_test.cpp)
   target_link_libraries(shardproof_library_tests
     PRIVATE shardproof::shardproof nlohmann_json::nlohmann_json OpenSSL::Crypto)
   list(APPEND programs shardproof_library_tests)

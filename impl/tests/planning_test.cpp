@@ -1,10 +1,9 @@
-// Tests matching, merging and copy plans, on manifests alone.
+// Tests matching and copy plans, on manifests alone.
 #include <gtest/gtest.h>
 
 #include <algorithm>
 
 #include "plan/copy_plan.h"
-#include "plan/merge.h"
 #include "tests/expect_error.h"
 #include "tests/random_boxes.h"
 
@@ -36,18 +35,7 @@ std::string match_outcome(TreeSpec source, TreeSpec target, MatchRules rules = {
     ErrorCollector errors;
     Manifest wanted = manifest_of(std::move(target));
     const Match found = match(manifest_of(std::move(source)), wanted, rules, errors);
-    check_unexpected_keys({encode(found.unmatched)}, errors);
-    errors.throw_if_any();
-  });
-}
-
-std::string merge_outcome(const std::vector<TreeSpec>& trees) {
-  return outcome_of([&] {
-    std::vector<std::string> manifests;
-    manifests.reserve(trees.size());
-    for (const TreeSpec& tree : trees) manifests.push_back(encode(manifest_of(tree)));
-    ErrorCollector errors;
-    merge(manifests, {7, 4, 9}, std::nullopt, errors);
+    check_unexpected_keys(encode(found.unmatched), errors);
     errors.throw_if_any();
   });
 }
@@ -90,30 +78,13 @@ TEST(Match, FlatKeysIgnoreNestingAndEmptyDicts) {
 TEST(Match, AKeyIsUnexpectedOnlyIfNoRankWantsIt) {
   const auto outcome = [](const std::vector<Path>& first, const std::vector<Path>& second) {
     ErrorCollector errors;
-    check_unexpected_keys({encode(first), encode(second)}, errors);
+    check_unexpected_keys(unmatched_by_both(encode(first), encode(second)), errors);
     return outcome_of([&] { errors.throw_if_any(); });
   };
   EXPECT_EQ(outcome({Path{"a"}}, {Path{"b"}}), "no error");
   EXPECT_TRUE(outcome({Path{"a"}}, {Path{"b"}, Path{"a", 1}}).find("'a/1'") != std::string::npos);
-}
-
-TEST(Merge, ReportsTheKindThatPrecedes) {
-  EXPECT_EQ(merge_outcome({under_k(1), Dict{{"other", 2}}, under_k(1)}), "no error");
-  EXPECT_EQ(merge_outcome({under_k(0.0), under_k(-0.0)}),
-            "replica_mismatch: 'k' is 0.0 on rank 7, but -0.0 on rank 4");
-  EXPECT_TRUE(merge_outcome({under_k(1), under_k(true)}).starts_with("replica_mismatch"));
-  EXPECT_TRUE(merge_outcome({Dict(), tensor(), 1}).starts_with("dtype_mismatch"));
-  EXPECT_TRUE(merge_outcome({1, tensor(0), tensor(2)}).starts_with("shape_mismatch"));
-}
-
-TEST(Merge, TiesPlainTensorsThatAnyRankTies) {
-  ErrorCollector errors;
-  const MergedState merged = merge({encode(manifest_of(Dict{{"a", tensor(0)}, {"b", tensor(1)}})),
-                                    encode(manifest_of(Dict{{"b", tensor(0)}, {"c", tensor(0)}}))},
-                                   {0, 1}, std::nullopt, errors);
-  const auto id = [&](const char* key) { return merged.tree.at(key).as<TensorRef>().id; };
-  EXPECT_EQ(id("b"), id("c"));
-  EXPECT_NE(id("a"), id("b"));
+  EXPECT_TRUE(outcome({Path{"a", 1}, Path{"c"}}, {Path{"a"}}).find("'a/1'") != std::string::npos);
+  EXPECT_EQ(outcome({Path{"a", 1}}, {Path{"a", 2}}), "no error");
 }
 
 ShardSpec shard_of(const LocalLayout& layout) {
@@ -124,33 +95,6 @@ ShardSpec shard_of(const LocalLayout& layout) {
 TensorSpec half_of(int64_t length, int64_t rank, Placement placement = placement::Shard{0}) {
   const LocalLayout layout = mesh_layout({length}, {placement}, {{2}, {rank}});
   return {byte_dtype(), {length}, {}, true, {shard_of(layout)}, layout.role};
-}
-
-TEST(Merge, RefusesShardsThatDoNotTileAfterSomeThatDo) {
-  const TreeSpec tree = Dict{{"a", tensor(0)}, {"b", tensor(1)}, {"c", tensor(2)}};
-  ErrorCollector errors;
-  merge({encode(Manifest{tree, {half_of(4, 0), half_of(4, 0), half_of(4, 0)}}),
-         encode(Manifest{tree, {half_of(4, 1), half_of(4, 1), half_of(4, 0)}})},
-        {0, 1}, std::nullopt, errors);
-  EXPECT_TRUE(fails(ErrorKind::shape_mismatch, "of 'c' do not tile its shape [4]; they hold [0:2]",
-                    [&] { errors.throw_if_any(); }));
-}
-
-TEST(Merge, SharesATilingBetweenTensorsOfOneSpecButNotTheirMemory) {
-  const Manifest first{Dict{{"a", tensor(0)}, {"b", tensor(1)}, {"c", tensor(2)}},
-                       {half_of(4, 0), half_of(6, 0), half_of(4, 0)}};
-  const Manifest second{Dict{{"c", tensor(0)}, {"a", tensor(1)}, {"b", tensor(2)}},
-                        {half_of(4, 1), half_of(4, 1), half_of(6, 1)}};
-  ErrorCollector errors;
-  const MergedState merged = merge({encode(first), encode(second)}, {0, 1}, std::nullopt, errors);
-  errors.throw_if_any();
-  EXPECT_EQ(merged.tilings.size(), 2U);
-  std::vector<int> on_second;
-  for (const GlobalTensor& global : merged.global_tensors) {
-    const HeldBox& held = global.terms()[0][1];
-    on_second.push_back(global.region(held.holders()[0], held.box()).tensor);
-  }
-  EXPECT_EQ(on_second, (std::vector{1, 2, 0}));
 }
 
 TEST(TensorSpecs, StoreEachSpecOnceAndChangeOneTensorAtATime) {

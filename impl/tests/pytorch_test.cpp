@@ -226,8 +226,11 @@ State interchange_state(const Group& group) {
               {"values", List{None{}, true, int64_t{1} << 40, -300, "héllo", Bytes{"\x01\xff"}}}};
 }
 
+// The second save has the index of a large checkpoint, with a chunk table.
 TEST_P(ReadByPyTorch, LoadsWhatTwoRanksSave) {
-  for (const KeyRule rule : std::set{GetParam().key_rule, KeyRule::torch_2_3}) {
+  for (const auto& variant : {std::pair(KeyRule::torch_2_3, detail::kWindowChunks),
+                              std::pair(GetParam().key_rule, int64_t{4})}) {
+    const KeyRule rule = variant.first;
     on_ranks({0, 1}, [&](Group& group) {
       State state = interchange_state(group);
       if (GetParam().key_rule == KeyRule::torch_2_3) {
@@ -239,7 +242,8 @@ TEST_P(ReadByPyTorch, LoadsWhatTwoRanksSave) {
           return known.find('"' + detail::to_text(entry.first) + '"') == std::string::npos;
         });
       }
-      save(state, scratch / "saved", group, {.key_rule = rule});
+      detail::save_to(state, {detail::native_file_system(), scratch / "saved"}, group,
+                      {.key_rule = rule}, variant.second);
     });
     check({"checkpoint", scratch / "saved", rule == KeyRule::current ? "groups.0.lr" : "groups"});
   }

@@ -14,6 +14,8 @@
 namespace shardproof::detail {
 namespace {
 
+void write_nothing(const IndexSink& /*sink*/) {}
+
 class TwoWriters : public testing::Test {
  protected:
   TwoWriters() {
@@ -76,7 +78,7 @@ TEST_F(TwoWriters, ADeadOneBlocksNobodyAndItsFilesAreRemoved) {
   kill_other_job();
   Transaction next = save();
   next.begin();
-  next.commit({});
+  next.commit({}, write_nothing);
   EXPECT_EQ(native_file_system().list(path), std::vector<std::string>{".metadata"});
 }
 
@@ -85,9 +87,9 @@ TEST_F(TwoWriters, AProcesssOwnSavesMayOverlapAndTheLastOneUnlocks) {
   Transaction second({native_file_system(), path / "."}, new_save_name());
   first.begin();
   second.begin();
-  first.commit({});
+  first.commit({}, write_nothing);
   EXPECT_FALSE(another_process_can_begin());
-  second.commit({});
+  second.commit({}, write_nothing);
   EXPECT_TRUE(another_process_can_begin());
 }
 
@@ -98,7 +100,7 @@ TEST(WithoutLocks, OnlyTheCheckpointThatASaveReplacesIsRemoved) {
   disk.has_locks = false;
   Transaction transaction({disk, "/run"}, new_save_name());
   transaction.begin();
-  transaction.commit({});
+  transaction.commit({}, write_nothing);
   EXPECT_TRUE(disk.open(running));
   EXPECT_FALSE(disk.open(replaced));
 }

@@ -6,11 +6,13 @@
 #include <iterator>
 #include <numeric>
 #include <optional>
+#include <span>
 #include <string_view>
 #include <tuple>
 #include <utility>
 
 #include "base/wire.h"
+#include "plan/router.h"
 #include "transport/backend_error.h"
 #include "transport/exchange.h"
 
@@ -94,14 +96,6 @@ Collective::Collective(Transport& transport, Call call, int peer)
   me_ = other < transport.position ? 1 : 0;
 }
 
-int Collective::member_of(int rank) const {
-  const auto found = std::find(ranks_.begin(), ranks_.end(), rank);
-  if (found == ranks_.end()) {
-    throw Error(ErrorKind::unsupported, "rank " + std::to_string(rank) + " is not in the group");
-  }
-  return static_cast<int>(found - ranks_.begin());
-}
-
 void Collective::agree(const std::function<void()>& work, ErrorKind otherwise) {
   gather_to(
       0,
@@ -121,6 +115,25 @@ std::vector<std::string> Collective::gather_to(int root, const std::function<std
   return round(run_locally(work, otherwise), root, false);
 }
 
+std::string Collective::all_reduce(const Work& work, const Combine& combine) {
+  return std::move(round(run_locally(work, ErrorKind::unsupported), 0, true, combine).at(0));
+}
+
+std::string Collective::reduce_to(int root, const Work& work, const Combine& combine) {
+  Messages outcome = round(run_locally(work, ErrorKind::unsupported), root, false, combine);
+  return me_ == root ? std::move(outcome.at(0)) : "";
+}
+
+Rounds::Messages Collective::all_to_all(const std::function<Messages()>& work) {
+  std::optional<Router> router;
+  agree([&] { router.emplace(me_, work()); });
+  for (int distance = 1; distance < size(); distance *= 2) {
+    router->accept(distance, transfer((me_ + distance) % size(), router->bundle(distance),
+                                      (me_ - distance + size()) % size()));
+  }
+  return router->take();
+}
+
 Collective::Report Collective::run_locally(const std::function<std::string()>& work,
                                            ErrorKind otherwise) const {
   Report report{ranks_[me_], call_.signature};
@@ -134,22 +147,31 @@ Collective::Report Collective::run_locally(const std::function<std::string()>& w
   return report;
 }
 
+void Collective::add_child(Report& report, Report child, const Combine& combine) const {
+  if (child.signature != report.signature) {
+    report.add_failure(
+        {ErrorKind::unsupported, report.rank,
+         with_call_name("this rank's call is '" + report.signature + "', but rank " +
+                        std::to_string(child.rank) + "'s is '" + child.signature + "'")});
+  }
+  if (child.failure) report.add_failure(std::move(*child.failure));
+  if (report.failure) return;
+  if (combine) {
+    report = run_locally([&] { return combine(report.results.at(0), child.results.at(0)); },
+                         ErrorKind::unsupported);
+  } else {
+    std::ranges::move(child.results, std::back_inserter(report.results));
+  }
+}
+
 // Reports go up a binomial tree to the root, and the outcome comes back down it.
-std::vector<std::string> Collective::round(Report report, int root, bool to_all) {
+Rounds::Messages Collective::round(Report report, int root, bool to_all, const Combine& combine) {
   const int tree_index = (me_ - root + size()) % size();
   const auto member_at = [&](int offset) { return (me_ + offset + size()) % size(); };
   int distance = 1;
   for (; distance < size() && (tree_index & distance) == 0; distance *= 2) {
     if (tree_index + distance >= size()) continue;
-    Report child = Report::decode(receive(member_at(distance)));
-    if (child.signature != report.signature) {
-      report.add_failure(
-          {ErrorKind::unsupported, report.rank,
-           with_call_name("this rank's call is '" + report.signature + "', but rank " +
-                          std::to_string(child.rank) + "'s is '" + child.signature + "'")});
-    }
-    if (child.failure) report.add_failure(std::move(*child.failure));
-    std::ranges::move(child.results, std::back_inserter(report.results));
+    add_child(report, Report::decode(receive(member_at(distance))), combine);
   }
 
   std::string outcome;
@@ -165,39 +187,42 @@ std::vector<std::string> Collective::round(Report report, int root, bool to_all)
   }
 
   if (report.failure) throw Error(report.failure->kind, report.failure->message);
-  if (!report.results.empty()) {
+  if (!combine && !report.results.empty()) {
     std::rotate(report.results.begin(), report.results.end() - root, report.results.end());
   }
   return std::move(report.results);
 }
 
-void Collective::send(int member, const std::string& bytes) {
-  ReportHeader header{bytes.size()};
-  const size_t sent = bytes.copy(header.start.data(), header.start.size());
-  move_bytes(member, true, reinterpret_cast<const char*>(&header), sizeof header);
-  move_bytes(member, true, bytes.data() + sent, bytes.size() - sent);
-}
+std::string Collective::transfer(int to, const std::string& bytes, int from) {
+  const auto move = [&](std::string_view out, std::span<char> in) {
+    const auto view = [](const char* data, int64_t size) {
+      return row_major_view(const_cast<char*>(data), Shape{size}, byte_dtype());
+    };
+    std::vector<Traffic> traffic(1);
+    if (to != kNobody && !out.empty()) {
+      traffic[0].sends[positions_[to]].push_back(view(out.data(), std::ssize(out)));
+    }
+    if (from != kNobody && !in.empty()) {
+      traffic[0].receives[positions_[from]].push_back(view(in.data(), std::ssize(in)));
+    }
+    if (traffic[0].sends.empty() && traffic[0].receives.empty()) return;
+    try {
+      Exchange(transport_, std::move(traffic)).run();
+    } catch (const Error& error) {
+      throw Error(error.kind(), with_call_name(error.what()));
+    }
+  };
 
-std::string Collective::receive(int member) {
-  ReportHeader header;
-  move_bytes(member, false, reinterpret_cast<char*>(&header), sizeof header);
-  const size_t received = std::min<size_t>(header.length, header.start.size());
-  std::string bytes(header.start.data(), received);
-  bytes.resize(header.length);
-  move_bytes(member, false, bytes.data() + received, bytes.size() - received);
-  return bytes;
-}
-
-void Collective::move_bytes(int member, bool outgoing, const char* data, size_t size) {
-  if (size == 0) return;
-  std::vector<Traffic> traffic(1);
-  (outgoing ? traffic[0].sends : traffic[0].receives)[positions_[member]].push_back(
-      row_major_view(const_cast<char*>(data), {static_cast<int64_t>(size)}, byte_dtype()));
-  try {
-    Exchange(transport_, std::move(traffic)).run();
-  } catch (const Error& error) {
-    throw Error(error.kind(), with_call_name(error.what()));
-  }
+  ReportHeader outgoing{bytes.size()};
+  ReportHeader incoming;
+  const size_t sent = bytes.copy(outgoing.start.data(), outgoing.start.size());
+  move({reinterpret_cast<const char*>(&outgoing), sizeof outgoing},
+       {reinterpret_cast<char*>(&incoming), sizeof incoming});
+  const size_t received = std::min<size_t>(incoming.length, incoming.start.size());
+  std::string result(incoming.start.data(), received);
+  result.resize(incoming.length);
+  move(std::string_view(bytes).substr(sent), std::span(result).subspan(received));
+  return result;
 }
 
 std::string Collective::with_call_name(const std::string& message) const {

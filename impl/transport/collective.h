@@ -1,15 +1,11 @@
-// Lets the ranks of one operation exchange metadata, and fail together.
-//
-// An operation is a series of rounds. In each, every rank runs some local work and the ranks then
-// pool the outcomes. If the work throws on any rank, the round throws the same Error on all of
-// them: the one whose kind takes precedence, and among those the lowest rank's. So no rank is left
-// waiting for a peer that has given up.
+// Makes the rounds of an operation (plan/rounds.h) over a group's transport.
 #pragma once
 
 #include <functional>
 #include <string>
 #include <vector>
 
+#include "plan/rounds.h"
 #include "shardproof/error.h"
 #include "transport/transport.h"
 
@@ -21,10 +17,9 @@ struct Call {
   std::string signature;  // The operation and the arguments that must be equal on all ranks.
 };
 
-// The ranks that take part are its members, numbered from 0 in the group's order. Every member must
-// make the same rounds in the same order, starting with `all_gather` or `agree`. The transport must
-// outlive this object.
-class Collective {
+// The first round must not be one that names a root. An exception from the work that is not an
+// Error becomes `unsupported`, or one of kind `otherwise`. The transport must outlive this object.
+class Collective final : public Rounds {
  public:
   // The members are the whole group, so a member's number is its position in the group.
   Collective(Transport& transport, Call call);
@@ -34,35 +29,35 @@ class Collective {
   Collective(Transport& transport, Call call, int peer);
 
   Transport& transport() const { return transport_; }
-  int size() const { return static_cast<int>(ranks_.size()); }
-  // This rank's member number.
-  int me() const { return me_; }
-  const std::vector<int>& ranks() const { return ranks_; }  // Each member's global rank.
+  int me() const override { return me_; }
+  const std::vector<int>& ranks() const override { return ranks_; }
   // A member's position in the group, which is how the transport addresses it.
   int position_of(int member) const { return positions_[member]; }
 
-  // Throws Error (unsupported) if no member has that global rank.
-  int member_of(int rank) const;
-
-  // A round that returns once the work has succeeded on every member. An exception that is not an
-  // Error becomes one of kind `otherwise`.
-  void agree(const std::function<void()>& work, ErrorKind otherwise = ErrorKind::unsupported);
-
-  // A round that gives every member the results of all members' work, in order of member.
-  std::vector<std::string> all_gather(const std::function<std::string()>& work);
+  void agree(const std::function<void()>& work) override { agree(work, ErrorKind::unsupported); }
+  void agree(const std::function<void()>& work, ErrorKind otherwise);
+  Messages all_gather(const Work& work) override;
+  std::string all_reduce(const Work& work, const Combine& combine) override;
+  Messages all_to_all(const std::function<Messages()>& work) override;
 
   // Like `all_gather`, but only member `root` gets the results. The others get an empty vector.
   std::vector<std::string> gather_to(int root, const std::function<std::string()>& work,
                                      ErrorKind otherwise = ErrorKind::unsupported);
 
+  // Like `all_reduce`, but only member `root` gets the outcome, and the members count from it.
+  std::string reduce_to(int root, const Work& work, const Combine& combine);
+
  private:
   struct Report;
+  static constexpr int kNobody = -1;
 
   Report run_locally(const std::function<std::string()>& work, ErrorKind otherwise) const;
-  std::vector<std::string> round(Report report, int root, bool to_all);
-  void send(int member, const std::string& bytes);
-  std::string receive(int member);
-  void move_bytes(int member, bool outgoing, const char* data, size_t size);
+  Messages round(Report report, int root, bool to_all, const Combine& combine = {});
+  void add_child(Report& report, Report child, const Combine& combine) const;
+  void send(int member, const std::string& bytes) { transfer(member, bytes, kNobody); }
+  std::string receive(int member) { return transfer(kNobody, {}, member); }
+  // Sends to one member while it receives from another, or the same. Either may be kNobody.
+  std::string transfer(int to, const std::string& bytes, int from);
   std::string with_call_name(const std::string& message) const;
 
   Transport& transport_;

@@ -23,36 +23,60 @@ constexpr int64_t kLargestBatch = kLimits.batch_bytes +
 }  // namespace
 
 Exchange::Exchange(Transport& transport, std::vector<Traffic> phases) : transport_(transport) {
-  const int size = static_cast<int>(transport.ranks.size());
-  const int me = transport.position;
   int64_t out_bytes = 0;
   int64_t in_bytes = 0;
   size_t steps = 0;
   for (Traffic& traffic : phases) {
     const bool add = !phases_.empty();
-    Phase& phase = phases_.emplace_back();
-    for (auto& [peer, views] : traffic.sends) {
-      if (peer == me) {
-        phase.own_sources = std::move(views);
-        continue;
-      }
-      note_devices(views);
-      auto& out = phase.shifts[(peer - me + size) % size].out = cut_into_batches(std::move(views));
-      out_bytes = std::max(out_bytes, staged_bytes(out, false));
-      steps = std::max(steps, out.size());
-    }
-    for (auto& [peer, views] : traffic.receives) {
-      if (peer == me) {
-        phase.own_targets = std::move(views);
-        continue;
-      }
-      note_devices(views);
-      auto& in = phase.shifts[(me - peer + size) % size].in = cut_into_batches(std::move(views));
-      in_bytes = std::max(in_bytes, staged_bytes(in, add));
-      steps = std::max(steps, in.size());
+    for (const Pipeline& pipeline :
+         phases_.emplace_back(plan_phase(std::move(traffic))).pipelines) {
+      out_bytes = std::max(out_bytes, staged_bytes(pipeline.out, false));
+      in_bytes = std::max(in_bytes, staged_bytes(pipeline.in, add));
+      steps = std::max(steps, pipeline.steps());
     }
   }
   allocate_slots(std::min(steps, slots_.size()), out_bytes, in_bytes);
+}
+
+Exchange::Phase Exchange::plan_phase(Traffic traffic) {
+  const int size = static_cast<int>(transport_.ranks.size());
+  const int me = transport_.position;
+  Phase phase;
+  std::map<int, Pipeline> shifts;  // By distance.
+  for (auto& [peer, views] : traffic.sends) {
+    if (peer == me) {
+      phase.own_sources = std::move(views);
+      continue;
+    }
+    note_devices(views);
+    Pipeline& shift = shifts[(peer - me + size) % size];
+    shift.to = {peer};
+    shift.out = cut_into_batches(std::move(views));
+  }
+  for (auto& [peer, views] : traffic.receives) {
+    if (peer == me) {
+      phase.own_targets = std::move(views);
+      continue;
+    }
+    note_devices(views);
+    Pipeline& shift = shifts[(me - peer + size) % size];
+    shift.from = peer;
+    shift.in = cut_into_batches(std::move(views));
+  }
+  for (auto& [distance, shift] : shifts) phase.pipelines.push_back(std::move(shift));
+
+  for (Relay& relay : traffic.relays) {
+    note_devices(relay.views);
+    Pipeline& pipeline = phase.pipelines.emplace_back();
+    pipeline.to = std::move(relay.to);
+    (relay.from ? pipeline.in : pipeline.out) =
+        cut_into_batches(std::move(relay.views), kRelayLimits);
+    pipeline.from = relay.from.value_or(me);
+    if (!relay.from || pipeline.to.empty()) continue;
+    pipeline.out = pipeline.in;
+    pipeline.lag = kBatchesInFlight;
+  }
+  return phase;
 }
 
 int64_t Exchange::most_staging_bytes() {
@@ -91,8 +115,8 @@ void Exchange::attempt(const Work& work) {
 std::vector<std::span<std::byte>> Exchange::received_runs() const {
   std::vector<std::span<std::byte>> runs;
   if (phases_.empty()) return runs;
-  for (const auto& [distance, shift] : phases_[0].shifts) {
-    for (const Batch& batch : shift.in) {
+  for (const Pipeline& pipeline : phases_[0].pipelines) {
+    for (const Batch& batch : pipeline.in) {
       for (const Message& message : batch) {
         const View& view = message.parts[0].view;
         if (view.device.is_host() && !needs_staging(message, false))
@@ -110,7 +134,7 @@ void Exchange::run() {
     for (size_t i = 0; i < phase.own_targets.size(); ++i) {
       write(phase.own_targets[i], phase.own_sources[i], add);
     }
-    for (const auto& [distance, shift] : phase.shifts) run_shift(distance, shift, add);
+    for (const Pipeline& pipeline : phase.pipelines) run_pipeline(pipeline, add);
   }
   attempt([&] { staging_in_use_.wait(); });
   if (failure_) throw Error(ErrorKind::io, "a copy failed: " + *failure_);
@@ -155,46 +179,47 @@ View Exchange::packed(const MessagePart& part, std::byte* message) const {
 }
 
 // How many batches may be in flight once the batch of that step is posted.
-size_t Exchange::max_in_flight(const Shift& shift, size_t step, bool add) const {
-  const auto stages = [&](const std::vector<Batch>& batches, bool adds) {
-    return step < batches.size() &&
-           std::ranges::any_of(
-               batches[step], [&](const Message& message) { return needs_staging(message, adds); });
+size_t Exchange::max_in_flight(const Pipeline& pipeline, size_t step, bool add) const {
+  if (pipeline.lag > 0) return pipeline.lag;
+  const auto stages = [&](const Batch* batch, bool adds) {
+    return batch && std::ranges::any_of(*batch, [&](const Message& message) {
+             return needs_staging(message, adds);
+           });
   };
-  const bool is_free =
-      transport_.device.is_host() && !stages(shift.in, add) && !stages(shift.out, false);
+  const bool is_free = transport_.device.is_host() && !stages(pipeline.arriving(step), add) &&
+                       !stages(pipeline.leaving(step), false);
   return is_free ? kUnstagedInFlight : slots_.size();
 }
 
-void Exchange::run_shift(int distance, const Shift& shift, bool add) {
-  const size_t steps = std::max(shift.out.size(), shift.in.size());
+void Exchange::run_pipeline(const Pipeline& pipeline, bool add) {
+  const size_t steps = pipeline.steps();
   size_t posted = 0;
   for (size_t step = 0; step < steps; ++step) {
-    for (; posted < steps && posted < step + max_in_flight(shift, posted, add); ++posted) {
-      post(distance, shift, posted, add);
+    for (; posted < steps && posted < step + max_in_flight(pipeline, posted, add); ++posted) {
+      post(pipeline, posted, add);
     }
-    finish(shift, step, add);
+    finish(pipeline, step, add);
   }
 }
 
-void Exchange::post(int distance, const Shift& shift, size_t step, bool add) {
-  const int size = static_cast<int>(transport_.ranks.size());
+// A relay with fewer batches than its lag has steps in which nothing arrives or leaves. Those are
+// neither posted nor waited for.
+void Exchange::post(const Pipeline& pipeline, size_t step, bool add) {
+  if (!pipeline.arriving(step) && !pipeline.leaving(step)) return;
   const Slot& slot = slots_[step % slots_.size()];
   std::vector<Transport::Transfer> transfers;
-  if (step < shift.in.size()) {
-    const Batch& batch = shift.in[step];
-    const int peer = (transport_.position - distance + size) % size;
+  if (pipeline.arriving(step)) {
+    const Batch& batch = *pipeline.arriving(step);
     const std::vector<std::byte*> data = addresses(batch, slot.in, add);
     for (size_t i = 0; i < batch.size(); ++i) {
-      transfers.push_back({peer, false, data[i], batch[i].bytes});
+      transfers.push_back({pipeline.from, false, data[i], batch[i].bytes});
     }
   }
-  if (step < shift.out.size()) {
-    const Batch& batch = shift.out[step];
-    const int peer = (transport_.position + distance) % size;
+  if (pipeline.leaving(step)) {
+    const Batch& batch = *pipeline.leaving(step);
     const std::vector<std::byte*> data = addresses(batch, slot.out, false);
     for (size_t i = 0; i < batch.size(); ++i) {
-      transfers.push_back({peer, true, data[i], batch[i].bytes});
+      for (const int peer : pipeline.to) transfers.push_back({peer, true, data[i], batch[i].bytes});
       if (!needs_staging(batch[i], false)) continue;
       for (const MessagePart& part : batch[i].parts) {
         write_staged(packed(part, data[i]), part.view, false);
@@ -206,10 +231,11 @@ void Exchange::post(int distance, const Shift& shift, size_t step, bool add) {
   transport_.post(transfers);
 }
 
-void Exchange::finish(const Shift& shift, size_t step, bool add) {
+void Exchange::finish(const Pipeline& pipeline, size_t step, bool add) {
+  if (!pipeline.arriving(step) && !pipeline.leaving(step)) return;
   transport_.wait();
-  if (step >= shift.in.size()) return;
-  const Batch& batch = shift.in[step];
+  if (!pipeline.arriving(step)) return;
+  const Batch& batch = *pipeline.arriving(step);
   const std::vector<std::byte*> data = addresses(batch, slots_[step % slots_.size()].in, add);
   for (size_t i = 0; i < batch.size(); ++i) {
     if (!needs_staging(batch[i], add)) continue;

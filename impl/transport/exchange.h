@@ -4,6 +4,7 @@
 // views, and those on other devices, are staged: copied through a few buffers of bounded size.
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <map>
 #include <optional>
@@ -18,6 +19,14 @@
 
 namespace shardproof::detail {
 
+// One rank's part in passing views along a chain or down a tree of ranks. It sends each batch on as
+// soon as it has arrived. Peers are positions in the group.
+struct Relay {
+  std::optional<int> from;  // Unset on the rank that has the data.
+  std::vector<int> to;
+  std::vector<View> views;
+};
+
 // What one rank sends and receives, keyed by the peer's position in the group. The views that a
 // rank sends to a peer, and those that the peer receives from it, must have the same sizes and
 // dtypes in the same order. A rank may list itself. The views that it receives into must share no
@@ -25,6 +34,9 @@ namespace shardproof::detail {
 struct Traffic {
   std::map<int, std::vector<View>> sends;
   std::map<int, std::vector<View>> receives;
+  // These run afterwards, one by one, so all ranks must list theirs in one order. Only the first
+  // phase may have any.
+  std::vector<Relay> relays;
 };
 
 class Exchange {
@@ -48,16 +60,28 @@ class Exchange {
   // On the host, batches that need no staging cost nothing to post early.
   static constexpr size_t kUnstagedInFlight = 8;
 
-  // A phase runs as a series of shifts around the ring of ranks. At distance s, a rank sends to the
-  // rank s places after it, and receives from the one s places before it.
-  struct Shift {
-    std::vector<Batch> out;
+  // Batches that arrive from one peer while others leave for some peers. In step n, batch n arrives
+  // and batch n - `lag` leaves.
+  struct Pipeline {
+    int from = 0;
     std::vector<Batch> in;
+    std::vector<int> to;
+    std::vector<Batch> out;
+    // In a relay, what leaves is what has arrived, and no more than this many steps are in flight.
+    size_t lag = 0;
+
+    size_t steps() const { return std::max(in.size(), out.empty() ? 0 : out.size() + lag); }
+    const Batch* arriving(size_t step) const { return step < in.size() ? &in[step] : nullptr; }
+    const Batch* leaving(size_t step) const {
+      return step >= lag && step - lag < out.size() ? &out[step - lag] : nullptr;
+    }
   };
+  // A phase runs as a series of shifts around the ring of ranks, and then its relays. At distance
+  // s, a rank sends to the rank s places after it, and receives from the one s places before it.
   struct Phase {
     std::vector<View> own_sources;  // What the rank sends to itself.
     std::vector<View> own_targets;
-    std::map<int, Shift> shifts;
+    std::vector<Pipeline> pipelines;
   };
   // The staging buffers for one batch in flight.
   struct Slot {
@@ -65,6 +89,7 @@ class Exchange {
     Buffer in;
   };
 
+  Phase plan_phase(Traffic traffic);
   void allocate_slots(size_t count, int64_t out_bytes, int64_t in_bytes);
   void note_devices(const std::vector<View>& views);
   bool needs_staging(const Message& message, bool add) const;
@@ -73,10 +98,10 @@ class Exchange {
   View packed(const MessagePart& part, std::byte* message) const;
   // The host memory that is received into without staging.
   std::vector<std::span<std::byte>> received_runs() const;
-  size_t max_in_flight(const Shift& shift, size_t step, bool add) const;
-  void run_shift(int distance, const Shift& shift, bool add);
-  void post(int distance, const Shift& shift, size_t step, bool add);
-  void finish(const Shift& shift, size_t step, bool add);
+  size_t max_in_flight(const Pipeline& pipeline, size_t step, bool add) const;
+  void run_pipeline(const Pipeline& pipeline, bool add);
+  void post(const Pipeline& pipeline, size_t step, bool add);
+  void finish(const Pipeline& pipeline, size_t step, bool add);
   void write_staged(const View& to, const View& from, bool add);
   void write(const View& to, const View& from, bool add);
 

@@ -4,11 +4,16 @@
 
 #include <chrono>
 #include <cstdint>
+#include <memory>
 #include <vector>
 
 #include "tensor/memory.h"
 
 namespace shardproof {
+
+namespace detail {
+struct ReusablePlan;
+}
 
 class Transport {
  public:
@@ -39,6 +44,8 @@ class Transport {
   // A group on a GPU allocates its staging memory once, so that exchanges allocate nothing there.
   detail::Buffer staging;
   std::chrono::milliseconds timeout{};
+  // The plan of the last save on this group, or null (checkpoint/save_rounds.h).
+  std::shared_ptr<detail::ReusablePlan> last_save_plan;
 };
 
 }  // namespace shardproof

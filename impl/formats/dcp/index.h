@@ -6,6 +6,7 @@
 // the same structs once they are read.
 #pragma once
 
+#include <functional>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -103,6 +104,17 @@ inline constexpr std::string_view kTrailerMagic = "SPCK";
 inline constexpr size_t kTrailerBytes = 8;
 
 std::string encode(const Index& index);
+
+// Takes the bytes of an index, a part at a time.
+using IndexSink = std::function<void(std::string_view)>;
+// Calls its argument for each item of an index in order, complete with its chunks or location.
+using ForEachItem = std::function<void(const std::function<void(const Item&)>&)>;
+
+// Writes an index of any size with a chunk table (formats/dcp/chunk_table.h), keeping one item at
+// a time. `head` is the index without chunks and locations, and must have an exact tree.
+// `for_each_item` is called kLargeIndexPasses times.
+inline constexpr int kLargeIndexPasses = 3;
+void write_large_index(Index head, const ForEachItem& for_each_item, const IndexSink& sink);
 
 // Throws Error: `corrupt`, or `unsupported` for a newer version. A problem that affects only one
 // item is not thrown, but stored as that item's `error`.

@@ -1,11 +1,14 @@
 // Encodes an index as the pickle of PyTorch's Metadata object.
+#include <algorithm>
 #include <map>
 #include <string>
 #include <string_view>
+#include <unordered_map>
 #include <vector>
 
 #include "base/crc32.h"
 #include "base/little_endian.h"
+#include "formats/dcp/chunk_table.h"
 #include "formats/dcp/index.h"
 #include "formats/pickle/pickle_writer.h"
 #include "formats/pickle/torch_pickle.h"
@@ -16,6 +19,17 @@ namespace {
 constexpr std::string_view kMetadataModule = "torch.distributed.checkpoint.metadata";
 constexpr std::string_view kFilesystemModule = "torch.distributed.checkpoint.filesystem";
 
+// Shapes beyond this many are not memoized, so that the writer's memory stays bounded.
+constexpr size_t kMaxMemoizedShapes = 1 << 17;
+
+struct ShapeHash {
+  size_t operator()(const Shape& shape) const {
+    size_t hash = shape.size();
+    for (const int64_t length : shape) hash = hash * 1'000'003 + length;
+    return hash;
+  }
+};
+
 // The name of a class or a field. It is written out once, and taken from pickle's memo after that.
 struct MemoizedName {
   std::string_view name;
@@ -25,22 +39,17 @@ struct MemoizedName {
 
 class IndexWriter {
  public:
-  explicit IndexWriter(const Index& index) : index_(index), files_(index.files.size()) {}
+  // The chunks and locations are those that `for_each_item` gives, which is called twice.
+  IndexWriter(const Index& index, const ForEachItem& for_each_item, PickleWriter& out)
+      : index_(index), for_each_item_(for_each_item), out_(out), files_(index.files.size()) {}
 
-  std::string run() {
+  void run() {
     object(metadata_class_, [&] {
       field("state_dict_metadata").dict([&] { write_items(); });
       field("planner_data").dict([&] { write_paths(); });
       field("storage_data").dict([&] { write_locations(); });
       if (index_.exact) field(kExactTreeField).dict([&] { write_exact_tree(*index_.exact); });
     });
-    std::string bytes = out_.finish();
-    if (index_.exact) {
-      const uint32_t crc = crc32(bytes);
-      bytes += kTrailerMagic;
-      put_number(bytes, crc, 4);
-    }
-    return bytes;
   }
 
  private:
@@ -72,12 +81,15 @@ class IndexWriter {
   }
 
   void size_field(MemoizedName& key, const Shape& values) {
-    field(key).shared(shapes_[values], [&] {
+    const auto push = [&] {
       push_class(size_class_);
       out_.integers(values);
       out_.op(Opcode::tuple1);
       out_.op(Opcode::reduce);
-    });
+    };
+    field(key);
+    if (shapes_.size() >= kMaxMemoizedShapes && !shapes_.contains(values)) return push();
+    out_.shared(shapes_[values], push);
   }
 
   void write_properties(Dtype dtype) {
@@ -111,14 +123,14 @@ class IndexWriter {
   }
 
   void write_items() {
-    for (const Item& item : index_.items) {
+    for_each_item_([&](const Item& item) {
       out_.text(item.key);
       if (item.dtype) {
         write_tensor(item);
       } else {
         instance(bytes_class_);
       }
-    }
+    });
   }
 
   void write_paths() {
@@ -144,11 +156,11 @@ class IndexWriter {
   }
 
   void write_locations() {
-    for (const Item& item : index_.items) {
+    for_each_item_([&](const Item& item) {
       if (!item.dtype) write_location(item, nullptr, item.location);
       for (const Chunk& chunk : item.chunks)
         write_location(item, &chunk.box.offset, chunk.location);
-    }
+    });
   }
 
   void write_exact_tree(const ExactTree& exact) {
@@ -166,7 +178,8 @@ class IndexWriter {
   }
 
   const Index& index_;
-  PickleWriter out_;
+  const ForEachItem& for_each_item_;
+  PickleWriter& out_;
   MemoizedName properties_class_{"TensorProperties", kMetadataModule};
   MemoizedName tensor_class_{"TensorStorageMetadata", kMetadataModule};
   MemoizedName chunk_class_{"ChunkStorageMetadata", kMetadataModule};
@@ -185,7 +198,7 @@ class IndexWriter {
   MemoizedName relative_path_{"relative_path"};
   MemoizedName length_{"length"};
   // Items share only immutable objects, so that Python code that changes one item changes no other.
-  std::map<Shape, PickleWriter::Slot> shapes_;
+  std::unordered_map<Shape, PickleWriter::Slot, ShapeHash> shapes_;
   std::map<Dtype, PickleWriter::Slot> dtypes_;
   std::vector<PickleWriter::Slot> files_;
 };
@@ -193,7 +206,38 @@ class IndexWriter {
 }  // namespace
 
 std::string encode(const Index& index) {
-  return IndexWriter(index).run();
+  const ForEachItem for_each_item = [&](const auto& visit) {
+    std::ranges::for_each(index.items, visit);
+  };
+  PickleWriter pickle;
+  IndexWriter(index, for_each_item, pickle).run();
+  std::string bytes = pickle.finish();
+  if (index.exact) {
+    const uint32_t crc = crc32(bytes);
+    bytes += kTrailerMagic;
+    put_number(bytes, crc, 4);
+  }
+  return bytes;
+}
+
+void write_large_index(Index head, const ForEachItem& for_each_item, const IndexSink& sink) {
+  ChunkTableWriter out(sink);
+  PickleWriter pickle;
+  const ForEachItem draining = [&](const auto& visit) {
+    for_each_item([&](const Item& item) {
+      visit(item);
+      out.add_to_pickle(pickle.take());
+    });
+  };
+  IndexWriter(head, draining, pickle).run();
+  out.add_to_pickle(pickle.finish());
+
+  auto next = head.items.begin();
+  for_each_item([&](const Item& item) {
+    out.add_list(item);
+    next++->location = item.location;
+  });
+  out.finish(head);
 }
 
 }  // namespace shardproof::detail

@@ -71,6 +71,9 @@ class PickleWriter {
   size_t memo_put();
   void memo_get(size_t slot);
 
+  // Hands over the bytes written since the last call, for a pickle that is too large to keep.
+  std::string take() { return bytes_.take(); }
+
   // Ends the pickle. Throws Error (unsupported) if it is too large to be read back.
   std::string finish();
 

@@ -46,6 +46,12 @@ struct MeshPosition {
   Shape coordinate;
 };
 
+// How a tensor lies on a mesh: one placement for each mesh dimension, and one rank's position.
+struct MeshPlacement {
+  std::vector<Placement> placements;
+  MeshPosition position;
+};
+
 // How a rank's data relates to that of other ranks with the same boxes: as a summand, or as a copy.
 struct Role {
   int term = 0;     // Which summand of a partial tensor this is.

@@ -71,6 +71,10 @@ struct ShardedTensor {
 
   // Shared by copies, so that a tie also shows on a rank that holds no shard.
   std::shared_ptr<const char> identity = std::make_shared<const char>();
+
+  // Set by `on_mesh` and `flat`, so that ranks need not tell each other their boxes. It only makes
+  // planning cheaper, and is ignored if it does not describe `shards` and `role`.
+  std::shared_ptr<const MeshPlacement> mesh;
 };
 
 using State = Tree<Tensor, ShardedTensor>;
