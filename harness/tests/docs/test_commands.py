@@ -12,6 +12,7 @@ NOT_RUN = (
     r"^(ci/|cmake |ctest |cpack |git |cd |cp |tar |taplo |(python3? -m )?pip )",  # They set up.
     r"/bin/shardproof (run|--version)$",  # ci/adoption runs what those set up.
     r"--listen ",  # It needs other hosts.
+    r"impl/bench/|/planning_benchmark ",  # They take minutes. ctest runs the simulation when small.
     r"\bgpt2\b(?!_)",  # It needs a model.
     r"\b(CHECKPOINT|PATH\.\.\.|JSON\.\.\.)",  # A synopsis.
 )
