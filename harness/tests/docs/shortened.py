@@ -2,11 +2,13 @@
 
 import json
 import os
+import shlex
 import subprocess
 import sys
 from pathlib import Path
 
 BINARY = os.environ["SHARDPROOF_BINARY"]
+QUICK_PROGRAM = Path(__file__).resolve().parents[1] / "resume/programs/stores.py"
 SMALL_BENCHMARK = """
 description = "A small gather."
 state.model.weight = { tensor = [4, 2], layout = "shard(0)" }
@@ -25,7 +27,18 @@ def without(option, words):
     return [word for before, word in zip(["", *words], words) if option not in (before, word)]
 
 
+def with_quick_program(words):
+    """Puts a sound program without PyTorch in place of the reader's train.py."""
+    program = [sys.executable, "-S", str(QUICK_PROGRAM), "{out}", "Atomic"]
+    options = words[: words.index("--")]
+    if "--again" in options:
+        options[options.index("--again") + 1] = shlex.join(program)
+    return [*options, "--", *program]
+
+
 def shortened(command, words):
+    if command == "resume" and "train.py" in words:
+        return with_quick_program(words)
     count = next((i for i, word in enumerate(words) if word.startswith("-")), len(words))
     paths, options = words[:count], words[count:]
     if command == "explore":

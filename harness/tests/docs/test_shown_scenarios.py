@@ -25,7 +25,11 @@ def test_the_scenarios_are_found():
 @pytest.mark.parametrize("text", EXAMPLES)
 def test_a_whole_one_passes_and_a_part_fits_the_schema(reader, text):
     scenario = tomli.loads(text)
-    jsonschema.validate({"description": "", "step": [{"op": "wait"}], **scenario}, SCHEMA)
+    steps = {} if "program" in scenario else {"step": [{"op": "wait"}]}
+    jsonschema.validate({"description": "", **steps, **scenario}, SCHEMA)
+    if "program" in scenario:
+        reader.place("shown.toml").write_text(text)
+        reader.succeed("shardproof list shown.toml")
     if {"description", "step"} <= scenario.keys():
         reader.place("shown.toml").write_text(text)
         status, output = reader.shell("shardproof run shown.toml")

@@ -26,11 +26,13 @@ verdict = "error"
 exception = "{exception}"
 reason = "It overwrites its only checkpoint."
 """
+ENTRY = '[program]\ncommand = ["a"]\n[[known_failure]]\nreason = "a"\n'
 
 
 def scenario(cli, text):
     path = cli.write(text, "topic/stores.toml")
-    shutil.copy(PROGRAMS / "stores.py", path.parent)
+    for file in PROGRAMS.glob("store*.py"):
+        shutil.copy(file, path.parent)
     return path
 
 
@@ -79,14 +81,8 @@ def test_a_command_that_fails_is_an_error_that_no_entry_covers(cli):
         ("[program]\ncommand = []", "list of the command's words"),
         ('[program]\ncomand = ["a"]', 'did you mean "command"'),
         ('[program]\ncommand = ["a"]\n[[step]]\nop = "gather"', "with a [program]"),
-        (
-            '[program]\ncommand = ["a"]\n[[known_failure]]\ncase = "power_cut"\nverdict = "wrong"\nreason = "a"',
-            "power_cut",
-        ),
-        (
-            '[program]\ncommand = ["a"]\n[[known_failure]]\ncase = "kill"\nverdict = "error"\nreason = "a"',
-            "exception",
-        ),
+        (ENTRY + 'case = "power_cut"\nverdict = "wrong"', "power_cut"),
+        (ENTRY + 'case = "kill"\nverdict = "error"', "exception"),
     ],
 )
 def test_a_bad_table_is_named(cli, text, words):
