@@ -13,12 +13,11 @@ import time
 from pathlib import Path
 
 EXAMPLES = Path(__file__).resolve().parents[1] / "examples/resume"
-TWO_RANKS = ["-m", "torch.distributed.run", "--standalone", "--nproc-per-node", "2"]
-PROGRAMS = {
-    "ddp": [*TWO_RANKS, "ddp_loop.py", "--bug", "marker_first"],
-    "trainer": ["hf_trainer.py"],
-    "accelerate": ["accelerate_loop.py"],
-    "lightning": ["lightning_fit.py"],
+PROGRAMS = {  # With the number of ranks.
+    "ddp": ("ddp_loop.py", 2),
+    "trainer": ("hf_trainer.py", 1),
+    "accelerate": ("accelerate_loop.py", 1),
+    "lightning": ("lightning_fit.py", 1),
 }
 SIZES = {
     "tiny": ["hf_trainer.py", "--choice", "complete"],
@@ -41,10 +40,15 @@ def timed(words: list[str]) -> tuple[float, float]:
 
 
 def compare_with_peer(binary: str, peer: str, name: str) -> str:
-    program = ["--", *command(PROGRAMS[name])]
-    ours = timed([binary, "resume", *program])
+    script, ranks = PROGRAMS[name]
+    torchrun = ["-m", "torch.distributed.run", "--standalone", "--nproc-per-node", str(ranks)]
+    ours = timed([binary, "resume", "--", *command([*torchrun, script] if ranks > 1 else [script])])
     with tempfile.TemporaryDirectory() as work:
-        theirs = timed([peer, "run", "--result-file", "{out}/final.pt", "--work", work, *program])
+        # ckpt-chaos sees no file under torchrun, and starts the ranks itself.
+        options = ["--ranks", str(ranks), "--result-file", "{out}/final.pt", "--work", work]
+        theirs = timed([peer, "run", *options, "--junit", f"{work}/xml", "--", *command([script])])
+        if not Path(work, "xml").exists():
+            sys.exit("ckpt-chaos has given no verdict")
     return f"{name}: " + "; ".join(
         f"{kind} {one:.0f} s against ckpt-chaos's {other:.0f} s ({other / one:.1f}x)"
         for kind, one, other in zip(("elapsed", "CPU"), ours, theirs)
@@ -91,9 +95,10 @@ def main() -> None:
     parser.add_argument("--space-on", nargs="*", choices=SIZES, default=[*SIZES])
     args = parser.parse_args()
     binary = str(Path(args.binary).resolve())
-    lines = [compare_with_peer(binary, args.peer, name) for name in args.peer_on]
-    lines += [measure_space(binary, name) for name in args.space_on]
-    print("", *lines, sep="\n")
+    for name in args.peer_on:
+        print("\nRESULT", compare_with_peer(binary, args.peer, name), flush=True)
+    for name in args.space_on:
+        print("\nRESULT", measure_space(binary, name), flush=True)
 
 
 if __name__ == "__main__":

@@ -27,6 +27,13 @@ double cpu_seconds(pid_t process) {
   return static_cast<double>(time.tv_sec) + static_cast<double>(time.tv_nsec) / 1e9;
 }
 
+double seconds_in_run_queue(pid_t thread) {
+  uint64_t running = 0;
+  uint64_t waiting = 0;
+  std::ifstream(fmt::format("/proc/{0}/task/{0}/schedstat", thread)) >> running >> waiting;
+  return static_cast<double>(waiting) / 1e9;
+}
+
 bool is_sleeping_or_at_disk(pid_t thread) {
   long number = -1;
   std::string first_argument;

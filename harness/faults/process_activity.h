@@ -8,6 +8,9 @@ namespace harness {
 // Returns the processor time that all threads of the process have used, or 0 if it is gone.
 double cpu_seconds(pid_t process);
 
+// Returns how long the thread has been ready to run but has had no core, or 0 if that is not known.
+double seconds_in_run_queue(pid_t thread);
+
 // Whether the thread is in a call that ends by itself: a sleep or a sync.
 bool is_sleeping_or_at_disk(pid_t thread);
 

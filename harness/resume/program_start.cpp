@@ -23,6 +23,9 @@ namespace {
 
 using CallKind = FileCall::Kind;
 
+// What a file call counts for, when telling a program that works from one that waits.
+constexpr double kSecondsPerCall = 0.002;
+
 double seconds_since(Clock::time_point start) {
   return std::chrono::duration<double>(Clock::now() - start).count();
 }
@@ -129,6 +132,7 @@ std::optional<ProgramEvent> ProgramStart::receive(int milliseconds) {
   std::optional<FileCall> call = calls().next(milliseconds);
   if (!call) return std::nullopt;
   threads_.insert(call->thread);
+  ++calls_seen_;
   return classify(std::move(*call));
 }
 
@@ -218,11 +222,12 @@ void ProgramStart::check_deadlines() {
   if (const uintmax_t bytes = log_size(log_); std::exchange(log_bytes_, bytes) != bytes) {
     last_progress_ = Clock::now();
   }
-  // Waiting threads wake now and then, so a few percent of a core is not computing.
+  // Waiting threads wake now and then, so a few percent of a core is not computing. On a busy
+  // machine a program that works gets no more, but it queues for a core, or for our answers.
   if (deadlines_.idle && seconds_since(last_computing_) > *deadlines_.idle) {
-    double total = 0;
-    for (const pid_t thread : threads_) total += cpu_seconds(thread);
-    if (std::abs(total - std::exchange(cpu_seconds_, total)) > 0.05 * *deadlines_.idle) {
+    double total = kSecondsPerCall * static_cast<double>(calls_seen_);
+    for (const pid_t thread : threads_) total += cpu_seconds(thread) + seconds_in_run_queue(thread);
+    if (std::abs(total - std::exchange(busy_seconds_, total)) > 0.05 * *deadlines_.idle) {
       last_computing_ = Clock::now();
     }
   }

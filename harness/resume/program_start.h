@@ -113,7 +113,8 @@ class ProgramStart {
   Deadlines deadlines_;
   Clock::time_point activated_, last_check_, last_progress_, last_computing_;
   std::set<pid_t> threads_;  // Those that have made a call.
-  double cpu_seconds_ = 0;
+  uint64_t calls_seen_ = 0;
+  double busy_seconds_ = 0;
   uintmax_t log_bytes_ = 0;
 
   // Before `activate`, this thread answers the calls and collects the events.
