@@ -126,3 +126,12 @@ def test_no_process_outlives_the_run(cli, ending):
     assert run.wait(60) == {None: 2, signal.SIGINT: 130, signal.SIGKILL: -9}[ending]
     assert wait_until(lambda: not marked_processes(mark), 10 if ending == signal.SIGKILL else 0)
     assert wait_until(lambda: not list(cli.scratch.iterdir()), 10)
+
+
+def test_a_start_that_gets_little_processor_time_is_no_hang(cli):
+    # The first resume looks at files for longer than a start may be idle, as in a starved import.
+    crawl = "import os, time\nfor _ in range(1300): os.path.exists('module'); time.sleep(0.01)"
+    script = 'mkdir first || ! mkdir second || "$1" -S -c "$0"; exec "$@"'
+    run = resume(cli, ["sh", "-c", script, crawl, *command("stores", "Atomic")])
+    assert verdicts(run) == {"clean": "pass", "kill": "pass"}, run.output
+    assert (cli.folder / "second").exists()
