@@ -10,10 +10,12 @@
 namespace harness {
 
 int run_command(const Arguments& arguments) {
-  const RunnerOptions options = runner_options(arguments);
+  RunnerOptions options = runner_options(arguments);
   std::vector<SelectedCase> cases = select_cases(runnable_selection(arguments, options));
   if (std::ranges::any_of(cases, [](const auto& each) { return each.program_case.empty(); })) {
     note_subject(arguments);
+  } else {
+    options.subject = {.name = "program"};
   }
   Session session(arguments, options, cases.size());
   // Programs come last, and have the machine to themselves.

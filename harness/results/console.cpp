@@ -65,9 +65,9 @@ Console::Console(const RunSummary& run, bool verbose)
       verbose_(verbose),
       is_terminal_(::isatty(STDOUT_FILENO) == 1),
       has_colour_(is_terminal_ && std::getenv("NO_COLOR") == nullptr) {
-  const std::string tested = run.command.empty() ? fmt::format("{} ({}, {}, seed {})", run.subject,
-                                                               run.backend, run.device, run.seed)
-                                                 : run.command;
+  std::string tested = run.command.empty() ? "training programs" : run.command;
+  if (run.subject != "program")
+    tested = fmt::format("{} ({}, {}, seed {})", run.subject, run.backend, run.device, run.seed);
   print(printable(plural(run.selected, "case") + " on " + tested));
 }
 

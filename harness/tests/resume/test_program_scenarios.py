@@ -52,6 +52,7 @@ def test_a_program_runs_in_its_folder_beside_other_scenarios(cli):
 def test_a_filter_selects_one_case(cli):
     run = cli.run(scenario(cli, MATRIX + "power_cut = true"), "--filter", "*Atomic]/power_cut")
     assert [case["name"] for case in run.cases] == ["topic/stores[store=Atomic]/power_cut"]
+    assert run.output.startswith("1 case on training programs\n")
 
 
 @pytest.mark.parametrize(
