@@ -46,7 +46,9 @@ step = 0
 if finished:
     saved = state(0)
     dcp.load(saved, checkpoint_id=max(finished, key=lambda path: int(path.name[len("step-") :])))
-    set_state_dict(model, optimizer, model_state_dict=saved["model"], optim_state_dict=saved["optimizer"])
+    set_state_dict(
+        model, optimizer, model_state_dict=saved["model"], optim_state_dict=saved["optimizer"]
+    )
     step = saved["step"]
 
 pending: Future[Any] | None = None
@@ -61,7 +63,9 @@ while step < len(data):
         if pending:
             pending.result()
         save = dcp.async_save if args.mode == "async" else dcp.save
-        result = save(state(step), checkpoint_id=args.out / f"step-{step}", process_group=save_group)
+        result = save(
+            state(step), checkpoint_id=args.out / f"step-{step}", process_group=save_group
+        )
         pending = result if args.mode == "async" else None
 if pending:
     pending.result()
