@@ -7,9 +7,11 @@
 #include <sys/ioctl.h>
 #include <sys/mman.h>
 #include <sys/syscall.h>
+#include <sys/uio.h>
 
 #include <algorithm>
 #include <climits>
+#include <cstring>
 #include <filesystem>
 #include <fstream>
 #include <memory>
@@ -168,17 +170,24 @@ std::string file_mapped_at(pid_t process, uint64_t address) {
 }  // namespace
 
 bool read_memory(pid_t thread, uint64_t address, void* out, size_t bytes) {
-  const Descriptor memory(
-      ::open(fmt::format("/proc/{}/mem", thread).c_str(), O_RDONLY | O_CLOEXEC));
-  return ::pread(memory.get(), out, bytes, static_cast<off_t>(address)) ==
-         static_cast<ssize_t>(bytes);
+  const iovec ours{out, bytes};
+  // NOLINTNEXTLINE(performance-no-int-to-ptr): The address is one of the other process.
+  const iovec theirs{reinterpret_cast<void*>(address), bytes};
+  return ::process_vm_readv(thread, &ours, 1, &theirs, 1, 0) == static_cast<ssize_t>(bytes);
 }
 
 std::string read_text(pid_t thread, uint64_t address) {
-  std::array<char, PATH_MAX> text{};
-  // The read stops short if the string lies near the end of its mapping.
-  read_memory(thread, address, text.data(), text.size() - 1);
-  return text.data();
+  // No piece crosses the end of a page, since the next page may not be mapped.
+  constexpr size_t kPiece = 256;
+  std::string text;
+  for (std::array<char, kPiece> piece{}; text.size() < PATH_MAX;) {
+    const size_t bytes = kPiece - (address + text.size()) % kPiece;
+    if (!read_memory(thread, address + text.size(), piece.data(), bytes)) break;
+    const size_t length = ::strnlen(piece.data(), bytes);
+    text.append(piece.data(), length);
+    if (length < bytes) break;
+  }
+  return text;
 }
 
 DescriptorState descriptor_state(pid_t thread, int descriptor) {
@@ -222,6 +231,12 @@ SeccompFilter file_call_filter(FileCallScope scope) {
   for (const Syscall& call : kSyscalls) {
     if (!is_in_scope(call, scope)) continue;
     const auto number = static_cast<int>(call.number);
+    if (call.number == SYS_newfstatat) {
+      // With this flag it is glibc's fstat, which a starting program calls thousands of times.
+      const scmp_arg_cmp has_path{3, SCMP_CMP_MASKED_EQ, AT_EMPTY_PATH, 0};
+      require(::seccomp_rule_add_array(context.get(), SCMP_ACT_NOTIFY, number, 1, &has_path));
+      continue;
+    }
     if (call.flags == kNone || (scope == FileCallScope::reads_too && call.kind == Kind::open)) {
       require(::seccomp_rule_add_array(context.get(), SCMP_ACT_NOTIFY, number, 0, nullptr));
       continue;
