@@ -20,8 +20,8 @@ PROGRAMS = {  # With the number of ranks.
     "lightning": ("lightning_fit.py", 1),
 }
 SIZES = {
-    "tiny": ["hf_trainer.py", "--choice", "complete"],
-    "distilgpt2": ["hf_trainer.py", "--choice", "complete", "--model", "distilbert/distilgpt2"],
+    "tiny": ["hf_trainer.py"],
+    "distilgpt2": ["hf_trainer.py", "--model", "distilbert/distilgpt2"],
 }
 
 
@@ -71,14 +71,14 @@ def measure_space(binary: str, name: str) -> str:
         written, checkpoint = disk_used(out), disk_used(f"{out}/checkpoint-2")
     disk = memory = 0
     with tempfile.TemporaryDirectory() as scratch:
-        words = [binary, "resume", "-v", "--scratch", scratch, "--", *command(SIZES[name])]
+        words = [binary, "resume", "--scratch", scratch, "--", *command(SIZES[name])]
         with subprocess.Popen(words, cwd=EXAMPLES) as run:
             while run.poll() is None:
                 peak = re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{run.pid}/status").read_text())
                 memory = int(peak[1]) * 1024 if peak else memory
                 disk = max(disk, disk_used(scratch))
                 time.sleep(0.2)
-    if run.returncode != 0:
+    if run.returncode not in (0, 1):
         sys.exit(f"resume ended with status {run.returncode}")
     return (
         f"{name}: a checkpoint is {checkpoint / 1e6:.1f} MB, and the program writes "

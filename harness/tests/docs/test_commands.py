@@ -11,6 +11,7 @@ from reader import PAGES, blocks, needs_pytorch
 NOT_RUN = (
     r"^(ci/|cmake |ctest |cpack |git |cd |cp |tar |taplo |(python3? -m )?pip )",  # They set up.
     r"/bin/shardproof (run|--version)$",  # ci/adoption runs what those set up.
+    r"^chromium ",  # The dashboard's own tests use the browser, where there is one.
     r"--listen ",  # It needs other hosts.
     r"impl/bench/|/planning_benchmark ",  # They take minutes. ctest runs the simulation when small.
     r"\bgpt2\b(?!_)",  # It needs a model.
