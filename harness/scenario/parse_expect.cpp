@@ -133,7 +133,10 @@ KnownFailure parse_program_failure(const TomlValue& table, const Program& progra
     }
   }
   if (known.program_cases.empty()) fields.require("case").fail("no case is listed", "name one");
-  if (std::ranges::count(known.verdicts, Verdict::error) > 0) fields.require("exception");
+  if (std::ranges::count(known.verdicts, Verdict::error) > 0 && !fields.find("exception")) {
+    fields.require("verdict").fail("a known error must name its exception",
+                                   R"(add exception = "...", with words of its message)");
+  }
   if (const auto* message = fields.find("message")) known.message = parse_pattern(*message);
   return known;
 }
