@@ -1,4 +1,5 @@
 #include <barrier>
+#include <csignal>
 #include <latch>
 #include <torch/csrc/distributed/c10d/Backend.hpp>
 
@@ -254,6 +255,11 @@ TEST(Failure, ADeadPeerIsLostToAllWithoutWaitingForTheTimeout) {
       EXPECT_TRUE(fails(ErrorKind::peer_lost, "gather on rank", [&] { gather(state, *group); }));
     }
   });
+}
+
+TEST(Failure, AWriteToADeadPeerDoesNotEndTheProcess) {
+  std::signal(SIGPIPE, SIG_DFL);
+  on_ranks({0}, [](Group& /*group*/) { EXPECT_EQ(std::raise(SIGPIPE), 0); });
 }
 
 TEST(Failure, ASilentPeerIsATimeout) {

@@ -7,6 +7,7 @@
 
 #include <algorithm>
 #include <chrono>
+#include <csignal>
 #include <deque>
 #include <memory>
 #include <numeric>
@@ -227,6 +228,14 @@ class PendingWork final : public Pending {
   c10::intrusive_ptr<c10d::Work> work_;
 };
 
+// Gloo's write to a peer that has just died raises SIGPIPE, which by default ends the process.
+// Unlike SIG_IGN, an empty handler does not pass to the programs that the process starts.
+void survive_broken_pipes() {
+  struct sigaction action{};
+  if (::sigaction(SIGPIPE, nullptr, &action) != 0 || action.sa_handler != SIG_DFL) return;
+  std::signal(SIGPIPE, [](int /*signal*/) {});
+}
+
 }  // namespace
 
 Group::Group(const c10::intrusive_ptr<c10d::Backend>& backend, GroupOptions options)
@@ -242,6 +251,7 @@ Group::Group(const c10::intrusive_ptr<c10d::Backend>& backend, GroupOptions opti
                 "Group: Gloo needs options.device to be the CPU, wherever the tensors are");
   }
   if (!options.device.is_cpu()) detail::check_allocator();
+  survive_broken_pipes();
   std::vector<int>& ranks = options.ranks;
   if (ranks.empty()) {
     ranks.resize(backend->getSize());
