@@ -18,7 +18,9 @@ constexpr int kMergedSteps = kStepsToAlign + 8;
 bool is_rate_scaled(const StepDifference& difference, double ranks_ratio) {
   if (difference.part != ComparedPart::settings || !difference.expected->key.ends_with("lr"))
     return false;
-  const auto number = [](const StateItem* item) { return std::strtod(item->text.data(), nullptr); };
+  const auto number = [](const StateItem* item) {
+    return std::strtod(std::string(item->text).c_str(), nullptr);
+  };
   const double ratio = number(difference.found) / number(difference.expected);
   return ranks_ratio != 1 && (std::abs(ratio / ranks_ratio - 1) < 1e-6 ||
                               std::abs(ratio * ratio / ranks_ratio - 1) < 1e-6);
