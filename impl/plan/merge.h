@@ -38,7 +38,7 @@ struct GlobalTensor {
 // other.
 struct MergedState {
   MergedState() = default;
-  MergedState(MergedState&&) = default;
+  MergedState(MergedState&&) noexcept = default;
   MergedState& operator=(MergedState&&) = default;
 
   std::vector<int> ranks;  // Each member's global rank.
