@@ -172,9 +172,11 @@ void check_refusals(const Step& step, const Effect& effect) {
       any_refusal = true;
       const std::string kind = name(refusal->kind);
       if (!expect.error) {
+        const bool may_keep = kind == "replica_mismatch" && step.op_name() == "save";
         throw ScenarioError(
             step.where, fmt::format("this {} must be refused: {}", step.op_name(), refusal->reason),
-            fmt::format("if that is the test, add expect.error = \"{}\"", kind));
+            fmt::format("if that is the test, add expect.error = \"{}\"{}", kind,
+                        may_keep ? "; if each rank has its own, list it in keep_per_rank" : ""));
       }
       if (expect.error->value != refusal->kind) {
         contradiction(expect.error->where, fmt::format("the error here is {}, not {}: {}", kind,

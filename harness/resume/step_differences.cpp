@@ -52,8 +52,8 @@ std::string likely_cause(const StepDifference& difference, bool is_restored_stat
   if (difference.found == nullptr) return ": the optimizer started fresh";
   if (difference.part == StatePart::settings) {
     if (!difference.expected->key.ends_with("lr")) return ": this hyperparameter was not restored";
-    return is_restored_state ? ": the learning rate or its scheduler was not restored"
-                             : ": the learning-rate scheduler was not restored";
+    return fmt::format(": the learning{} scheduler was not restored, or was saved before its step",
+                       is_restored_state ? " rate or its" : "-rate");
   }
   return difference.part == StatePart::buffers && is_restored_state
              ? ": the buffers were not restored"

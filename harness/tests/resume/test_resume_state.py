@@ -34,7 +34,7 @@ def test_sound_job_that_is_not_deterministic(cli):
     ("traits", "words"),
     [
         ("loses_optimizer", "optimizer/state/0.bias/exp_avg  missing, with 17 more like it"),
-        ("loses_scheduler", "scheduler was not restored"),
+        ("loses_scheduler", "scheduler was not restored, or was saved before its step"),
         ("loses_position", "inputs at step 4 differ (they are those of step 1)"),
         ("loses_buffers", "the buffers were not restored"),
         ("loses_a_bias", "model/3.bias  differs (the value that a new run begins with)"),
