@@ -11,7 +11,8 @@ set(layout_sources
   layout/mesh.cpp
   layout/mesh_shard.cpp
   layout/overlap.cpp
-  layout/view.cpp)
+  layout/view.cpp
+  layout/view_list.cpp)
 set(plan_sources
   plan/batching.cpp
   plan/copy_plan.cpp
@@ -41,9 +42,12 @@ set(checkpoint_sources
   formats/safetensors/json_walk.cpp
   formats/safetensors/safetensors.cpp
   formats/safetensors/weight_map.cpp
-  formats/dcp/chunk_table.cpp
+  formats/dcp/catalog.cpp
+  formats/dcp/chunk_table_reader.cpp
+  formats/dcp/chunk_table_writer.cpp
   formats/dcp/index_reader.cpp
   formats/dcp/index_writer.cpp
+  formats/dcp/record_pattern.cpp
   checkpoint/commit.cpp
   checkpoint/index_merge.cpp
   checkpoint/raw_index.cpp
@@ -52,6 +56,7 @@ set(checkpoint_sources
   checkpoint/tensor_reader.cpp)
 set(checkpoint_plan_sources
   checkpoint/chunk_lookup.cpp
+  checkpoint/copy_reader.cpp
   checkpoint/index_stream.cpp
   checkpoint/load_plan.cpp
   checkpoint/save_plan.cpp
@@ -99,8 +104,10 @@ add_library(shardproof_library STATIC
   tensor/memory.cpp
   tensor/sharded_tensor.cpp
   tensor/tensor_allocator.cpp
+  tensor/ties.cpp
   tensor/unpacked_state.cpp
   ops/background_write.cpp
+  ops/box_fetcher.cpp
   ops/consolidate.cpp
   ops/exchange_builder.cpp
   ops/gather.cpp
@@ -108,9 +115,11 @@ add_library(shardproof_library STATIC
   ops/local.cpp
   ops/local_copy.cpp
   ops/record_writer.cpp
+  ops/reshard.cpp
   ops/save.cpp
   ops/save_job.cpp
-  ops/send_broadcast.cpp)
+  ops/send_broadcast.cpp
+  ops/state_union.cpp)
 add_library(shardproof::shardproof ALIAS shardproof_library)
 set_target_properties(shardproof_library PROPERTIES OUTPUT_NAME shardproof)
 target_include_directories(shardproof_library

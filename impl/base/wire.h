@@ -1,7 +1,7 @@
 // The compact encoding of the metadata that ranks send each other. Numbers are varints, and strings
 // and shapes start with their length. Messages have no version, since all ranks run the same
-// build. The chunk table (formats/dcp/chunk_table.h) stores numbers and strings in this encoding
-// too, so those two must not change.
+// build. The chunk table (formats/dcp/chunk_table.h) stores numbers, strings, shapes and keys in
+// this encoding too, so those must not change.
 #pragma once
 
 #include <cstdint>

@@ -229,30 +229,26 @@ class Simulation {
     rounds.push_back(recorder_.all_reduce([&](int member) { return member == 0 ? index : ""; },
                                           [](auto first, auto) { return std::string(first); }));
     const RawIndex raw = decode_raw_index(index);
-    Index head;
-    std::optional<ChunkTable> table;
-    if (raw.is_directory) {
-      table.emplace(raw.files[0].bytes, head);
-    } else {
-      head = decode_index(raw, folder_);
-    }
-    const SavedState saved = saved_state(head, nullptr);
+    Catalog catalog;
+    const ChunkTable table(raw.files[0].bytes, catalog);
+    const SavedState saved = saved_state(std::move(catalog), nullptr);
     std::vector<Rounds::Messages> messages(members_);
     RecordedRound unmatched = recorder_.all_reduce(
         [&](int member) {
           Manifest& target = workload_.manifest_of(member);
           const Match found = match(saved.manifest, target, {}, errors_);
-          if (table) messages[member] = chunk_queries(head, saved, target, found.tensors, members_);
+          if (table.has_lists())
+            messages[member] = chunk_queries(saved, target, found.tensors, members_);
           return encode(found.unmatched);
         },
         unmatched_by_both);
-    if (table) {
+    if (table.has_lists()) {
       rounds.push_back(recorder_.all_to_all(messages));
       const ByteRange file(
           std::shared_ptr<const InputFile>(folder_.files().open(folder_ / ".metadata")));
       for (Rounds::Messages& queries : messages) {
-        queries = answer_queries(head, queries, [&](int item) {
-          return table->read_chunks(file, item, head.items[item]);
+        queries = answer_queries(saved, queries, [&](int item) {
+          return table.read_chunks(file, item, saved.manifest.tensors[item].shape);
         });
       }
       rounds.push_back(recorder_.all_to_all(messages));

@@ -54,17 +54,16 @@ void answer_item(Item item, std::span<const ChunkQuery> queries, std::vector<Wir
 
 }  // namespace
 
-Rounds::Messages chunk_queries(const Index& head, const SavedState& saved, const Manifest& target,
+Rounds::Messages chunk_queries(const SavedState& saved, const Manifest& target,
                                const std::vector<Pairing>& pairings, int members) {
   std::vector<WireWriter> out(members);
   for (const Pairing& pairing : pairings) {
-    const Item* item = saved.items[pairing.source->id];
-    if (!item->dtype) continue;
+    const int number = pairing.source->id;
+    if (saved.is_inner(number)) continue;
     WireWriter boxes;
     for (const ShardSpec& shard : target.tensors[pairing.target].shards) {
       for (const Piece& piece : shard.pieces) boxes.box(piece.box);
     }
-    const int number = static_cast<int>(item - head.items.data());
     WireWriter& message = out[owner_of(number, members)];
     message.number(number);
     message.text(boxes.take());
@@ -72,7 +71,7 @@ Rounds::Messages chunk_queries(const Index& head, const SavedState& saved, const
   return take_all(out);
 }
 
-Rounds::Messages answer_queries(const Index& head, const Rounds::Messages& queries,
+Rounds::Messages answer_queries(const SavedState& saved, const Rounds::Messages& queries,
                                 const std::function<std::vector<Chunk>(int item)>& read) {
   std::map<int, std::vector<ChunkQuery>> by_item;
   for (int member = 0; member < std::ssize(queries); ++member) {
@@ -83,14 +82,14 @@ Rounds::Messages answer_queries(const Index& head, const Rounds::Messages& queri
   }
   std::vector<WireWriter> out(queries.size());
   for (const auto& [number, asked] : by_item) {
-    Item item = head.items.at(number);
+    Item item = saved.item(number);
     item.chunks = read(number);
     answer_item(std::move(item), asked, out);
   }
   return take_all(out);
 }
 
-std::map<int, Error> accept_answers(Index& head, const Rounds::Messages& answers) {
+std::map<int, Error> accept_answers(SavedState& saved, const Rounds::Messages& answers) {
   std::map<int, Error> damaged;
   for (const std::string& message : answers) {
     for (WireReader in(message); !in.done();) {
@@ -99,9 +98,10 @@ std::map<int, Error> accept_answers(Index& head, const Rounds::Messages& answers
         damaged.emplace(number, Error(ErrorKind::corrupt, std::string(in.text())));
         continue;
       }
-      Item& item = head.items.at(number);
-      item.chunks.resize(in.count());
-      for (Chunk& chunk : item.chunks) chunk = read_chunk(in, item.shape.size());
+      std::vector<Chunk> chunks(in.count());
+      const size_t dims = saved.manifest.tensors[number].shape.size();
+      for (Chunk& chunk : chunks) chunk = read_chunk(in, dims);
+      saved.set_chunks(number, std::move(chunks));
     }
   }
   return damaged;

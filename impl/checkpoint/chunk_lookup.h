@@ -1,4 +1,4 @@
-// Finds the chunks that a member of a load needs, in a checkpoint with a chunk table.
+// Finds the chunks that a member of a load needs, where the chunk table has them in lists.
 //
 // The work is divided by key. Each member tells an item's owner (plan/rounds.h) which boxes it
 // wants. The owner reads and checks the item's list, and answers with the chunks that overlap them.
@@ -14,16 +14,16 @@
 
 namespace shardproof::detail {
 
-// The work of the first Rounds::all_to_all. `saved` points into `head`, the index without chunks.
-Rounds::Messages chunk_queries(const Index& head, const SavedState& saved, const Manifest& target,
+// The work of the first Rounds::all_to_all.
+Rounds::Messages chunk_queries(const SavedState& saved, const Manifest& target,
                                const std::vector<Pairing>& pairings, int members);
 
 // The work of the second. `read` returns the chunks of the item with that number.
-Rounds::Messages answer_queries(const Index& head, const Rounds::Messages& queries,
+Rounds::Messages answer_queries(const SavedState& saved, const Rounds::Messages& queries,
                                 const std::function<std::vector<Chunk>(int item)>& read);
 
-// Adds the chunks in the answers to the index. Returns, by item, the errors of those whose chunks
-// do not pass `check_chunks`.
-std::map<int, Error> accept_answers(Index& head, const Rounds::Messages& answers);
+// Gives the saved state the chunks in the answers. Returns, by item, the errors of those whose
+// chunks do not pass `check_chunks`.
+std::map<int, Error> accept_answers(SavedState& saved, const Rounds::Messages& answers);
 
 }  // namespace shardproof::detail

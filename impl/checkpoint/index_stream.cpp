@@ -21,7 +21,7 @@ IndexStream::IndexStream(const SavePlan& plan, int64_t window_chunks) : plan_(pl
 
 std::vector<int> IndexStream::schedule() const {
   if (windows() == 1) return {0};
-  std::vector<int> order(kLargeIndexPasses * windows());
+  std::vector<int> order(kIndexPasses * windows());
   for (int i = 0; i < std::ssize(order); ++i) order[i] = i % windows();
   return order;
 }
@@ -77,7 +77,7 @@ void IndexStream::write(std::vector<std::string> files, const Fetch& fetch,
       for (const Item& item : items_in(window, fetch(window))) visit(item);
     }
   };
-  write_large_index(std::move(head), for_each_item, sink);
+  write_index(head, for_each_item, ChunksIn::lists, sink);
 }
 
 }  // namespace shardproof::detail

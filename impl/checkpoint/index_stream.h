@@ -15,7 +15,7 @@
 
 namespace shardproof::detail {
 
-// About how many chunks a window has. An index of several windows gets a chunk table.
+// About how many chunks a window has. An index of several windows has its chunks in lists.
 inline constexpr int64_t kWindowChunks = 1 << 16;
 
 // It is the same on all members. The plan must outlive it.

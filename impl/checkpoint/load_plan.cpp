@@ -1,5 +1,6 @@
 #include "checkpoint/load_plan.h"
 
+#include <algorithm>
 #include <map>
 #include <unordered_set>
 #include <utility>
@@ -57,32 +58,32 @@ LoadPlan::LoadPlan(Rounds& rounds, const std::string& index, const Folder& folde
     : rounds_(rounds), request_(std::move(request)) {
   rounds.agree([&] {
     raw_ = decode_raw_index(index);
-    open(folder);
-    check_number_of_ranks();
-    request_.describe ? match_template() : match_everything();
+    Catalog catalog = open(folder);
+    is_exact_ = catalog.is_exact;
+    reader.emplace(*folder_, catalog.files, request_.copy);
+    check_number_of_ranks(catalog.tree.per_rank);
+    request_.describe ? match_template(std::move(catalog)) : match_everything(std::move(catalog));
   });
-  if (table_) look_up_chunks();
-  check_unexpected_keys(rounds.all_reduce([&] { return finish(); }, unmatched_by_both), errors);
+  if (has_lists()) look_up_chunks();
+  check_unexpected_keys(rounds.all_reduce([&] { return finish(); }, unmatched_by_both), errors,
+                        [&](const Path& path) { return must_be_taken(path); });
 }
 
 // No member needs the pickle before a chunk table, but damage to it is still damage. So the members
 // check a share of the file's blocks each.
-void LoadPlan::open(const Folder& target) {
+Catalog LoadPlan::open(const Folder& target) {
   folder_.emplace(folder_of(raw_, target));
-  if (raw_.is_directory) {
-    with_context((*folder_ / raw_.files[0].name).string(),
-                 [&] { table_.emplace(raw_.files[0].bytes, index); });
-    for (int block = rounds_.me(); block < table_->blocks(); block += rounds_.size()) {
-      read_table([&](const ByteRange& file) { table_->check_block(file, block); });
-    }
-  } else {
-    index = decode_index(raw_, *folder_, rounds_.me());
+  if (!raw_.is_directory) return catalog_of(decode_index(raw_, *folder_, rounds_.me()));
+  Catalog catalog;
+  with_context((*folder_ / raw_.files[0].name).string(),
+               [&] { table_.emplace(raw_.files[0].bytes, catalog); });
+  for (int block = rounds_.me(); block < table_->blocks(); block += rounds_.size()) {
+    read_table([&](const ByteRange& file) { table_->check_block(file, block); });
   }
-  reader.emplace(*folder_, index, request_.copy);
+  return catalog;
 }
 
-void LoadPlan::check_number_of_ranks() const {
-  const int64_t savers = index.exact ? index.exact->per_rank : 0;
+void LoadPlan::check_number_of_ranks(int64_t savers) const {
   if (savers == 0 || savers == rounds_.size() || !request_.strict) return;
   throw Error(ErrorKind::missing_key,
               "the checkpoint keeps some leaves per rank, and was saved by a group of " +
@@ -91,7 +92,7 @@ void LoadPlan::check_number_of_ranks() const {
                   " ranks; a load that is not strict takes the other leaves");
 }
 
-void LoadPlan::match_template() {
+void LoadPlan::match_template(Catalog catalog) {
   target_ = &request_.describe();
   std::unordered_set<std::string> wanted;
   const std::string own_key = per_rank_key(rounds_.me());
@@ -100,15 +101,16 @@ void LoadPlan::match_template() {
     if (!wanted.contains(item.key) && !item.key.starts_with(own_key)) return std::nullopt;
     return reader->read_object(item);
   };
-  saved = saved_state(index, read_if_wanted, LoadingMember{rounds_.me(), rounds_.size()});
-  const MatchRules rules{request_.strict, request_.cast, !index.exact, &saved.unreadable};
+  saved =
+      saved_state(std::move(catalog), read_if_wanted, LoadingMember{rounds_.me(), rounds_.size()});
+  const MatchRules rules{request_.strict, request_.cast, !is_exact_, &saved.unreadable};
   match_ = match(saved.manifest, *target_, rules, errors);
   if (request_.check) request_.check(saved.manifest, match_.tensors, errors);
 }
 
-void LoadPlan::match_everything() {
+void LoadPlan::match_everything(Catalog catalog) {
   saved = saved_state(
-      index, [&](const Item& item) { return reader->read_object(item); },
+      std::move(catalog), [&](const Item& item) { return reader->read_object(item); },
       LoadingMember{rounds_.me(), rounds_.size()});
   for (const Error& error : saved.unreadable)
     errors.add(error.kind(), [&] { return error.what(); });
@@ -123,39 +125,47 @@ void LoadPlan::match_everything() {
                   [&](const TensorRef& ref) { match_.tensors.push_back({&ref, ref.id}); });
 }
 
+// Whether it is an error if this member's template lacks the saved subtree, and no other has it.
+bool LoadPlan::must_be_taken(const Path& path) const {
+  const auto* root = target_->tree.get_if<TreeSpec::Dict>();
+  if (!request_.skip_other_keys || !root || path.empty()) return true;
+  const std::string dotted = to_text(path[0]) + ".";
+  return std::ranges::any_of(*root, [&](const auto& entry) {
+    return is_exact_ ? entry.first == path[0] : dotted.starts_with(to_text(entry.first) + ".");
+  });
+}
+
 void LoadPlan::look_up_chunks() {
   const Rounds::Messages queries = rounds_.all_to_all(
-      [&] { return chunk_queries(index, saved, *target_, match_.tensors, rounds_.size()); });
+      [&] { return chunk_queries(saved, *target_, match_.tensors, rounds_.size()); });
   answers_ = rounds_.all_to_all([&] {
-    return answer_queries(index, queries, [&](int item) {
+    return answer_queries(saved, queries, [&](int item) {
       return read_table([&](const ByteRange& file) {
-        return table_->read_chunks(file, item, index.items[item]);
+        return table_->read_chunks(file, item, saved.manifest.tensors[item].shape);
       });
     });
   });
-  index_file_.reset();
 }
 
 // Plans the copies. Returns the encoded paths of the saved keys that this member's template lacks.
 std::string LoadPlan::finish() {
-  std::map<int, Error> damaged;
-  if (table_) {
-    damaged = accept_answers(index, std::exchange(answers_, {}));
-    update_chunks(saved);
+  index_file_.reset();
+  if (has_lists()) {
+    const std::map<int, Error> damaged = accept_answers(saved, std::exchange(answers_, {}));
+    std::erase_if(match_.tensors, [&](const Pairing& pairing) {
+      const auto found = damaged.find(pairing.source->id);
+      if (found == damaged.end()) return false;
+      errors.add(found->second.kind(), [&] { return found->second.what(); });
+      return true;
+    });
+  } else {
+    refuse_damaged(saved, match_.tensors, errors);
   }
-  std::erase_if(match_.tensors, [&](const Pairing& pairing) {
-    if (!table_) return !check_stored(saved, pairing.source->id, errors);
-    const auto found =
-        damaged.find(static_cast<int>(saved.items[pairing.source->id] - index.items.data()));
-    if (found == damaged.end()) return false;
-    errors.add(found->second.kind(), [&] { return found->second.what(); });
-    return true;
-  });
   copies = plan_copies(saved.manifest, *target_, match_.tensors, errors);
 
   // No other rank's template can take this rank's own leaves.
   for (const Path& path : match_.unmatched) {
-    if (!saved.own_paths.contains(path)) continue;
+    if (!saved.own_paths.contains(path) || !must_be_taken(path)) continue;
     errors.add(ErrorKind::unexpected_key, [&] {
       return "the checkpoint has " + quoted(path) + " for rank " +
              std::to_string(rounds_.ranks()[rounds_.me()]) + ", but its template does not";

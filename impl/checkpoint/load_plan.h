@@ -17,8 +17,10 @@
 namespace shardproof::detail {
 
 struct LoadRequest {
+  // These three are as in LoadOptions.
   bool strict = true;
   bool cast = false;
+  bool skip_other_keys = false;
   Copier::Copy copy = copy_resolved_on_host;
 
   // Returns the template's manifest, which must outlive the plan, and gets the saved non-tensor
@@ -45,17 +47,18 @@ class LoadPlan {
   LoadPlan(const LoadPlan&) = delete;
 
   ErrorCollector errors;
-  Index index;  // With a chunk table, it has only the chunks that this member reads.
   std::optional<RecordReader> reader;
-  SavedState saved;
+  SavedState saved;      // If the index has lists, it has only the chunks that this member reads.
   Manifest whole_state;  // The target, if there is no template.
   CopyPlan copies;
 
  private:
-  void open(const Folder& target);
-  void check_number_of_ranks() const;
-  void match_template();
-  void match_everything();
+  Catalog open(const Folder& target);
+  void check_number_of_ranks(int64_t savers) const;
+  void match_template(Catalog catalog);
+  void match_everything(Catalog catalog);
+  bool has_lists() const { return table_ && table_->has_lists(); }
+  bool must_be_taken(const Path& path) const;
   void look_up_chunks();
   template <class Read>
   auto read_table(const Read& read);
@@ -68,6 +71,7 @@ class LoadPlan {
   std::optional<ChunkTable> table_;
   std::optional<ByteRange> index_file_;  // Open only if this member has read from it.
   Rounds::Messages answers_;
+  bool is_exact_ = false;
   Manifest* target_ = nullptr;
   Match match_;
 };

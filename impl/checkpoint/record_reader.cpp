@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <string_view>
-#include <tuple>
 
 #include "base/errors.h"
 #include "base/little_endian.h"
@@ -12,10 +11,6 @@
 
 namespace shardproof::detail {
 namespace {
-
-// Records up to this size are read whole, together with wanted ones that follow them directly.
-constexpr int64_t kSmallRecordBytes = 64 << 10;
-constexpr int64_t kReadAheadBytes = 256 << 10;  // Small enough to stay in the cache.
 
 constexpr int64_t kMaxTensorPickleBytes = 64 << 10;
 
@@ -69,13 +64,13 @@ StoredTensor plain_tensor(Dtype dtype, const Shape& size) {
 
 }  // namespace
 
-std::string RecordReader::name_of(const Item& item, const Location& location) {
-  if (location.file < 0) return "'" + item.key + "'";
+std::string RecordReader::name_of(std::string_view key, const Location& location) {
+  if (location.file < 0) return "'" + std::string(key) + "'";
   std::string& path = file_paths_[location.file];
-  if (path.empty()) path = folder_ / index_.files[location.file];
+  if (path.empty()) path = folder_ / files_[location.file];
   std::string name;
-  name.reserve(item.key.size() + path.size() + sizeof "'' in ");
-  name.append("'").append(item.key).append("' in ").append(path);
+  name.reserve(key.size() + path.size() + sizeof "'' in ");
+  name.append("'").append(key).append("' in ").append(path);
   return name;
 }
 
@@ -85,8 +80,7 @@ const ByteRange& RecordReader::file_holding(const Location& location) {
     file_number_ = -1;
     window_.reset();
     file_.reset();
-    std::shared_ptr<const InputFile> file =
-        folder_.files().open(folder_ / index_.files[location.file]);
+    std::shared_ptr<const InputFile> file = folder_.files().open(folder_ / files_[location.file]);
     if (file) file_.emplace(std::move(file));
     file_number_ = location.file;
   }
@@ -111,24 +105,32 @@ void RecordReader::read_window(const Location& first) {
   window_start_ = first.offset;
 }
 
+bool RecordReader::is_in_window(const Location& location) const {
+  return location.file == file_number_ && window_ &&
+         window_->contains(location.offset - window_start_, location.length);
+}
+
+std::string_view RecordReader::small_record(std::string_view key, const Location& location) {
+  if (!is_in_window(location)) with_context(name_of(key, location), [&] { open(location); });
+  return window_.value().view().substr(location.offset - window_start_, location.length);
+}
+
 ByteRange RecordReader::open(const Location& location) {
   ByteRange record = file_holding(location).part(location.offset, location.length);
   if (location.length <= kSmallRecordBytes) {
-    if (!window_ || !window_->contains(location.offset - window_start_, location.length)) {
-      read_window(location);
-    }
+    if (!is_in_window(location)) read_window(location);
     record = window_->part(location.offset - window_start_, location.length);
   }
   return location.encoding == Encoding::zstd ? zstd_contents(std::move(record)) : record;
 }
 
 StoredValue RecordReader::read_object(const Item& item) {
-  return with_context(name_of(item, item.location),
+  return with_context(name_of(item.key, item.location),
                       [&] { return checked_object_in(ZipReader(open(item.location))); });
 }
 
 ByteRange RecordReader::open_object(const Item& item) {
-  return with_context(name_of(item, item.location), [&] { return open(item.location); });
+  return with_context(name_of(item.key, item.location), [&] { return open(item.location); });
 }
 
 // Tensors of one shape and dtype have the same pickle, and a model has few distinct shapes, so the
@@ -185,19 +187,19 @@ RecordReader::Stored RecordReader::find_safetensor(const Item& item, const Box& 
 }
 
 TensorReader RecordReader::open_chunk(const Item& item, const Chunk& chunk) {
-  std::string name = name_of(item, chunk.location);
+  std::string name = name_of(item.key, chunk.location);
   Stored stored = with_context(name, [&] { return find_tensor(item, chunk.box, chunk.location); });
   return {std::move(name), std::move(stored.tensor), std::move(stored.storage), copier_};
 }
 
 TensorReader RecordReader::open_shard(const SavedState& saved, int tensor, int shard) {
-  const Item& item = *saved.items[tensor];
-  if (item.dtype) return open_chunk(item, item.chunks[shard]);
+  const TensorAddress place = saved.address(tensor);
+  const Item item = saved.item(place.item);
+  if (item.dtype) return open_chunk(item, saved.chunk(tensor, shard));
   const TensorSpec& spec = saved.manifest.tensors[tensor];
-  const StoredShard& place = saved.shards[tensor][shard];
-  std::string name = name_of(item, item.location);
+  std::string name = name_of(item.key, item.location);
   Stored stored = with_context(name, [&] {
-    const ZipReader zip(open(*place.location));
+    const ZipReader zip(open(item.location));
     StoredValue value = value_in(zip);
     if (place.tensor >= std::ssize(value.tensors)) throw_corrupt("it changed while it was read");
     const StoredTensor& inner = value.tensors[place.tensor];
@@ -205,51 +207,6 @@ TensorReader RecordReader::open_shard(const SavedState& saved, int tensor, int s
     return Stored{inner, storage_of(zip, inner)};
   });
   return {std::move(name), std::move(stored.tensor), std::move(stored.storage), copier_};
-}
-
-void RecordReader::read(const SavedState& saved, std::vector<Request> requests) {
-  // These are sorted in place of the requests, which cost more to move.
-  struct QueuedRequest {
-    const Location* location;
-    // The record's file and offset, then the source's tensor and shard.
-    std::tuple<int, int64_t, int, int> shard;
-    Request* request;
-  };
-  std::vector<QueuedRequest> queue;
-  queue.reserve(requests.size());
-  for (Request& request : requests) {
-    const auto& [tensor, shard, box] = request.from;
-    const Location* location = saved.shards[tensor][shard].location;
-    queue.push_back({location, {location->file, location->offset, tensor, shard}, &request});
-  }
-  std::ranges::stable_sort(queue, {}, &QueuedRequest::shard);
-
-  auto ahead = queue.begin();  // The first request beyond the current read-ahead.
-  std::vector<TensorReader::Part> parts;
-  for (auto queued = queue.begin(); queued != queue.end();) {
-    if (ahead <= queued) {
-      const Location& first = *queued->location;
-      read_ahead_to_ = first.offset;
-      for (ahead = queued; ahead != queue.end(); ++ahead) {
-        const Location& next = *ahead->location;
-        if (next.file != first.file || next.offset > read_ahead_to_ ||
-            next.length > kSmallRecordBytes || next.offset - first.offset > kReadAheadBytes) {
-          break;
-        }
-        read_ahead_to_ = std::max(read_ahead_to_, next.offset + next.length);
-      }
-    }
-    TensorReader reader =
-        open_shard(saved, queued->request->from.tensor, queued->request->from.shard);
-    parts.clear();
-    for (const auto shard = queued->shard; queued != queue.end() && queued->shard == shard;
-         ++queued) {
-      parts.push_back({std::move(queued->request->from.box), std::move(queued->request->to)});
-    }
-    reader.read(parts);
-    reader.finish();
-  }
-  read_ahead_to_ = 0;
 }
 
 bool RecordReader::verify(const Item& item, const Box& box, const Location& location,
@@ -263,7 +220,7 @@ bool RecordReader::verify(const Item& item, const Box& box, const Location& loca
     entry.finish();
     return entry.has_checksum() || entry.size() == 0;
   };
-  return with_context(name_of(item, location), [&] {
+  return with_context(name_of(item.key, location), [&] {
     std::optional<ZipReader> zip;
     if (item.dtype) {
       Stored stored = find_tensor(item, box, location);

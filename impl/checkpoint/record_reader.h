@@ -8,6 +8,7 @@
 #include <memory>
 #include <optional>
 #include <string>
+#include <string_view>
 #include <unordered_map>
 #include <utility>
 #include <vector>
@@ -19,17 +20,19 @@
 
 namespace shardproof::detail {
 
-// The index must outlive this object, which must outlive the TensorReaders that it returns. It is
-// not thread-safe.
+// Records up to this size are read whole, together with wanted ones that follow them directly.
+inline constexpr int64_t kSmallRecordBytes = 64 << 10;
+inline constexpr int64_t kReadAheadBytes = 256 << 10;  // Small enough to stay in the cache.
+
+// It must outlive the TensorReaders that it returns, and is not thread-safe.
 class RecordReader {
  public:
-  struct Request {
-    Region from;  // A region of the saved state, whose tensor has passed `check_stored`.
-    View to;      // A view of the same size, in any dtype that the copy function converts to.
-  };
+  // `files` are those of the index.
+  RecordReader(Folder folder, std::vector<std::string> files,
+               Copier::Copy copy = copy_resolved_on_host)
+      : folder_(std::move(folder)), files_(std::move(files)), copier_(std::move(copy)) {}
 
-  RecordReader(Folder folder, const Index& index, Copier::Copy copy = copy_resolved_on_host)
-      : folder_(std::move(folder)), index_(index), copier_(std::move(copy)) {}
+  int file_count() const { return static_cast<int>(files_.size()); }
 
   // Reads a non-tensor item. Any tensors inside it are described, but their data is not read.
   StoredValue read_object(const Item& item);
@@ -41,8 +44,11 @@ class RecordReader {
   TensorReader open_chunk(const Item& item, const Chunk& chunk);
   TensorReader open_shard(const SavedState& saved, int tensor, int shard);
 
-  // Carries out the requests. It reads each record once, in the order in which they are stored.
-  void read(const SavedState& saved, std::vector<Request> requests);
+  // Says that the records which are wanted next, in one file, end at that offset.
+  void read_ahead_to(int64_t offset) { read_ahead_to_ = offset; }
+
+  // Returns the bytes of a small record that is not compressed. They last until the next call.
+  std::string_view small_record(std::string_view key, const Location& location);
 
   // Reads and checks every byte of one of the item's records, and calls `on_read` with the size of
   // each part that it has read. Returns whether all the bytes had a checksum.
@@ -56,7 +62,8 @@ class RecordReader {
     std::optional<ZipReader> zip;  // Absent if the record is just the tensor's bytes.
   };
 
-  std::string name_of(const Item& item, const Location& location);
+  std::string name_of(std::string_view key, const Location& location);
+  bool is_in_window(const Location& location) const;
   const ByteRange& file_holding(const Location& location);
   void read_window(const Location& first);
   ByteRange open(const Location& location);
@@ -65,7 +72,7 @@ class RecordReader {
   Stored find_safetensor(const Item& item, const Box& box, const Location& location);
 
   Folder folder_;
-  const Index& index_;
+  std::vector<std::string> files_;
   Copier copier_;
   std::unordered_map<std::string, StoredTensor> tensors_by_pickle_;
   std::unordered_map<int, std::string> file_paths_;  // For messages.

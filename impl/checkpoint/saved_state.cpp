@@ -2,11 +2,8 @@
 
 #include <algorithm>
 #include <map>
-#include <numeric>
-#include <span>
 #include <string>
 #include <utility>
-#include <variant>
 
 #include "base/errors.h"
 #include "formats/zip/compression.h"
@@ -16,115 +13,33 @@
 namespace shardproof::detail {
 namespace {
 
-// Rebuilds the containers of a checkpoint that PyTorch wrote, from its items' paths.
-class Unflattener {
- public:
-  explicit Unflattener(const std::vector<Item>& items)
-      : items_(items), gaps_left_(std::ssize(items) + (1 << 16)) {}
-
-  // Returns a tree with item numbers as leaves. If the paths are missing or do not form a tree, it
-  // is a single dict of the flat keys.
-  TreeSpec run() {
-    std::vector<int64_t> all(items_.size());
-    std::iota(all.begin(), all.end(), 0);
-    if (!all.empty() && std::ranges::all_of(items_, path_spells_key)) {
-      TreeSpec nested = nest(all, 0);
-      if (consistent_) return nested;
-    }
-    TreeSpec::Dict flat;
-    for (int64_t item : all) flat.emplace_back(items_[item].key, item);
-    return flat;
-  }
-
- private:
-  static bool path_spells_key(const Item& item) {
-    if (item.path.empty() || !std::holds_alternative<std::string>(item.path[0])) return false;
-    std::string name = to_text(item.path[0]);
-    for (const Key& key : std::span(item.path).subspan(1)) name += "." + to_text(key);
-    return name == item.key;
-  }
-
-  // Builds the subtree for items whose paths agree in their first `depth` parts.
-  TreeSpec nest(const std::vector<int64_t>& items, size_t depth) {
-    TreeSpec::Dict dict;
-    std::vector<std::vector<int64_t>> groups;
-    KeyFinder finder(dict);
-    for (int64_t item : items) {
-      const Path& path = items_[item].path;
-      if (path.size() == depth) {
-        consistent_ &= items.size() == 1;
-        return item;
-      }
-      const size_t group = finder.find(path[depth], dict.size() - 1).value_or(dict.size());
-      if (group == dict.size()) {
-        dict.emplace_back(path[depth], None{});
-        groups.emplace_back();
-      }
-      groups[group].push_back(item);
-    }
-    for (size_t i = 0; i < dict.size(); ++i) dict[i].second = nest(groups[i], depth + 1);
-    const bool all_positions = std::ranges::all_of(
-        dict, [](const auto& entry) { return std::holds_alternative<int64_t>(entry.first); });
-    return all_positions ? as_list(std::move(dict)) : TreeSpec(std::move(dict));
-  }
-
-  // Flattening leaves no key for an empty dict, so a gap in a list's positions becomes one.
-  TreeSpec as_list(TreeSpec::Dict by_position) {
-    TreeSpec::List list;
-    for (auto& [key, child] : by_position) {
-      const int64_t position = std::get<int64_t>(key);
-      if (position < 0 || position - std::ssize(list) > gaps_left_) {
-        consistent_ = false;
-        break;
-      }
-      if (position >= std::ssize(list)) list.resize(position + 1, TreeSpec(TreeSpec::Dict()));
-      list[position] = std::move(child);
-    }
-    gaps_left_ -= std::max<int64_t>(std::ssize(list) - std::ssize(by_position), 0);
-    return list;
-  }
-
-  const std::vector<Item>& items_;
-  int64_t gaps_left_;  // Bounds the memory that a huge list position can make it allocate.
-  bool consistent_ = true;
-};
-
-TensorSpec spec_of_chunks(const Item& item) {
-  TensorSpec spec{item.dtype, item.shape, {}, true};
-  for (const Chunk& chunk : item.chunks) {
-    spec.shards.push_back({chunk.box.size, {{chunk.box, Shape(item.shape.size(), 0)}}});
-  }
-  return spec;
-}
-
-std::vector<StoredShard> shards_of_chunks(const Item& item) {
-  std::vector<StoredShard> shards;
-  shards.reserve(item.chunks.size());
-  for (const Chunk& chunk : item.chunks) shards.push_back({&chunk.location, 0});
-  return shards;
+bool is_long_enough(const Location& location, int64_t bytes) {
+  return location.length >= bytes ||
+         location.length >=
+             bytes / (location.encoding == Encoding::zstd ? kMaxZstdRatio : kMaxDeflateRatio);
 }
 
 class SavedStateBuilder {
  public:
   using ReadObject = std::function<std::optional<StoredValue>(const Item&)>;
 
-  SavedStateBuilder(const Index& index, const ReadObject& read_object)
-      : index_(index), read_object_(read_object), used_(index.items.size()) {}
+  SavedStateBuilder(Catalog catalog, const ReadObject& read_object)
+      : saved_{{std::move(catalog.tree.skeleton), std::move(catalog.specs)},
+               std::move(catalog.items)},
+        errors_(std::move(catalog.errors)),
+        savers_(catalog.tree.per_rank),
+        read_object_(read_object),
+        used_(saved_.items.size()) {
+    for (const std::vector<TensorAddress>& tie : catalog.tree.ties) {
+      for (const TensorAddress& address : tie) tie_of_[address] = tensor_of_tie_.size();
+      tensor_of_tie_.push_back(-1);
+    }
+  }
 
   SavedState run(std::optional<LoadingMember> reader) {
-    saved_.shards.reserve(index_.items.size());
-    if (index_.exact) {
-      saved_.manifest.tree = index_.exact->skeleton;
-      for (const std::vector<TensorAddress>& tie : index_.exact->ties) {
-        for (const TensorAddress& address : tie) tie_of_[address] = tensor_of_tie_.size();
-        tensor_of_tie_.push_back(-1);
-      }
-    } else {
-      saved_.manifest.tree = Unflattener(index_.items).run();
-    }
     if (!saved_.manifest.tree.get_if<TreeSpec::Dict>())
       throw_corrupt("the index's tree is no dict");
-    const bool has_per_rank = reader && index_.exact && index_.exact->per_rank > 0;
+    const bool has_per_rank = reader && savers_ > 0;
     TreeSpec own = has_per_rank ? take_per_rank_parts(*reader) : TreeSpec(TreeSpec::Dict());
     replace_item_numbers(saved_.manifest.tree);
     replace_item_numbers(own);
@@ -140,7 +55,7 @@ class SavedStateBuilder {
   // Removes every member's part from the skeleton, and returns the reader's.
   TreeSpec take_per_rank_parts(const LoadingMember& reader) {
     TreeSpec own = TreeSpec::Dict();
-    const bool fits = index_.exact.value().per_rank == reader.members;
+    const bool fits = savers_ == reader.members;
     auto& root = saved_.manifest.tree.as<TreeSpec::Dict>();
     for (auto& [key, part] : std::exchange(root, {})) {
       if (!is_per_rank_key(key)) {
@@ -174,75 +89,83 @@ class SavedStateBuilder {
 
   void replace_item_number(int item, TreeSpec& node) {
     try {
-      if (const std::optional<Error>& error = index_.items[item].error) throw Error(*error);
-      node = index_.items[item].dtype ? tensor_item(item) : object_item(item);
+      if (const auto error = errors_.find(item); error != errors_.end()) throw Error(error->second);
+      if (saved_.items.is_tensor(item)) {
+        node.value().emplace<TensorRef>(TensorRef{first_of_tie(item)});
+      } else {
+        node = object_item(item);
+      }
     } catch (const Error& error) {
       node = TensorRef{~static_cast<int>(saved_.unreadable.size())};
       saved_.unreadable.push_back(error);
     }
   }
 
-  TreeSpec tensor_item(int number) {
-    const Item& item = index_.items[number];
-    return TensorRef{add({number, 0}, spec_of_chunks(item), shards_of_chunks(item))};
-  }
-
   TreeSpec object_item(int number) {
-    const Item& item = index_.items[number];
-    std::optional<StoredValue> value = read_object_(item);
+    std::optional<StoredValue> value = read_object_(saved_.item(number));
     if (!value) return None{};
+    TensorSpecs& tensors = saved_.manifest.tensors;
     std::vector<int> ids;
     for (const StoredTensor& tensor : value->tensors) {
-      const int ordinal = static_cast<int>(ids.size());
-      ids.push_back(add({number, ordinal}, TensorSpec::plain(tensor.dtype, tensor.size),
-                        {{&item.location, ordinal}}));
+      saved_.inner.push_back({number, static_cast<int>(ids.size())});
+      tensors.push_back(TensorSpec::plain(tensor.dtype, tensor.size));
+      ids.push_back(first_of_tie(static_cast<int>(tensors.size()) - 1));
     }
     for_each_tensor(value->tree, [&](TensorRef& ref) { ref.id = ids[ref.id]; });
     return std::move(value->tree);
   }
 
-  // Returns the tensor's id, which is an earlier one's if the two are tied.
-  int add(TensorAddress address, TensorSpec spec, std::vector<StoredShard> shards) {
-    TensorSpecs& tensors = saved_.manifest.tensors;
-    const int id = static_cast<int>(tensors.size());
-    if (const auto tie = tie_of_.find(address); tie != tie_of_.end()) {
-      int& first = tensor_of_tie_[tie->second];
-      if (first >= 0) {
-        if (tensors[first].shape == spec.shape && tensors[first].dtype == spec.dtype) return first;
-        throw_corrupt("'" + index_.items[address.item].key + "' is tied to a different tensor");
-      }
-      first = id;
+  // Returns the id of an earlier tensor that is tied to this one, or else its own.
+  int first_of_tie(int id) {
+    const auto tie = tie_of_.find(saved_.address(id));
+    if (tie == tie_of_.end()) return id;
+    int& first = tensor_of_tie_[tie->second];
+    if (first < 0) first = id;
+    const TensorSpecs& tensors = saved_.manifest.tensors;
+    if (tensors[first].shape != tensors[id].shape || tensors[first].dtype != tensors[id].dtype) {
+      throw_corrupt("'" + std::string(saved_.items.key(tie->first.item)) +
+                    "' is tied to a different tensor");
     }
-    tensors.push_back(std::move(spec));
-    saved_.items.push_back(&index_.items[address.item]);
-    saved_.shards.push_back(std::move(shards));
-    return id;
+    return first;
   }
 
-  const Index& index_;
+  SavedState saved_;
+  std::map<int, Error> errors_;
+  int64_t savers_;  // As ExactTree::per_rank.
   const ReadObject& read_object_;
   std::vector<bool> used_;
   std::map<TensorAddress, size_t> tie_of_;
   std::vector<int> tensor_of_tie_;
-  SavedState saved_;
 };
 
 }  // namespace
 
-SavedState saved_state(const Index& index,
+SavedState saved_state(Catalog catalog,
                        const std::function<std::optional<StoredValue>(const Item&)>& read_object,
                        std::optional<LoadingMember> reader) {
-  return SavedStateBuilder(index, read_object).run(reader);
+  return SavedStateBuilder(std::move(catalog), read_object).run(reader);
 }
 
-void update_chunks(SavedState& saved) {
-  TensorSpecs specs;
-  for (size_t id = 0; id < saved.items.size(); ++id) {
-    const Item& item = *saved.items[id];
-    specs.push_back(item.dtype ? spec_of_chunks(item) : saved.manifest.tensors[id]);
-    if (item.dtype) saved.shards[id] = shards_of_chunks(item);
+Item SavedState::item(int number) const {
+  Item item{std::string(items.key(number))};
+  if (items.is_tensor(number)) {
+    item.dtype = manifest.tensors[number].dtype;
+    item.shape = manifest.tensors[number].shape;
+  } else {
+    item.location = items.location(number);
   }
-  saved.manifest.tensors = std::move(specs);
+  return item;
+}
+
+Chunk SavedState::chunk(int item, int shard) const {
+  return {manifest.tensors[item].shards[shard].pieces[0].box, items.location(item, shard)};
+}
+
+void SavedState::set_chunks(int item, std::vector<Chunk> chunks) {
+  items.forget_locations(item);
+  for (const Chunk& chunk : chunks) items.add_location(chunk.location);
+  const TensorSpec& spec = manifest.tensors[item];
+  manifest.tensors.set(item, spec_of_chunks({{}, {}, spec.dtype, spec.shape, std::move(chunks)}));
 }
 
 void check_chunks(const Item& item) {
@@ -254,8 +177,7 @@ void check_chunks(const Item& item) {
       throw_corrupt("the record of '" + item.key + "' " + to_text(chunk.box) + reason);
     };
     if (location.file < 0) refuse(" is missing from the index");
-    const int64_t ratio = location.encoding == Encoding::zstd ? kMaxZstdRatio : kMaxDeflateRatio;
-    if (volume(box.size) * item.dtype->size / ratio > location.length) {
+    if (!is_long_enough(location, volume(box.size) * item.dtype->size)) {
       refuse(" is too short to hold it");
     }
     boxes.push_back(&box);
@@ -265,15 +187,36 @@ void check_chunks(const Item& item) {
                 "' do not tile its shape " + to_text(item.shape));
 }
 
-bool check_stored(const SavedState& saved, int tensor, ErrorCollector& errors) {
-  const Item& item = *saved.items[tensor];
-  try {
-    if (item.dtype) check_chunks(item);  // Any other item's record has been read already.
+void refuse_damaged(const SavedState& saved, std::vector<Pairing>& pairings,
+                    ErrorCollector& errors) {
+  const TensorSpecs& specs = saved.manifest.tensors;
+  std::vector<bool> is_tiled(specs.distinct_count());
+  const auto is_known_to_pass = [&](int id) {
+    if (!is_tiled[specs.spec_id(id)]) return false;
+    for (int shard = 0; shard < std::ssize(specs[id].shards); ++shard) {
+      const Location& location = saved.items.location(id, shard);
+      const int64_t bytes = volume(specs[id].shards[shard].size) * specs[id].dtype->size;
+      if (location.file < 0 || !is_long_enough(location, bytes)) return false;
+    }
     return true;
-  } catch (const Error& error) {
-    errors.add(error.kind(), [&] { return error.what(); });
+  };
+  std::erase_if(pairings, [&](const Pairing& pairing) {
+    const int id = pairing.source->id;
+    // The record of an inner tensor has been read already.
+    if (saved.is_inner(id) || is_known_to_pass(id)) return false;
+    Item item = saved.item(id);
+    for (int shard = 0; shard < std::ssize(specs[id].shards); ++shard) {
+      item.chunks.push_back(saved.chunk(id, shard));
+    }
+    try {
+      check_chunks(item);
+    } catch (const Error& error) {
+      errors.add(error.kind(), [&] { return error.what(); });
+      return true;
+    }
+    is_tiled[specs.spec_id(id)] = true;
     return false;
-  }
+  });
 }
 
 }  // namespace shardproof::detail

@@ -9,9 +9,10 @@
 
 #include "base/crc32.h"
 #include "base/little_endian.h"
+#include "checkpoint/copy_reader.h"
 #include "checkpoint/raw_index.h"
-#include "checkpoint/record_reader.h"
 #include "checkpoint/torch_file.h"
+#include "formats/dcp/chunk_table.h"
 #include "formats/json/flatten_json.h"
 #include "formats/pickle/python_text.h"
 #include "tests/simulated_disk.h"
@@ -53,11 +54,26 @@ void round_trip(std::string_view input) {
   }
 }
 
-void read_as_index(const std::string& input) {
-  const Index index = decode_index(input);
-  const SavedState saved = saved_state(index, [](const Item&) { return std::nullopt; });
+// Throws the first error that a load of all the state's tensors would find without reading them.
+void check_saved(const SavedState& saved) {
   if (!saved.unreadable.empty()) throw Error(saved.unreadable[0]);
-  for (const Item* item : saved.items) check_chunks(*item);
+  std::vector<Pairing> all;
+  for_each_tensor(saved.manifest.tree,
+                  [&](const TensorRef& ref) { all.push_back({&ref, ref.id}); });
+  ErrorCollector errors;
+  refuse_damaged(saved, all, errors);
+  errors.throw_if_any();
+}
+
+SavedState without_objects(Catalog catalog) {
+  return saved_state(std::move(catalog), [](const Item&) { return std::nullopt; });
+}
+
+// The fuzzer cannot guess a CRC32, and without the right one it would get no further.
+std::string with_trailer(std::string_view input) {
+  std::string trailed = std::string(input) + std::string(kTrailerMagic);
+  put_number(trailed, crc32(input), 4);
+  return trailed;
 }
 
 constexpr int64_t kCornerElements = 4096;
@@ -90,19 +106,23 @@ void read_torch_file(std::string_view input) {
 
 // Reads the corners of every shard, and verifies every record.
 void read_everything(const Folder& folder, const Index& index) {
-  RecordReader reader(folder, index);
+  RecordReader reader(folder, index.files);
   const SavedState saved =
-      saved_state(index, [&](const Item& item) { return reader.read_object(item); });
-  if (!saved.unreadable.empty()) throw Error(saved.unreadable[0]);
+      saved_state(catalog_of(index), [&](const Item& item) { return reader.read_object(item); });
+  check_saved(saved);
   std::string memory(kCornerElements * 16, '\0');
-  for (int id = 0; id < std::ssize(saved.items); ++id) {
-    if (saved.items[id]->dtype) check_chunks(*saved.items[id]);
+  for (int id = 0; id < std::ssize(saved.manifest.tensors); ++id) {
     const TensorSpec& spec = saved.manifest.tensors[id];
     for (int shard = 0; shard < std::ssize(spec.shards); ++shard) {
       if (volume(spec.shards[shard].size) == 0) continue;
       const auto [first, last] = corners_of(spec.shards[shard].size);
-      const View to = row_major_view(memory.data(), first.size, spec.dtype);
-      reader.read(saved, {{{id, shard, first}, to}, {{id, shard, last}, to}});
+      Views target;
+      target.add_tensor();
+      target.shards.push_back(row_major_view(memory.data(), first.size, spec.dtype));
+      Copies copies;
+      for (const Box& corner : {first, last})
+        copies.push_back({{id, shard, corner}, {0, 0, first}});
+      read_copies(reader, saved, copies, target);
     }
   }
   for (const Item& item : index.items) {
@@ -115,12 +135,33 @@ void read_everything(const Folder& folder, const Index& index) {
 }  // namespace
 
 bool pickle(std::string_view input) {
-  // The fuzzer cannot guess a CRC32, and without the right one it would never reach the exact tree.
-  std::string trailed = std::string(input) + std::string(kTrailerMagic);
-  put_number(trailed, crc32(input), 4);
   const bool is_non_tensor_leaf = succeeds([&] { round_trip(input); });
-  const bool is_index = succeeds([&] { read_as_index(trailed); });
+  const bool is_index = succeeds(
+      [&] { check_saved(without_objects(catalog_of(decode_index(with_trailer(input))))); });
   return is_non_tensor_leaf || is_index;
+}
+
+bool table(std::string_view input) {
+  // The input's first byte says how many of the others come before the directory.
+  if (input.empty()) return false;
+  const size_t offset = std::min<size_t>(static_cast<uint8_t>(input[0]), input.size() - 1);
+  std::string bytes(input.substr(1));
+  const uint32_t crc_before = crc32(input.substr(1, offset));
+  put_number(bytes, offset, 8);
+  put_number(bytes, crc_before, 4);
+  bytes = with_trailer(bytes += detail::table::kMagic);
+  return succeeds([&] {
+    const ByteRange file{std::string_view(bytes)};
+    Catalog catalog;
+    const ChunkTable table(read_table_directory(file).value(), catalog);
+    for (int block = 0; block < table.blocks(); ++block) table.check_block(file, block);
+    SavedState saved = without_objects(std::move(catalog));
+    for (int item = 0; table.has_lists() && item < saved.items.size(); ++item) {
+      if (!saved.items.is_tensor(item)) continue;
+      saved.set_chunks(item, table.read_chunks(file, item, saved.manifest.tensors[item].shape));
+    }
+    check_saved(saved);
+  });
 }
 
 bool zip(std::string_view input) {

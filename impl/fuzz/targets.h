@@ -12,6 +12,9 @@ namespace shardproof::fuzz {
 // Reads a pickle both as a value, which must survive being written and read again, and as an index.
 bool pickle(std::string_view input);
 
+// Reads the lists and the directory of a chunk table.
+bool table(std::string_view input);
+
 // Reads a record: a zip archive, or a zstd stream of one.
 bool zip(std::string_view input);
 

@@ -57,13 +57,13 @@ class RunCursor {
 // For views whose address ranges intersect: walks all their runs in order of address, and returns
 // two of the views as soon as a run starts before the previous one has ended.
 std::optional<std::pair<size_t, size_t>> merge_runs(std::span<const AddressRange> ranges,
-                                                    const std::vector<const View*>& views) {
+                                                    const ViewList& views) {
   std::vector<RunCursor> cursors;
   cursors.reserve(ranges.size());
   const auto is_later = [&](size_t a, size_t b) { return cursors[a].begin() > cursors[b].begin(); };
   std::priority_queue<size_t, std::vector<size_t>, decltype(is_later)> next(is_later);
   for (const AddressRange& range : ranges) {
-    cursors.emplace_back(*views[range.view]);
+    cursors.emplace_back(views[range.view]);
     next.push(cursors.size() - 1);
   }
   size_t previous = 0;
@@ -82,12 +82,13 @@ std::optional<std::pair<size_t, size_t>> merge_runs(std::span<const AddressRange
 
 }  // namespace
 
-std::optional<std::pair<size_t, size_t>> find_overlap(const std::vector<const View*>& views) {
+std::optional<std::pair<size_t, size_t>> find_overlap(const ViewList& views,
+                                                      const std::vector<int>& positions) {
   std::vector<AddressRange> ranges;
-  ranges.reserve(views.size());
-  for (size_t i = 0; i < views.size(); ++i) {
-    const auto begin = reinterpret_cast<uintptr_t>(views[i]->data);
-    if (views[i]->bytes() > 0) ranges.push_back({begin, begin + views[i]->extent(), i});
+  ranges.reserve(positions.size());
+  for (const size_t i : positions) {
+    const auto begin = reinterpret_cast<uintptr_t>(views.data(i));
+    if (views.form(i).extent > 0) ranges.push_back({begin, begin + views.form(i).extent, i});
   }
   std::ranges::sort(ranges, {}, &AddressRange::begin);
   for (size_t first = 0, last = 0; first < ranges.size(); first = last) {
@@ -99,6 +100,26 @@ std::optional<std::pair<size_t, size_t>> find_overlap(const std::vector<const Vi
     if (auto pair = merge_runs(std::span(ranges).subspan(first, last - first), views)) return pair;
   }
   return std::nullopt;
+}
+
+SpannedAddresses::SpannedAddresses(const std::vector<const ViewList*>& lists) {
+  for (const ViewList* views : lists) {
+    for (size_t i = 0; i < views->size(); ++i) {
+      const auto begin = reinterpret_cast<uintptr_t>(views->data(i));
+      if (views->form(i).extent > 0) spans_.emplace_back(begin, begin + views->form(i).extent);
+    }
+  }
+  std::ranges::sort(spans_);
+  uintptr_t reach = 0;
+  for (auto& [begin, end] : spans_) end = reach = std::max(reach, end);
+}
+
+bool SpannedAddresses::meets(const ViewList& views, size_t i) const {
+  const auto begin = reinterpret_cast<uintptr_t>(views.data(i));
+  const auto first =
+      std::ranges::partition_point(spans_, [&](const auto& span) { return span.second <= begin; });
+  return views.form(i).extent > 0 && first != spans_.end() &&
+         first->first < begin + views.form(i).extent;
 }
 
 }  // namespace shardproof::detail

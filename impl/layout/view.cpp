@@ -1,7 +1,6 @@
 #include "layout/view.h"
 
 #include <algorithm>
-#include <array>
 #include <cstring>
 #include <span>
 #include <string_view>
@@ -11,18 +10,12 @@
 namespace shardproof::detail {
 namespace {
 
-// One of the nested loops of a strided copy. Steps are in bytes.
-struct Loop {
-  int64_t count;
-  int64_t to_step;
-  int64_t from_step;
-};
-
 // Copies `run` contiguous bytes in each iteration of the loops, of which the last is outermost.
 // `kRun` is either 0 or equal to `run`, which lets the compiler inline a small memcpy.
 template <size_t kRun>
-void copy_runs(std::byte* to, const std::byte* from, std::span<const Loop> loops, size_t run) {
-  const Loop loop = loops.back();
+void copy_runs(std::byte* to, const std::byte* from, std::span<const HostCopy::Loop> loops,
+               size_t run) {
+  const HostCopy::Loop loop = loops.back();
   for (int64_t i = 0; i < loop.count; ++i) {
     if (loops.size() == 1) {
       std::memcpy(to + i * loop.to_step, from + i * loop.from_step, kRun ? kRun : run);
@@ -107,44 +100,48 @@ View row_major_view(void* data, Shape size, Dtype dtype, DeviceId device) {
   return {static_cast<std::byte*>(data), std::move(size), std::move(stride), dtype, device};
 }
 
-void copy_on_host(const View& to, const View& from) {
-  const int64_t bytes = to.bytes();
-  if (bytes == 0) return;
-  if (to.is_contiguous_bytes() && from.is_contiguous_bytes()) {
-    std::memcpy(to.data, from.data, bytes);
-    return;
-  }
-
-  // Order the loops by the destination's strides, innermost first. Those that are contiguous on
-  // both sides are folded into `run`, the size of each memcpy.
-  int64_t run = to.dtype->size;
-  std::array<Loop, 64> all;  // A view with more loops than this would have over 2^64 elements.
-  size_t count = 0;
+// The loops are ordered by the destination's strides. Those that are contiguous on both sides are
+// folded into the run.
+HostCopy::HostCopy(const View& to, const View& from) {
+  if (volume(to.size) == 0) return;
+  run_ = to.dtype->size;
   for (size_t d = 0; d < to.size.size(); ++d) {
-    if (to.size[d] > 1) all[count++] = {to.size[d], to.stride[d] * run, from.stride[d] * run};
+    if (to.size[d] > 1) loops_.push_back({to.size[d], to.stride[d] * run_, from.stride[d] * run_});
   }
-  std::span<Loop> loops(all.data(), count);
-  std::ranges::sort(loops, {}, &Loop::to_step);
-  for (; !loops.empty() && loops[0].to_step == run && loops[0].from_step == run;
-       loops = loops.subspan(1)) {
-    run *= loops[0].count;
+  std::ranges::sort(loops_, {}, &Loop::to_step);
+  while (!loops_.empty() && loops_[0].to_step == run_ && loops_[0].from_step == run_) {
+    run_ *= loops_[0].count;
+    loops_.erase(loops_.begin());
   }
-  if (loops.empty()) {
-    std::memcpy(to.data, from.data, run);
+}
+
+void HostCopy::operator()(std::byte* to, const std::byte* from) const {
+  if (loops_.empty()) {
+    if (run_ > 0) std::memcpy(to, from, run_);
     return;
   }
-  switch (run) {
+  switch (run_) {
     case 1:
-      return copy_runs<1>(to.data, from.data, loops, run);
+      return copy_runs<1>(to, from, loops_, run_);
     case 2:
-      return copy_runs<2>(to.data, from.data, loops, run);
+      return copy_runs<2>(to, from, loops_, run_);
     case 4:
-      return copy_runs<4>(to.data, from.data, loops, run);
+      return copy_runs<4>(to, from, loops_, run_);
     case 8:
-      return copy_runs<8>(to.data, from.data, loops, run);
+      return copy_runs<8>(to, from, loops_, run_);
+    case 16:
+      return copy_runs<16>(to, from, loops_, run_);
+    case 32:
+      return copy_runs<32>(to, from, loops_, run_);
+    case 64:
+      return copy_runs<64>(to, from, loops_, run_);
     default:
-      return copy_runs<0>(to.data, from.data, loops, run);
+      return copy_runs<0>(to, from, loops_, run_);
   }
+}
+
+void copy_on_host(const View& to, const View& from) {
+  HostCopy(to, from)(to.data, from.data);
 }
 
 void copy_resolved_on_host(const View& to, const View& from) {

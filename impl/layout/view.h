@@ -2,6 +2,8 @@
 // them on the host.
 #pragma once
 
+#include <absl/container/inlined_vector.h>
+
 #include <cstddef>
 #include <cstdint>
 
@@ -59,6 +61,26 @@ View row_major_view(void* data, Shape size, Dtype dtype, DeviceId device = {});
 
 // Copies the stored bytes between host views of one size and dtype that share no memory.
 void copy_on_host(const View& to, const View& from);
+
+// The same copy, worked out once for any views with those sizes and strides.
+class HostCopy {
+ public:
+  // One of its nested loops. Steps are in bytes.
+  struct Loop {
+    int64_t count;
+    int64_t to_step;
+    int64_t from_step;
+  };
+
+  HostCopy() = default;
+  HostCopy(const View& to, const View& from);
+
+  void operator()(std::byte* to, const std::byte* from) const;
+
+ private:
+  int64_t run_ = 0;                     // The size of each memcpy.
+  absl::InlinedVector<Loop, 4> loops_;  // The innermost first.
+};
 
 // Like copy_on_host, but applies the source's `conj` and `neg` to the copied values.
 void copy_resolved_on_host(const View& to, const View& from);

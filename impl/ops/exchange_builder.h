@@ -2,10 +2,11 @@
 // ranks that want them, and that sums the terms of partial tensors on the way.
 #pragma once
 
+#include <deque>
 #include <functional>
 #include <optional>
 #include <span>
-#include <utility>
+#include <unordered_map>
 #include <vector>
 
 #include "plan/tiling.h"
@@ -18,7 +19,8 @@ namespace shardproof::detail {
 // order. The constructors' references must outlive the builder.
 class ExchangeBuilder {
  public:
-  // Chooses the holder from which a member gets a box. It must answer alike on all members.
+  // Chooses the holder from which a member gets a box. It must answer alike on all members, and
+  // for all tensors with the same tiling.
   using ChooseHolder = std::function<const Holder&(const HeldBox& held, int receiver)>;
 
   // `views` is the memory of this member's tensors.
@@ -34,16 +36,35 @@ class ExchangeBuilder {
   void add(int tensor, const Tiling& tiling, const Box& wanted, std::span<const int> receivers,
            const View* target);
 
-  void add_local_copy(View target, View source);
+  void add_local_copy(const View& target, const View& source);
 
-  Exchange finish() { return {collective_.transport(), std::move(phases_)}; }
+  Exchange finish();
 
  private:
+  // One part that this member sends or receives.
+  struct Move {
+    ViewList* list;
+    std::optional<int> own_shard;  // Set if it is sent. Otherwise it is a part of the target.
+    PartAppender part;
+  };
+  // The moves of one call of `add`, which serve again for a tensor that is divided alike.
+  struct Moves {
+    int own_spec = OwnLeaves::kNone;
+    Box wanted;
+    std::vector<int> receivers;
+    std::vector<Move> list;
+  };
+
+  std::vector<Move> plan_moves(int tensor, const Tiling& tiling, const Box& wanted,
+                               std::span<const int> receivers, bool is_receiver);
+
   const Collective& collective_;
   const OwnLeaves& own_;
   const Views& views_;
   ChooseHolder choose_;
-  std::vector<Traffic> phases_;  // Phase n moves the n-th term of each tensor.
+  std::deque<Traffic> phases_;  // Phase n moves the n-th term of each tensor.
+  std::unordered_map<const Tiling*, Moves> latest_moves_;
+  ViewList targets_;
 };
 
 }  // namespace shardproof::detail

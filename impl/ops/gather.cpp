@@ -8,8 +8,8 @@
 #include <utility>
 #include <vector>
 
-#include "base/error_collector.h"
 #include "ops/exchange_builder.h"
+#include "ops/state_union.h"
 #include "shardproof/transfer.h"
 #include "tensor/unpacked_state.h"
 
@@ -18,34 +18,6 @@ namespace shardproof {
 using namespace detail;
 
 namespace {
-
-// Returns the tree with only its sharded tensors, or nothing if it has none. Lists become dicts
-// keyed by position, so that the remaining items keep their paths.
-std::optional<TreeSpec> sharded_part(const TreeSpec& node, const TensorSpecs& tensors) {
-  if (const auto* ref = node.get_if<TensorRef>(); ref && tensors[ref->id].sharded) {
-    return std::optional<TreeSpec>(std::in_place, *ref);
-  }
-  TreeSpec::Dict kept;
-  kept.reserve(child_count(node));
-  for_each_child(node, [&](const Key& key, const TreeSpec& child) {
-    if (auto part = sharded_part(child, tensors)) kept.emplace_back(key, std::move(*part));
-  });
-  if (kept.empty()) return std::nullopt;
-  return std::optional<TreeSpec>(std::in_place, std::move(kept));
-}
-
-// Appends, for each tensor leaf of `own` in order, the id at the same path in `merged`.
-void append_merged_ids(const TreeSpec& own, const TreeSpec& merged, std::vector<int>& ids) {
-  if (own.get_if<TensorRef>()) return ids.push_back(merged.as<TensorRef>().id);
-  const auto& dict = merged.as<TreeSpec::Dict>();
-  KeyFinder finder(dict);
-  size_t guess = 0;
-  for (const auto& [key, child] : own.as<TreeSpec::Dict>()) {
-    const size_t position = finder.find(key, guess).value();
-    append_merged_ids(child, dict[position].second, ids);
-    guess = position + 1;
-  }
-}
 
 std::string signature_of(const GatherOptions& options, const Group& group) {
   if (!options.to) return "gather";
@@ -61,19 +33,12 @@ class Gather {
         options_(options) {}
 
   State run(const State& state) {
-    const std::string outline =
-        collective_.all_reduce([&] { return describe(state); }, combine_outlines);
-    ErrorCollector errors;
-    const Rounds::Messages boxes = collective_.all_gather([&] {
-      merged_ = merge(outline, collective_.ranks(), errors);
-      leaves_ = OwnLeaves(merged_, sharded_, collective_.me());
-      return encode_boxes(leaves_, irregular_tensors(merged_));
-    });
+    all_.emplace(collective_, Leaves::sharded, [&] { return &describe(state); });
     std::optional<Exchange> exchange;
     collective_.agree([&] {
-      tilings_.add(merged_, irregular_tensors(merged_), boxes, errors);
-      for (const GlobalTensor& global : merged_.global_tensors) check_present(global, errors);
-      errors.throw_if_any();
+      all_->find_tilings();
+      for (const GlobalTensor& global : merged().global_tensors) check_present(global);
+      all_->errors.throw_if_any();
       if (receiving_) allocate();
       exchange.emplace(route());
     });
@@ -82,7 +47,9 @@ class Gather {
   }
 
  private:
-  std::string describe(const State& state) {
+  const MergedState& merged() const { return all_->merged; }
+
+  const Manifest& describe(const State& state) {
     if (options_.to) {
       std::set<int> members;
       for (int rank : *options_.to) members.insert(collective_.member_of(rank));
@@ -94,22 +61,18 @@ class Gather {
     receiving_ = std::ranges::binary_search(receivers_, collective_.me());
     own_ = UnpackedState(state);
     own_.prepare_all(collective_.transport().timeout);
-
-    const Manifest& manifest = own_.manifest();
-    sharded_ = {sharded_part(manifest.tree, manifest.tensors).value_or(TreeSpec::Dict()),
-                manifest.tensors};
-    return outline_of(sharded_, collective_.me());
+    return own_.manifest();
   }
 
-  void check_present(const GlobalTensor& global, ErrorCollector& errors) const {
+  void check_present(const GlobalTensor& global) {
     const MemberList& members = *global.members;
     if (std::ssize(members) == collective_.size()) return;
-    errors.add(ErrorKind::missing_key, [&] {
+    all_->errors.add(ErrorKind::missing_key, [&] {
       int absent = 0;
       while (absent < std::ssize(members) && members[absent].member == absent) {
         ++absent;
       }
-      return merged_.quoted_path(global) + " is a sharded tensor on rank " +
+      return merged().quoted_path(global) + " is a sharded tensor on rank " +
              std::to_string(collective_.ranks()[members[0].member]) + ", but not on rank " +
              std::to_string(collective_.ranks()[absent]);
     });
@@ -119,13 +82,18 @@ class Gather {
   // is offloaded to the CPU.
   void allocate() {
     Manifest wanted;
-    for (int id = 0; id < std::ssize(merged_.global_tensors); ++id) {
-      const GlobalTensor& global = merged_.global_tensors[id];
-      const DeviceId device = options_.cpu_offload ? DeviceId() : leaves_.spec(id).device;
+    for (int id = 0; id < std::ssize(merged().global_tensors); ++id) {
+      const GlobalTensor& global = merged().global_tensors[id];
+      const DeviceId device = options_.cpu_offload ? DeviceId() : all_->own.spec(id).device;
       if (const auto member = global.meta_member; member && !device.is_meta()) {
-        refuse_meta(merged_.quoted_path(global), *member);
+        refuse_meta(merged().quoted_path(global), *member);
       }
-      wanted.tensors.push_back(TensorSpec::plain(global.dtype(), global.shape(), device));
+      if (id > 0 && global.form == merged().global_tensors[id - 1].form &&
+          device == wanted.tensors[id - 1].device) {
+        wanted.tensors.push_back_like(id - 1);
+      } else {
+        wanted.tensors.push_back(TensorSpec::plain(global.dtype(), global.shape(), device));
+      }
     }
     const Manifest& own = own_.manifest();
     for (int id = 0; options_.cpu_offload && id < std::ssize(own.tensors); ++id) {
@@ -149,28 +117,27 @@ class Gather {
   // holder.
   Exchange route() {
     const GlobalTensor* global = nullptr;
-    ExchangeBuilder builder(collective_, leaves_, own_.views(),
+    ExchangeBuilder builder(collective_, all_->own, own_.views(),
                             [&](const HeldBox& held, int to) -> const Holder& {
                               const Holder* holder = held.on_member(to);
                               if (!holder) holder = held.in_replica((*global->members)[to].replica);
                               return holder ? *holder : held.holders()[0];
                             });
-    for (int id = 0; id < std::ssize(merged_.global_tensors); ++id) {
-      global = &merged_.global_tensors[id];
+    for (int id = 0; id < std::ssize(merged().global_tensors); ++id) {
+      global = &merged().global_tensors[id];
       if (global->meta_member) continue;
-      builder.add(id, tilings_.of(merged_, id), whole(global->shape()), receivers_,
-                  receiving_ ? result_.views()[id].data() : nullptr);
+      const View target = receiving_ ? result_.views().at(id) : View();
+      builder.add(id, all_->tiling_of(id), whole(global->shape()), receivers_,
+                  receiving_ ? &target : nullptr);
     }
     for (const auto& [from, to] : offloaded_) {
-      builder.add_local_copy(result_.views()[to][0], own_.views()[from][0]);
+      builder.add_local_copy(result_.views().at(to), own_.views().at(from));
     }
     return builder.finish();
   }
 
   State build() const {
-    std::vector<int> ids;
-    append_merged_ids(sharded_.tree, merged_.tree, ids);
-    auto next = ids.begin();
+    auto next = all_->own.in_order.begin();
     return map_tensors<State>(own_.manifest().tree, [&](TensorRef ref) {
       if (own_.manifest().tensors[ref.id].sharded) return result_.leaf(*next++);
       const auto copy = offloaded_.find(ref.id);
@@ -183,10 +150,7 @@ class Gather {
   std::vector<int> receivers_;  // Members, in rising order.
   bool receiving_ = false;
   UnpackedState own_;
-  Manifest sharded_;    // This rank's sharded tensors alone.
-  MergedState merged_;  // All ranks' sharded tensors.
-  OwnLeaves leaves_;
-  Tilings tilings_;
+  std::optional<StateUnion> all_;  // All ranks' sharded tensors.
   UnpackedState result_;
   std::map<int, int> offloaded_;  // From ids in `own_` to those in `result_`.
 };

@@ -2,13 +2,14 @@
 // only the records that it needs.
 #include <cstring>
 #include <optional>
-#include <set>
 #include <string>
 #include <utility>
 #include <vector>
 
 #include "base/error_collector.h"
+#include "checkpoint/copy_reader.h"
 #include "checkpoint/load_plan.h"
+#include "ops/casts.h"
 #include "ops/checkpoint.h"
 #include "tensor/aten_conversions.h"
 #include "tensor/memory.h"
@@ -66,7 +67,8 @@ class Load {
   }
 
   LoadRequest request() {
-    LoadRequest request{options_.strict, options_.cast, copy_values};
+    LoadRequest request{options_.strict, options_.cast, options_.skip_other_keys,
+                        [](const View& to, const View& from) { copy_values(to, from); }};
     request.device = to_id(options_.device);
     if (!destination_) return request;
     request.describe = [this]() -> Manifest& {
@@ -76,22 +78,9 @@ class Load {
     request.check = [this](const Manifest& saved, std::vector<Pairing>& pairings,
                            ErrorCollector& errors) {
       target_.mark_for_writing(pairings, to_id(options_.device), errors);
-      std::erase_if(pairings,
-                    [&](const Pairing& pair) { return !check_cast(saved, pair, errors); });
+      if (options_.cast) refuse_impossible_casts(saved, target_.manifest(), pairings, errors);
     };
     return request;
-  }
-
-  bool check_cast(const Manifest& saved, const Pairing& pairing, ErrorCollector& errors) {
-    const Dtype from = saved.tensors[pairing.source->id].dtype;
-    const Dtype to = target_.manifest().tensors[pairing.target].dtype;
-    if (from == to || !options_.cast || convertible_.contains({from, to})) return true;
-    if (can_convert(from, to)) return convertible_.emplace(from, to).second;
-    errors.add(ErrorKind::unsupported, [&] {
-      return quoted_path_of(target_.manifest().tree, pairing.target) + " cannot be cast from " +
-             std::string(from->name) + " to " + std::string(to->name);
-    });
-    return false;
   }
 
   // Throws Error (replica_mismatch) if the two regions differ. They are compared as they are stored
@@ -127,12 +116,8 @@ class Load {
   }
 
   void read() {
-    std::vector<RecordReader::Request> requests;
-    requests.reserve(plan_->copies.copies.size());
-    for (Copy& copy : plan_->copies.copies) {
-      requests.push_back({std::move(copy.from), view_of(target_.views(), copy.to)});
-    }
-    plan_->reader->read(plan_->saved, std::move(requests));
+    target_.count_as_modified();
+    read_copies(*plan_->reader, plan_->saved, plan_->copies.copies, target_.views());
     for (const Region& region : plan_->copies.zeros) zero_values(view_of(target_.views(), region));
   }
 
@@ -142,7 +127,6 @@ class Load {
   const LoadOptions& options_;
   UnpackedState target_;
   std::optional<LoadPlan> plan_;
-  std::set<std::pair<Dtype, Dtype>> convertible_;
   Buffer compared_;
 };
 

@@ -2,9 +2,7 @@
 // broadcast fills its own template. It also writes the plan's zeros.
 #pragma once
 
-#include <utility>
-#include <vector>
-
+#include "ops/backups.h"
 #include "plan/copy_plan.h"
 #include "tensor/memory.h"
 
@@ -21,17 +19,10 @@ class LocalCopy {
   void run() const;
 
  private:
-  struct Step {
-    View to;
-    View from;
-  };
-
-  void protect_overwritten_sources();
-
-  std::vector<Buffer> buffers_;
-  std::vector<Step> backups_;
-  std::vector<Step> copies_;
-  std::vector<View> zeros_;
+  ViewList to_;
+  ViewList from_;
+  ViewList zeros_;
+  Backups backups_;
 };
 
 }  // namespace shardproof::detail

@@ -7,6 +7,23 @@
 namespace shardproof::detail {
 
 Location RecordWriter::write(const TreeSpec& value, const std::vector<View>& tensors) {
+  if (!file_) {
+    file_ = folder_.files().create(folder_ / name_);
+    zip_.emplace(*file_);
+  }
+  const int64_t start = zip_->position();
+  const View* chunk = value.get_if<TensorRef>() ? tensors.data() : nullptr;
+  const bool is_plain = chunk && chunk->device.is_host() && chunk->is_contiguous_bytes();
+  if (RecordPattern* pattern = is_plain ? patterns_.find(chunk->dtype, chunk->size) : nullptr) {
+    pattern->write(std::string_view(reinterpret_cast<const char*>(chunk->data), chunk->bytes()),
+                   *zip_);
+  } else {
+    write_archive(value, tensors);
+  }
+  return {.offset = start, .length = zip_->position() - start};
+}
+
+void RecordWriter::write_archive(const TreeSpec& value, const std::vector<View>& tensors) {
   std::vector<StoredTensor> stored;
   stored.reserve(tensors.size());
   for (const View& view : tensors) {
@@ -15,12 +32,6 @@ Location RecordWriter::write(const TreeSpec& value, const std::vector<View>& ten
   }
   PickleWriter pickle;
   const std::vector<std::string_view> storages = write_value(pickle, value, stored);
-
-  if (!file_) {
-    file_ = folder_.files().create(folder_ / name_);
-    zip_.emplace(*file_);
-  }
-  const int64_t start = zip_->position();
   zip_->add_entry("data.pkl", pickle.finish());
   for (size_t i = 0; i < tensors.size(); ++i) {
     zip_->begin_entry("data/" + stored[i].storage, tensors[i].bytes());
@@ -35,7 +46,6 @@ Location RecordWriter::write(const TreeSpec& value, const std::vector<View>& ten
   }
   zip_->add_entry("version", "3\n");
   zip_->end_archive();
-  return {.offset = start, .length = zip_->position() - start};
 }
 
 void RecordWriter::finish() {

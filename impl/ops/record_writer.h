@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "formats/dcp/index.h"
+#include "formats/dcp/record_pattern.h"
 #include "formats/zip/zip_writer.h"
 #include "storage/folder.h"
 #include "tensor/host_reader.h"
@@ -35,12 +36,15 @@ class RecordWriter {
   void discard();
 
  private:
+  void write_archive(const TreeSpec& value, const std::vector<View>& tensors);
+
   const Folder& folder_;
   std::string name_;
   std::function<void()> on_progress_;
   std::unique_ptr<OutputFile> file_;
   std::optional<ZipWriter> zip_;
   HostReader host_reader_;
+  RecordPatterns patterns_;
 };
 
 }  // namespace shardproof::detail

@@ -34,10 +34,15 @@ class StartedSave final : public AsyncSave {
   StartedSave(Group group, std::unique_ptr<SaveJob> job)
       : group_(std::move(group)), job_(std::move(job)) {}
 
-  void wait() override {
+  void wait() override { wait_on(group_); }
+
+  void wait_on(const Group& group) override {
+    if (group.ranks() != group_.ranks()) {
+      throw Error(ErrorKind::unsupported, "wait: the group has other ranks than the save's");
+    }
     if (const std::unique_ptr<SaveJob> job = std::move(job_)) {
       try {
-        job->finish();
+        job->finish(group.transport());
       } catch (...) {
         failure_ = std::current_exception();
       }

@@ -87,8 +87,8 @@ class Save final : public SaveJob {
         ErrorKind::io);
   }
 
-  void finish() override {
-    Collective collective(collective_.transport(),
+  void finish(Transport& transport) override {
+    Collective collective(transport,
                           {"wait", "wait for the save of " + transaction_->data_file(0)});
     finish_and_commit(collective,
                       [&] { return background_->finish(collective.transport().timeout); });

@@ -25,8 +25,8 @@ class SaveJob {
   // not needed afterwards.
   virtual void start() = 0;
 
-  // Waits for that thread, and commits.
-  virtual void finish() = 0;
+  // Waits for that thread, and commits. The transport must have the save's ranks.
+  virtual void finish(Transport& transport) = 0;
 };
 
 // Makes the ranks agree on what is to be written, and throws any refusal, without touching the

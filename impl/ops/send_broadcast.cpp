@@ -5,7 +5,6 @@
 // needs. Once all ranks have agreed that nothing is wrong, the data moves (plan/delivery.h).
 #include <chrono>
 #include <optional>
-#include <span>
 #include <string>
 #include <unordered_map>
 #include <utility>
@@ -100,8 +99,8 @@ class SendOrBroadcast {
     }
     errors_.throw_if_at_or_before(ErrorKind::dtype_mismatch);
     // The source requests no regions, because it fills its own template locally.
-    return encode_request(collective_.me(), is_source() ? std::span<Copy>() : plan_.copies,
-                          plan_.comparisons);
+    const Copies none;
+    return encode_request(collective_.me(), is_source() ? none : plan_.copies, plan_.comparisons);
   }
 
   void refuse_source(int id, const char* reason) {
@@ -145,11 +144,12 @@ class SendOrBroadcast {
   }
 
   void plan_new_memory() {
-    Manifest wanted = source();
+    Manifest wanted{{}, source().tensors};
     for (int id = 0; id < std::ssize(wanted.tensors); ++id) {
       wanted.tensors.set_device(id, device_for(id));
     }
     plan_ = plan_identical_copy(wanted);
+    wanted.tree = std::move(received_manifest_.tree);
     target_ = UnpackedState(std::move(wanted));
   }
 
@@ -192,9 +192,11 @@ class SendOrBroadcast {
     if (!is_source()) return Rounds::Messages(collective_.size());
     DeliveryPlan plan = plan_delivery(requests, source().tensors, src_, collective_.size());
     const auto views_of = [&](const Delivery& delivery) {
-      std::vector<View> views;
-      views.reserve(delivery.regions.size());
-      for (const Region& region : delivery.regions) views.push_back(view_of(sent_.views(), region));
+      ViewList views;
+      views.reserve(sent_.views().shards.size());
+      for (WireReader in(delivery.regions); !in.done();) {
+        views.push_back(view_of(sent_.views(), read_region(in)));
+      }
       return views;
     };
     for (const Delivery& direct : plan.direct) {
@@ -218,20 +220,23 @@ class SendOrBroadcast {
 
   // A receiver gets its copies by those routes, and any others straight from the source.
   void expect_copies(const std::vector<Route>& routes) {
-    const std::vector<Copy> copies = std::exchange(plan_.copies, {});
-    std::vector<bool> is_relayed(copies.size());
+    ViewList targets = std::exchange(plan_.copies, {}).views_of(target_.views(), &Copy::to);
+    ViewList& direct = traffic_.receives[collective_.position_of(src_)];
+    if (routes.empty()) {
+      direct = std::move(targets);
+      return;
+    }
+    std::vector<bool> is_relayed(targets.size());
     for (const Route& route : routes) {
       Relay& relay = traffic_.relays.emplace_back(
           Relay{collective_.position_of(route.from), positions_of(route.to)});
       for (const int copy : route.copies) {
-        relay.views.push_back(view_of(target_.views(), copies.at(copy).to));
-        is_relayed[copy] = true;
+        is_relayed.at(copy) = true;
+        relay.views.push_back(targets[copy]);
       }
     }
-    std::vector<View>& direct = traffic_.receives[collective_.position_of(src_)];
-    direct.reserve(copies.size());
-    for (size_t i = 0; i < copies.size(); ++i) {
-      if (!is_relayed[i]) direct.push_back(view_of(target_.views(), copies[i].to));
+    for (size_t i = 0; i < targets.size(); ++i) {
+      if (!is_relayed[i]) direct.push_back(targets[i]);
     }
   }
 
@@ -247,6 +252,7 @@ class SendOrBroadcast {
 
   // The source fills its own template last, since that may overwrite what it sends.
   void move_data() {
+    target_.count_as_modified();
     exchange_->run();
     local_copy_->run();
   }

@@ -10,7 +10,7 @@
 #include <cstdint>
 #include <vector>
 
-#include "layout/view.h"
+#include "layout/view_list.h"
 
 namespace shardproof::detail {
 
@@ -31,19 +31,26 @@ inline constexpr MessageLimits kRelayLimits{
 
 // A view whose values travel, in row-major order, as a part of a message.
 struct MessagePart {
-  View view;
-  int64_t offset;  // Where its bytes start in the message; a multiple of the element size.
+  int view;    // A position in Batches::views.
+  int offset;  // Where its bytes start in the message; a multiple of the element size.
 };
 
 struct Message {
   std::vector<MessagePart> parts;
   int64_t bytes = 0;  // Never 0.
+  // Set if the parts lie in memory just as in the message, which then needs no packing.
+  std::byte* in_place = nullptr;
 };
 
 // Messages that are handed to the backend together.
 using Batch = std::vector<Message>;
 
-// Empty views are left out.
-std::vector<Batch> cut_into_batches(std::vector<View> views, const MessageLimits& limits = {});
+struct Batches {
+  ViewList views;
+  std::vector<Batch> list;
+};
+
+// Empty views are left out. Only memory on `device` is used in place.
+Batches cut_into_batches(ViewList views, DeviceId device, const MessageLimits& limits = {});
 
 }  // namespace shardproof::detail

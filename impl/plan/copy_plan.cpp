@@ -92,11 +92,7 @@ class Planner {
       end = plan_size();
       return;
     }
-    for (size_t i = begin.copies; i < end.copies; ++i) {
-      Copy& copy = plan_.copies.emplace_back(plan_.copies[i]);
-      copy.from.tensor = from;
-      copy.to.tensor = to;
-    }
+    for (size_t i = begin.copies; i < end.copies; ++i) plan_.copies.repeat(i, from, to);
     for (size_t i = begin.zeros; i < end.zeros; ++i) {
       plan_.zeros.emplace_back(plan_.zeros[i]).tensor = to;
     }
@@ -183,6 +179,32 @@ class Planner {
 
 }  // namespace
 
+Copy Copies::operator[](size_t i) const {
+  Copy copy = pattern(i);
+  copy.from.tensor = source(i);
+  copy.to.tensor = target(i);
+  return copy;
+}
+
+ViewList Copies::views_of(const Views& views, Region Copy::* side) const {
+  std::vector<PartAppender> appenders;
+  appenders.reserve(patterns_.size());
+  for (const Copy& copy : patterns_) appenders.emplace_back((copy.*side).box);
+  ViewList parts;
+  parts.reserve(size());
+  for (const auto& [source, target, pattern] : entries_) {
+    const int tensor = side == &Copy::from ? source : target;
+    appenders[pattern].append(views.shards,
+                              views.position(tensor, (patterns_[pattern].*side).shard), parts);
+  }
+  return parts;
+}
+
+void Copies::push_back(Copy copy) {
+  entries_.push_back({copy.from.tensor, copy.to.tensor, static_cast<int>(patterns_.size())});
+  patterns_.push_back(std::move(copy));
+}
+
 CopyPlan plan_copies(const Manifest& source, const Manifest& target,
                      const std::vector<Pairing>& pairings, ErrorCollector& errors) {
   Planner planner(source, target, errors);
@@ -193,15 +215,24 @@ CopyPlan plan_copies(const Manifest& source, const Manifest& target,
 CopyPlan plan_identical_copy(const Manifest& target) {
   CopyPlan plan;
   plan.copies.reserve(target.tensors.size());
+  // For each spec, the stretch of the plan that its first tensor added.
+  std::vector<std::optional<std::pair<size_t, size_t>>> planned(target.tensors.distinct_count());
   for (int tensor = 0; tensor < std::ssize(target.tensors); ++tensor) {
     plan.filled.push_back(tensor);
+    auto& stretch = planned[target.tensors.spec_id(tensor)];
+    if (stretch) {
+      for (size_t i = stretch->first; i < stretch->second; ++i)
+        plan.copies.repeat(i, tensor, tensor);
+      continue;
+    }
+    const size_t begin = plan.copies.size();
     const TensorSpec& spec = target.tensors[tensor];
-    if (spec.device.is_meta()) continue;
     for (int shard = 0; shard < std::ssize(spec.shards); ++shard) {
-      if (volume(spec.shards[shard].size) == 0) continue;
+      if (spec.device.is_meta() || volume(spec.shards[shard].size) == 0) continue;
       const Region region{tensor, shard, whole(spec.shards[shard].size)};
       plan.copies.push_back({region, region});
     }
+    stretch = {begin, plan.copies.size()};
   }
   return plan;
 }

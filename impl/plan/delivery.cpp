@@ -53,9 +53,9 @@ class DeliveryPlanner {
     if (members_ > 2) plan_relays();
     for (Request& request : requests_) {
       Delivery direct{std::move(request.members)};
-      direct.regions.reserve(request.regions.size());
-      for (size_t i = 0; i < request.regions.size(); ++i) {
-        if (!request.is_relayed[i]) direct.regions.push_back(std::move(request.regions[i]));
+      if (members_ <= 2) direct.regions = request.all_regions;
+      for (size_t i = 0; i < request.encoded.size(); ++i) {
+        if (!request.is_relayed[i]) direct.regions += request.encoded[i];
       }
       if (!direct.regions.empty()) plan_.direct.push_back(std::move(direct));
     }
@@ -66,8 +66,8 @@ class DeliveryPlanner {
  private:
   struct Request {
     std::vector<int> members;
-    std::vector<Region> regions;
-    std::vector<std::string_view> encoded;  // Each region's bytes.
+    std::string_view all_regions;
+    std::vector<std::string_view> encoded;  // Each region's bytes, if there can be relays.
     std::vector<bool> is_relayed;
   };
 
@@ -81,13 +81,13 @@ class DeliveryPlanner {
     Request& request = requests_.emplace_back();
     for (WireReader in(shared.members); !in.done();) request.members.push_back(in.small_number());
     WireReader in(shared.wishes);
-    request.regions.resize(in.count());
-    request.is_relayed.resize(request.regions.size());
-    for (Region& region : request.regions) {
-      const std::string_view rest = in.rest();
-      region = read_region(in);
-      request.encoded.push_back(rest.substr(0, rest.size() - in.rest().size()));
+    request.all_regions = in.text();
+    for (WireReader regions(request.all_regions); members_ > 2 && !regions.done();) {
+      const std::string_view rest = regions.rest();
+      read_region(regions);
+      request.encoded.push_back(rest.substr(0, rest.size() - regions.rest().size()));
     }
+    request.is_relayed.resize(request.encoded.size());
     const int first = std::ranges::min(request.members);
     while (!in.done()) plan_.comparisons.push_back({first, {read_region(in), read_region(in), 0}});
   }
@@ -128,9 +128,10 @@ class DeliveryPlanner {
     Delivery& relay = plan_.relays.emplace_back();
     int64_t bytes = 0;
     for (const Demand* demand : wanted) {
-      const Region& region = requests_[demand->requests[0]].regions[demand->positions[0]];
+      WireReader encoded(requests_[demand->requests[0]].encoded[demand->positions[0]]);
+      relay.regions += encoded.rest();
+      const Region region = read_region(encoded);
       bytes += volume(region.box.size) * tensors_[region.tensor].dtype->size;
-      relay.regions.push_back(region);
     }
 
     // Each member that takes part, with its encoded copies. Neighbouring ranks tend to share a
@@ -177,11 +178,12 @@ class DeliveryPlanner {
 
 }  // namespace
 
-std::string encode_request(int member, std::span<const Copy> copies,
+std::string encode_request(int member, const Copies& copies,
                            std::span<const Comparison> comparisons) {
+  WireWriter regions;
+  for (size_t i = 0; i < copies.size(); ++i) write_region(regions, copies[i].from);
   WireWriter wishes;
-  wishes.number(std::ssize(copies));
-  for (const Copy& copy : copies) write_region(wishes, copy.from);
+  wishes.text(regions.take());
   for (const Comparison& comparison : comparisons) {
     write_region(wishes, comparison.first);
     write_region(wishes, comparison.second);

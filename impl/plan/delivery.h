@@ -19,14 +19,14 @@ namespace shardproof::detail {
 // The work and the combination of a reduction to the source. A request has the copies' source
 // regions, and the regions to compare because the member's template ties them. Equal requests are
 // kept once.
-std::string encode_request(int member, std::span<const Copy> copies,
+std::string encode_request(int member, const Copies& copies,
                            std::span<const Comparison> comparisons);
 std::string combine_requests(std::string_view earlier, std::string_view later);
 
 // What the source sends. A relay goes to the first members of those that pass it on.
 struct Delivery {
   std::vector<int> to;
-  std::vector<Region> regions;
+  std::string regions;  // One after another, as `write_region` encodes them.
 };
 
 struct DeliveryPlan {

@@ -2,14 +2,13 @@
 // tensor's dtype, shape, device and shards. Ranks plan from manifests alone.
 #pragma once
 
-#include <absl/container/inlined_vector.h>
-
+#include <algorithm>
 #include <string>
 #include <string_view>
 #include <vector>
 
 #include "base/wire.h"
-#include "layout/view.h"
+#include "layout/view_list.h"
 #include "plan/tensor_specs.h"
 #include "plan/tree_spec.h"
 
@@ -28,11 +27,34 @@ struct Region {
   Box box;
 };
 
-// The memory of a manifest's tensors, indexed by tensor id and then by shard.
-using Views = std::vector<absl::InlinedVector<View, 1>>;
+// The memory of a manifest's tensors: a view of each shard.
+class Views {
+ public:
+  ViewList shards;
+
+  // Starts the next tensor, whose shards the caller then appends to `shards`.
+  void add_tensor() { first_.push_back(static_cast<int>(shards.size())); }
+  void reserve(size_t tensors) {
+    first_.reserve(tensors);
+    shards.reserve(tensors);
+  }
+
+  // Converts between a tensor's shard and its position in `shards`.
+  int position(int tensor, int shard = 0) const { return first_[tensor] + shard; }
+  int tensor_at(size_t position) const {
+    return static_cast<int>(std::ranges::upper_bound(first_, static_cast<int>(position)) -
+                            first_.begin()) -
+           1;
+  }
+
+  View at(int tensor, int shard = 0) const { return shards[position(tensor, shard)]; }
+
+ private:
+  std::vector<int> first_;
+};
 
 inline View view_of(const Views& views, const Region& region) {
-  return views[region.tensor][region.shard].part(region.box);
+  return views.shards.part(views.position(region.tensor, region.shard), region.box);
 }
 
 // For sending to other ranks, in the encoding of base/wire.h.

@@ -37,6 +37,7 @@ class Matcher {
       : source_(source), target_(target), rules_(rules), errors_(errors) {}
 
   Match run() {
+    result_.tensors.reserve(target_.tensors.size());
     if (rules_.flat_keys) {
       match_flat_keys();
     } else {
@@ -221,12 +222,14 @@ std::string unmatched_by_both(std::string_view first, std::string_view second) {
   return encode(both);
 }
 
-void check_unexpected_keys(std::string_view unmatched, ErrorCollector& errors) {
-  if (unmatched.empty()) return;
-  errors.add(ErrorKind::unexpected_key, [&] {
-    return "the source has " + quoted(*decode_paths(unmatched).begin()) +
-           ", but no rank's template does";
-  });
+void check_unexpected_keys(std::string_view unmatched, ErrorCollector& errors,
+                           const std::function<bool(const Path&)>& counts) {
+  for (const Path& path : decode_paths(unmatched)) {
+    if (counts && !counts(path)) continue;
+    return errors.add(ErrorKind::unexpected_key, [&] {
+      return "the source has " + quoted(path) + ", but no rank's template does";
+    });
+  }
 }
 
 }  // namespace shardproof::detail

@@ -2,6 +2,7 @@
 // fills, and checks their keys, shapes and dtypes. docs/contract.md states the rules.
 #pragma once
 
+#include <functional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -55,6 +56,8 @@ std::string encode(const std::vector<Path>& unmatched);
 std::string unmatched_by_both(std::string_view first, std::string_view second);
 
 // Takes the encoded subtrees that no rank has matched, and adds `unexpected_key` if there are any.
-void check_unexpected_keys(std::string_view unmatched, ErrorCollector& errors);
+// If `counts` is given, only those count for which it returns true.
+void check_unexpected_keys(std::string_view unmatched, ErrorCollector& errors,
+                           const std::function<bool(const Path&)>& counts = {});
 
 }  // namespace shardproof::detail

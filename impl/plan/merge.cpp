@@ -65,6 +65,7 @@ class Merger {
         return merge_items<TreeSpec::Tuple>(node);
       default:
         TreeSpec::Dict dict;
+        dict.reserve(child_count_of(node));
         for (int child = first_child_[node]; child != kNone; child = next_sibling_[child]) {
           dict.emplace_back(outline_.nodes[child].key, merge_path(child));
         }
@@ -72,9 +73,16 @@ class Merger {
     }
   }
 
+  size_t child_count_of(int node) const {
+    size_t count = 0;
+    for (int child = first_child_[node]; child != kNone; child = next_sibling_[child]) ++count;
+    return count;
+  }
+
   template <class Sequence>
   TreeSpec merge_items(int node) {
     Sequence items;
+    items.reserve(child_count_of(node));
     for (int child = first_child_[node]; child != kNone; child = next_sibling_[child]) {
       items.push_back(merge_path(child));
     }
@@ -244,27 +252,6 @@ void tie_plain_tensors(MergedState& result) {
   }
 }
 
-// Walks a member's tree beside the outline.
-struct OwnLeafFinder {
-  void visit(const TreeSpec& node, int parent, const Key& key) {
-    const NodeType type = type_of(node);
-    const int found = finder.find(parent, key, type);
-    if (type == NodeType::tensor) {
-      own.tensors[merged.leaf_ids.at(found)] = node.as<TensorRef>().id;
-    } else if (type == NodeType::value) {
-      own.values[merged.leaf_ids.at(found)] = values_seen++;
-    } else {
-      for_each_child(node,
-                     [&](const Key& next, const TreeSpec& child) { visit(child, found, next); });
-    }
-  }
-
-  const MergedState& merged;
-  OwnLeaves& own;
-  NodeFinder finder{merged.outline.nodes};
-  int values_seen = 0;
-};
-
 }  // namespace
 
 const MemberList& MergedState::members_with_value(int value) const {
@@ -294,12 +281,26 @@ void refuse_meta_tensors(const MergedState& merged, ErrorCollector& errors) {
   }
 }
 
-OwnLeaves::OwnLeaves(const MergedState& merged, const Manifest& manifest, int member)
+OwnLeaves::OwnLeaves(const MergedState& merged, int member)
     : member(member),
-      specs(manifest.tensors),
       tensors(merged.global_tensors.size(), kNone),
-      values(merged.value_nodes.size(), kNone) {
-  OwnLeafFinder{merged, *this}.visit(manifest.tree, Outline::kNone, Key());
+      values(merged.value_nodes.size(), kNone) {}
+
+OwnLeaves::OwnLeaves(const MergedState& merged, const Manifest& manifest, int member, Leaves leaves)
+    : OwnLeaves(merged, member) {
+  specs = manifest.tensors;
+  NodeFinder finder(merged.outline.nodes);
+  int values_seen = 0;
+  for_each_outlined(
+      manifest, leaves, [&](const TreeSpec& node, int parent, const Key& key, NodeType type) {
+        const int found = finder.find(parent, key, type);
+        if (type == NodeType::tensor) {
+          tensors[in_order.emplace_back(merged.leaf_ids.at(found))] = node.as<TensorRef>().id;
+        } else if (type == NodeType::value) {
+          values[merged.leaf_ids.at(found)] = values_seen++;
+        }
+        return found;
+      });
 }
 
 const Box& OwnLeaves::box(const OwnPiece& own) const {

@@ -78,11 +78,15 @@ struct OwnLeaves {
 
   OwnLeaves() = default;
   // The member's outline must have gone into `merged`.
-  OwnLeaves(const MergedState& merged, const Manifest& manifest, int member);
+  OwnLeaves(const MergedState& merged, const Manifest& manifest, int member,
+            Leaves leaves = Leaves::all);
+  // For a member that has no part in it.
+  OwnLeaves(const MergedState& merged, int member);
 
   int member = 0;
   TensorSpecs specs;
-  std::vector<int> tensors;  // For each global tensor, its id in the manifest, or kNone.
+  std::vector<int> tensors;   // For each global tensor, its id in the manifest, or kNone.
+  std::vector<int> in_order;  // The global tensor at each outlined leaf, in the tree's order.
   // For each non-tensor leaf, its position among the manifest's in the tree's order, or kNone.
   std::vector<int> values;
 

@@ -1,6 +1,7 @@
 #include "plan/outline.h"
 
 #include <algorithm>
+#include <functional>
 #include <map>
 #include <span>
 
@@ -76,7 +77,9 @@ struct OutlineParts {
   }
 
   std::vector<Outline::Node> decode_nodes() const {
+    constexpr size_t kFewestBytesOfNode = 10;
     std::vector<Outline::Node> decoded;
+    decoded.reserve(nodes.size() / kFewestBytesOfNode);
     for (WireReader in(nodes); !in.done();) decoded.push_back(read_node(in));
     return decoded;
   }
@@ -99,9 +102,9 @@ class Outliner {
   Outliner(const Manifest& manifest, int member)
       : manifest_(manifest), member_(member), first_node_(manifest.tensors.size(), kAbsent) {}
 
-  std::string run() {
+  std::string run(Leaves leaves) {
     list_for({}, 0, 0);  // The first list is that of the nodes that are on no mesh.
-    add(manifest_.tree, kAbsent, Key());
+    for_each_outlined(manifest_, leaves, std::bind_front(&Outliner::add, this));
     WireWriter out;
     out.text(nodes_.take());
     out.text(forms_.take());
@@ -109,14 +112,16 @@ class Outliner {
   }
 
  private:
-  void add(const TreeSpec& node, int parent, const Key& key) {
+  int add(const TreeSpec& node, int parent, const Key& key, NodeType type) {
     const int number = count_++;
-    const NodeType type = type_of(node);
-    const auto* ref = node.get_if<TensorRef>();
-    const Outline::Variant variant = ref ? describe(ref->id, number) : Outline::Variant{0};
-    write_node(nodes_, parent, key, type, ref ? "" : summary(node), {&variant, 1}, kAbsent);
-    if (type == NodeType::value) return;
-    for_each_child(node, [&](const Key& next, const TreeSpec& child) { add(child, number, next); });
+    if (type == NodeType::tensor) {
+      const Outline::Variant variant = describe(node.as<TensorRef>().id, number);
+      write_node(nodes_, parent, key, type, "", {&variant, 1}, kAbsent);
+    } else {
+      const Outline::Variant variant{0};
+      write_node(nodes_, parent, key, type, summary(node), {&variant, 1}, kAbsent);
+    }
+    return number;
   }
 
   Outline::Variant describe(int id, int node) {
@@ -253,11 +258,21 @@ Path Outline::path_of(int node) const {
   return path;
 }
 
-std::string outline_of(const Manifest& manifest, int member) {
-  return Outliner(manifest, member).run();
+bool holds_sharded(const TreeSpec& node, const TensorSpecs& tensors) {
+  if (const auto* ref = node.get_if<TensorRef>()) return tensors[ref->id].sharded;
+  bool found = false;
+  for_each_child(node, [&](const Key&, const TreeSpec& child) {
+    found = found || holds_sharded(child, tensors);
+  });
+  return found;
+}
+
+std::string outline_of(const Manifest& manifest, int member, Leaves leaves) {
+  return Outliner(manifest, member).run(leaves);
 }
 
 std::string combine_outlines(std::string_view earlier, std::string_view later) {
+  if (earlier.empty() || later.empty()) return std::string(earlier.empty() ? later : earlier);
   const OutlineParts a(earlier);
   const OutlineParts b(later);
   if (a.nodes != b.nodes || a.forms != b.forms || a.lists.size() != b.lists.size()) {

@@ -72,10 +72,37 @@ struct Outline {
   Path path_of(int node) const;
 };
 
-// Returns the encoded outline of one member.
-std::string outline_of(const Manifest& manifest, int member);
+// The leaves that an outline has. With only the sharded ones, lists count as dicts keyed by
+// position, so that the remaining items keep their paths.
+enum class Leaves { all, sharded };
 
-// Takes and returns encoded outlines. It finds no errors; `merge` (plan/merge.h) does.
+bool holds_sharded(const TreeSpec& node, const TensorSpecs& tensors);
+
+// Calls `visit(node, parent, key, type)` for each node of a manifest that its outline has, parents
+// first. `parent` is what it returned for the parent.
+template <class Visit>
+void for_each_outlined(const Manifest& manifest, Leaves leaves, const Visit& visit,
+                       const TreeSpec* node = nullptr, int parent = Outline::kNone,
+                       const Key& key = {}) {
+  const TreeSpec& own = node ? *node : manifest.tree;
+  NodeType type = type_of(own);
+  if (leaves == Leaves::sharded) {
+    const bool is_kept = holds_sharded(own, manifest.tensors);
+    if (node && !is_kept) return;
+    if (type != NodeType::tensor || !is_kept) type = NodeType::dict;
+  }
+  const int number = visit(own, parent, key, type);
+  if (type == NodeType::tensor || type == NodeType::value) return;
+  for_each_child(own, [&](const Key& next, const TreeSpec& child) {
+    for_each_outlined(manifest, leaves, visit, &child, number, next);
+  });
+}
+
+// Returns the encoded outline of one member.
+std::string outline_of(const Manifest& manifest, int member, Leaves leaves = Leaves::all);
+
+// Takes and returns encoded outlines, of which an empty one stands for members that take no part.
+// It finds no errors; `merge` (plan/merge.h) does.
 std::string combine_outlines(std::string_view earlier, std::string_view later);
 
 Outline decode_outline(std::string_view bytes);

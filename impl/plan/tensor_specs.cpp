@@ -95,7 +95,7 @@ void TensorSpecs::set_device(size_t id, DeviceId device) {
   if ((*this)[id].device == device) return;
   TensorSpec spec = (*this)[id];
   spec.device = device;
-  spec_ids_[id] = find_or_add(std::move(spec));
+  set(id, std::move(spec));
 }
 
 int TensorSpecs::find_or_add(TensorSpec spec) {

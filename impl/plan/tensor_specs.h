@@ -8,6 +8,7 @@
 #include <string>
 #include <string_view>
 #include <unordered_map>
+#include <utility>
 #include <vector>
 
 #include "base/wire.h"
@@ -53,7 +54,11 @@ class TensorSpecs {
   const TensorSpec& operator[](size_t id) const { return distinct_[spec_ids_[id]]; }
   int spec_id(size_t id) const { return spec_ids_[id]; }
 
+  size_t distinct_count() const { return distinct_.size(); }  // Spec ids are below this.
+
   void push_back(TensorSpec spec);
+  void push_back_like(size_t id) { spec_ids_.push_back(spec_id(id)); }
+  void set(size_t id, TensorSpec spec) { spec_ids_[id] = find_or_add(std::move(spec)); }
   void set_device(size_t id, DeviceId device);
 
   std::string encode() const;

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <array>
 #include <bit>
+#include <cstring>
 #include <utility>
 
 #include "shardproof/accelerator.h"
@@ -68,6 +69,21 @@ void copy_values(const View& to, const View& from) {
     copy_on_host(to, from);
   } else {
     start_copy(to, from);
+  }
+}
+
+void copy_values(const ViewList& to, const ViewList& from) {
+  for (size_t i = 0; i < to.size(); ++i) {
+    const ViewList::Form& target = to.form(i);
+    const ViewList::Form& source = from.form(i);
+    if (!target.is_plain_on_host() || !source.is_plain_on_host() ||
+        target.view.dtype != source.view.dtype) {
+      copy_values(to[i], from[i]);
+    } else if (target.bytes > 0) {
+      to.prefetch(i + 1);
+      from.prefetch(i + 1);
+      std::memcpy(to.data(i), from.data(i), target.bytes);
+    }
   }
 }
 

@@ -5,7 +5,7 @@
 #include <cstdint>
 #include <memory>
 
-#include "layout/view.h"
+#include "layout/view_list.h"
 
 namespace shardproof::detail {
 
@@ -29,6 +29,9 @@ Buffer allocate_pinned(int64_t bytes, DeviceId device);
 // Copies the values. It resolves the source's `conj` and `neg`, and converts dtypes as Tensor.copy_
 // does.
 void copy_values(const View& to, const View& from);
+
+// Copies each view of `from` to the view of `to` at the same position.
+void copy_values(const ViewList& to, const ViewList& from);
 
 // Queues a copy of the stored bytes on the device's current stream, and returns at once. The views
 // must have the same dtype, and one must be on a device. If the other is on the host, it must be

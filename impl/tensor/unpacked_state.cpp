@@ -1,8 +1,5 @@
 #include "tensor/unpacked_state.h"
 
-#include <absl/container/inlined_vector.h>
-#include <c10/util/flat_hash_map.h>
-
 #include <algorithm>
 #include <numeric>
 #include <string>
@@ -15,41 +12,19 @@
 namespace shardproof::detail {
 namespace {
 
-bool is_strided(const at::Tensor& tensor) {
-  return tensor.defined() && tensor.layout() == at::kStrided && tensor.has_storage() &&
-         !tensor.is_nested() && !tensor._is_zerotensor();
+// These take two leaves whose first views have the same form.
+bool have_one_spec(const Tensor& /*a*/, const Tensor& /*b*/) {
+  return true;
+}
+bool have_one_spec(const ShardedTensor& a, const ShardedTensor& b) {
+  return a.shards.size() == 1 && b.shards.size() == 1 && a.shape == b.shape && a.dtype == b.dtype &&
+         a.device == b.device && a.role == b.role && a.shards[0].pieces == b.shards[0].pieces &&
+         (a.mesh == b.mesh || (a.mesh && b.mesh && *a.mesh == *b.mesh));
 }
 
-// A hash for finding ties: it is equal for tied tensors, and seldom for others.
-size_t address_of(const at::Tensor& tensor) {
-  if (!is_strided(tensor)) return 0;
-  constexpr size_t kOddMultiplier = 0x9e3779b97f4a7c15;
-  return reinterpret_cast<size_t>(tensor.storage().unsafeGetStorageImpl()) +
-         kOddMultiplier * static_cast<size_t>(tensor.storage_offset());
-}
-size_t address_of(const Tensor& tensor) {
-  return address_of(tensor.data);
-}
-size_t address_of(const ShardedTensor& tensor) {
-  if (tensor.shards.empty()) return reinterpret_cast<size_t>(tensor.identity.get());
-  return address_of(tensor.shards[0].data);
-}
-
-bool are_tied(const at::Tensor& a, const at::Tensor& b) {
-  return is_strided(a) && is_strided(b) && a.storage().is_alias_of(b.storage()) &&
-         a.storage_offset() == b.storage_offset() && a.sizes() == b.sizes() &&
-         a.strides() == b.strides() && a.dtype() == b.dtype() && a.is_conj() == b.is_conj() &&
-         a.is_neg() == b.is_neg();
-}
-bool are_tied(const Tensor& a, const Tensor& b) {
-  return are_tied(a.data, b.data);
-}
-bool are_tied(const ShardedTensor& a, const ShardedTensor& b) {
-  return a.shape == b.shape && a.dtype == b.dtype && a.role == b.role &&
-         (!a.shards.empty() || a.identity == b.identity) &&
-         std::ranges::equal(a.shards, b.shards, [](const Shard& x, const Shard& y) {
-           return are_tied(x.data, y.data) && x.pieces == y.pieces;
-         });
+// An inference tensor has no version counter.
+void bump_version(const at::Tensor& tensor) {
+  if (!tensor.is_inference()) tensor.unsafeGetTensorImpl()->bump_version();
 }
 
 bool requires_grad(const Tensor& tensor) {
@@ -75,7 +50,7 @@ bool pieces_fit(const Shard& shard, const Shape& local_shape, const Shape& shape
 
 UnpackedState::UnpackedState(const State& state) {
   // Until the ties are known, each leaf has a number of its own.
-  std::vector<decltype(Entry::original)> leaves;
+  std::vector<TensorLeaf> leaves;
   manifest_.tree = map_tensors<TreeSpec>(state, [&](const auto& tensor) {
     leaves.emplace_back(&tensor);
     return TreeSpec(TensorRef{static_cast<int>(leaves.size()) - 1});
@@ -83,46 +58,64 @@ UnpackedState::UnpackedState(const State& state) {
   entries_.reserve(leaves.size());
   views_.reserve(leaves.size());
 
-  // Linked lists of the tensors with the same hash: `latest_at` has each list's head, and `earlier`
-  // each tensor's successor.
-  constexpr int kNone = -1;
-  ska::flat_hash_map<size_t, int> latest_at(2 * leaves.size());
-  std::vector<int> earlier;
+  TieFinder ties(leaves);
   std::vector<int> ids;
-  const auto add = [&]<class Leaf>(const Leaf* tensor) {
-    int& latest = latest_at.emplace(address_of(*tensor), kNone).first->second;
-    int id = latest;
-    for (; id != kNone; id = earlier[id]) {
-      const auto* other = std::get_if<const Leaf*>(&entries_[id].original);
-      if (other && are_tied(**other, *tensor)) break;
-    }
-    if (id == kNone) {
-      id = static_cast<int>(entries_.size());
-      earlier.push_back(std::exchange(latest, id));
+  ids.reserve(leaves.size());
+  const auto add = [&](const auto* tensor) {
+    const int id = ties.next();
+    if (id == std::ssize(entries_)) {
       entries_.push_back({tensor});
+      views_.add_tensor();
       describe(static_cast<int>(ids.size()), *tensor);
     }
-    if (tensor->pending) entries_[id].pending.push_back(tensor->pending);
+    if (tensor->pending) pending_.emplace(id, tensor->pending);
     ids.push_back(id);
   };
-  for (const auto& leaf : leaves) std::visit(add, leaf);
+  for (const TensorLeaf& leaf : leaves) std::visit(add, leaf);
   if (entries_.size() == leaves.size()) return;
   for_each_tensor(manifest_.tree, [&](TensorRef& ref) { ref.id = ids[ref.id]; });
 }
 
 UnpackedState::UnpackedState(Manifest manifest)
-    : manifest_(std::move(manifest)),
-      views_(manifest_.tensors.size()),
-      entries_(manifest_.tensors.size()) {
-  for (Entry& entry : entries_) entry.is_new = true;
+    : manifest_(std::move(manifest)), entries_(manifest_.tensors.size(), {.is_new = true}) {
+  views_.reserve(entries_.size());
+  const View unallocated;
+  for (size_t id = 0; id < entries_.size(); ++id) {
+    views_.add_tensor();
+    for (size_t shards = manifest_.tensors[id].shards.size(); shards > 0; --shards) {
+      views_.shards.push_back(unallocated);
+    }
+  }
+}
+
+// If the last tensor with the same form of view has the spec of the newest one, appends that spec.
+template <class Kind>
+bool UnpackedState::repeats_spec(const Kind& tensor) {
+  const int id = static_cast<int>(entries_.size()) - 1;
+  latest_with_form_.resize(views_.shards.forms().size(), -1);
+  int& latest = latest_with_form_[views_.shards.form_number(views_.position(id))];
+  const int earlier = std::exchange(latest, id);
+  const auto* other = earlier < 0 ? nullptr : std::get_if<const Kind*>(&entries_[earlier].original);
+  if (!other || !have_one_spec(**other, tensor)) return false;
+  manifest_.tensors.push_back_like(earlier);
+  return true;
 }
 
 void UnpackedState::describe(int id, const Tensor& tensor) {
-  const View& view = views_.emplace_back().emplace_back(checked_view(id, tensor.data));
+  const View view = checked_view(id, tensor.data);
+  views_.shards.push_back(view);
+  if (repeats_spec(tensor)) return;
   manifest_.tensors.push_back(TensorSpec::plain(view.dtype, view.size, view.device));
 }
 
 void UnpackedState::describe(int id, const ShardedTensor& tensor) {
+  for (const Shard& shard : tensor.shards) views_.shards.push_back(checked_view(id, shard.data));
+  if (tensor.shards.empty() || !repeats_spec(tensor)) {
+    manifest_.tensors.push_back(checked_spec(id, tensor));
+  }
+}
+
+TensorSpec UnpackedState::checked_spec(int id, const ShardedTensor& tensor) const {
   TensorSpec spec{
       to_dtype(tensor.dtype), tensor.shape, to_id(tensor.device), true, {}, tensor.role};
   if (!spec.dtype) {
@@ -132,9 +125,8 @@ void UnpackedState::describe(int id, const ShardedTensor& tensor) {
       spec.role.term >= spec.role.terms) {
     refuse(id, ErrorKind::shape_mismatch, "has an impossible shape or role");
   }
-  absl::InlinedVector<View, 1>& views = views_.emplace_back();
   for (const Shard& shard : tensor.shards) {
-    const View& view = views.emplace_back(checked_view(id, shard.data));
+    const View view = view_of(shard.data);
     if (!pieces_fit(shard, view.size, spec.shape)) {
       refuse(id, ErrorKind::shape_mismatch,
              "has a shard of shape " + to_text(view.size) + " that its pieces do not describe");
@@ -150,7 +142,7 @@ void UnpackedState::describe(int id, const ShardedTensor& tensor) {
     spec.shards.push_back({view.size, {shard.pieces.begin(), shard.pieces.end()}});
   }
   if (tensor.mesh) spec.mesh = mesh_shard(*tensor.mesh, spec.shape.size());
-  manifest_.tensors.push_back(std::move(spec));
+  return spec;
 }
 
 View UnpackedState::checked_view(int id, const at::Tensor& tensor) const {
@@ -171,22 +163,21 @@ void UnpackedState::refuse(int id, ErrorKind kind, const std::string& reason) co
 
 void UnpackedState::mark_for_writing(const std::vector<Pairing>& pairings, DeviceId device,
                                      ErrorCollector& errors) {
-  std::vector<bool> is_marked(entries_.size());
-  std::vector<const View*> written;
-  std::vector<int> owners;
+  std::vector<int> written;  // Positions among the views.
+  written.reserve(pairings.size());
   for (const Pairing& pairing : pairings) {
     const int id = pairing.target;
-    if (is_marked[id]) continue;  // It is tied to an earlier one.
-    is_marked[id] = true;
+    if (std::exchange(entries_[id].is_written, true)) continue;  // It is tied to an earlier one.
     if (manifest_.tensors[id].device.is_meta()) {
       manifest_.tensors.set_device(id, device);
       entries_[id].is_new = true;
     }
     if (entries_[id].is_new) continue;
-    for (const View& view : views_[id]) {
-      if (!view.conj && !view.neg && !view.may_overlap_itself()) {
-        written.push_back(&view);
-        owners.push_back(id);
+    for (int shard = 0; shard < std::ssize(manifest_.tensors[id].shards); ++shard) {
+      const ViewList::Form& form = views_.shards.form(views_.position(id, shard));
+      const View& view = form.view;
+      if (form.is_as_sent || (!view.conj && !view.neg && !view.may_overlap_itself())) {
+        written.push_back(views_.position(id, shard));
         continue;
       }
       errors.add(ErrorKind::unsupported, [&] {
@@ -196,12 +187,25 @@ void UnpackedState::mark_for_writing(const std::vector<Pairing>& pairings, Devic
       });
     }
   }
-  if (const auto pair = find_overlap(written)) {
+  if (const auto pair = find_overlap(views_.shards, written)) {
     errors.add(ErrorKind::unsupported, [&] {
-      return "the template's " + quoted_path_of(manifest_.tree, owners[pair->first]) + " and " +
-             quoted_path_of(manifest_.tree, owners[pair->second]) +
+      return "the template's " + quoted_path_of(manifest_.tree, views_.tensor_at(pair->first)) +
+             " and " + quoted_path_of(manifest_.tree, views_.tensor_at(pair->second)) +
              " overlap in memory without being one tensor, so filling one would change the other";
     });
+  }
+}
+
+void UnpackedState::count_as_modified() const {
+  for (const Entry& entry : entries_) {
+    if (!entry.is_written || entry.is_new) continue;
+    if (const auto* plain = std::get_if<const Tensor*>(&entry.original)) {
+      bump_version((*plain)->data);
+      continue;
+    }
+    for (const Shard& shard : std::get<const ShardedTensor*>(entry.original)->shards) {
+      bump_version(shard.data);
+    }
   }
 }
 
@@ -211,18 +215,17 @@ void UnpackedState::prepare(const std::vector<int>& tensors, std::chrono::millis
     room += entries_[id].is_new ? TensorAllocator::room_for(manifest_.tensors[id]) : 0;
   TensorAllocator memory(room);
   for (int id : tensors) {
-    Entry& entry = entries_[id];
-    for (const auto& pending : entry.pending) {
+    for (auto [pending, end] = pending_.equal_range(id); pending != end; ++pending) {
       try {
-        pending->wait(timeout);
+        pending->second->wait(timeout);
       } catch (const std::exception& failure) {
         const auto* error = dynamic_cast<const Error*>(&failure);
         refuse(id, error ? error->kind() : ErrorKind::timeout,
                std::string("is still pending: ") + failure.what());
       }
     }
-    if (entry.is_new) allocate(id, memory);
-    entry.prepared = true;
+    if (entries_[id].is_new) allocate(id, memory);
+    entries_[id].prepared = true;
   }
 }
 
@@ -234,18 +237,18 @@ void UnpackedState::prepare_all(std::chrono::milliseconds timeout) {
 
 void UnpackedState::allocate(int id, TensorAllocator& memory) {
   const TensorSpec& spec = manifest_.tensors[id];
-  views_[id].clear();
-  allocated_.resize(entries_.size());
+  int position = views_.position(id);
   const bool is_trained = std::visit([](const auto* meta) { return meta && requires_grad(*meta); },
                                      entries_[id].original);
   const auto allocate_shard = [&](const ShardSpec& shard) {
     at::Tensor data = memory.make(shard.size, spec.dtype, spec.device);
     if (is_trained) data.set_requires_grad(true);
-    views_[id].push_back(view_of(data));
+    views_.shards.set(position++, view_of(data));
     return data;
   };
   if (!spec.sharded) {
-    allocated_[id] = Tensor(allocate_shard(spec.shards[0]));
+    new_plain_.resize(entries_.size());
+    new_plain_[id] = allocate_shard(spec.shards[0]);
     return;
   }
   ShardedTensor tensor{spec.shape, to_scalar_type(spec.dtype), to_device(spec.device)};
@@ -257,12 +260,13 @@ void UnpackedState::allocate(int id, TensorAllocator& memory) {
     tensor.shards.push_back({allocate_shard(shard), {shard.pieces.begin(), shard.pieces.end()}});
     tensor.device = tensor.shards[0].data.device();
   }
-  allocated_[id] = std::move(tensor);
+  new_sharded_[id] = std::move(tensor);
 }
 
 State UnpackedState::leaf(int tensor) const {
   const Entry& entry = entries_[tensor];
-  if (entry.is_new) return allocated_[tensor];
+  if (entry.is_new && manifest_.tensors[tensor].sharded) return new_sharded_.at(tensor);
+  if (entry.is_new) return Tensor(new_plain_[tensor]);
   if (const auto* plain = std::get_if<const Tensor*>(&entry.original))
     return Tensor((*plain)->data);
   ShardedTensor sharded = *std::get<const ShardedTensor*>(entry.original);
@@ -283,7 +287,7 @@ void UnpackedState::write_back(State& state, const TreeSpec& node) const {
     const Entry& entry = entries_[ref->id];
     if (!entry.prepared) return;
     if (entry.is_new) {
-      state = allocated_[ref->id];
+      state = leaf(ref->id);
     } else if (auto* plain = state.get_if<Tensor>()) {
       plain->pending = nullptr;
     } else {

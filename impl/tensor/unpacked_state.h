@@ -3,8 +3,10 @@
 #pragma once
 
 #include <chrono>
+#include <map>
 #include <memory>
 #include <string>
+#include <unordered_map>
 #include <utility>
 #include <variant>
 #include <vector>
@@ -13,6 +15,7 @@
 #include "plan/manifest.h"
 #include "plan/match.h"
 #include "shardproof/state.h"
+#include "tensor/ties.h"
 
 namespace shardproof::detail {
 
@@ -45,6 +48,10 @@ class UnpackedState {
   void prepare(const std::vector<int>& tensors, std::chrono::milliseconds timeout);
   void prepare_all(std::chrono::milliseconds timeout);
 
+  // Call this just before the marked tensors are written. It advances their version counters, by
+  // which autograd notices that a tensor has changed in place.
+  void count_as_modified() const;
+
   // Returns a prepared tensor as a leaf that is no longer pending.
   State leaf(int tensor) const;
 
@@ -57,11 +64,9 @@ class UnpackedState {
 
  private:
   struct Entry {
-    // Null if it comes from a manifest alone.
-    std::variant<const Tensor*, const ShardedTensor*> original;
-    // The pending work of all the leaves tied to it.
-    std::vector<std::shared_ptr<Pending>> pending;
+    TensorLeaf original;  // Null if it comes from a manifest alone.
     bool is_new = false;  // Whether `prepare` allocates it.
+    bool is_written = false;
     bool prepared = false;
   };
 
@@ -69,6 +74,9 @@ class UnpackedState {
   // that moment, by which error messages find its path.
   void describe(int id, const Tensor& tensor);
   void describe(int id, const ShardedTensor& tensor);
+  TensorSpec checked_spec(int id, const ShardedTensor& tensor) const;
+  template <class Kind>
+  bool repeats_spec(const Kind& tensor);
 
   View checked_view(int id, const at::Tensor& tensor) const;
   [[noreturn]] void refuse(int id, ErrorKind kind, const std::string& reason) const;
@@ -78,7 +86,11 @@ class UnpackedState {
   Manifest manifest_;
   Views views_;
   std::vector<Entry> entries_;
-  std::vector<State> allocated_;  // Indexed by tensor id. Empty until a tensor is allocated.
+  std::vector<int> latest_with_form_;  // By the form of its first view, the last tensor described.
+  std::multimap<int, std::shared_ptr<Pending>> pending_;  // That of all leaves, by tensor id.
+  // The tensors that have been allocated, by id.
+  std::vector<at::Tensor> new_plain_;
+  std::unordered_map<int, ShardedTensor> new_sharded_;
 };
 
 }  // namespace shardproof::detail

@@ -14,7 +14,8 @@ set(programs shardproof_core_tests)
 if(SHARDPROOF_HAS_REFERENCE)
   add_executable(shardproof_library_tests
     async_save_test.cpp checkpoint_test.cpp durability_test.cpp large_index_test.cpp
-    plan_reuse_test.cpp pytorch_test.cpp relay_test.cpp training_test.cpp transfer_test.cpp)
+    plan_reuse_test.cpp pytorch_test.cpp relay_test.cpp reshard_test.cpp training_test.cpp
+    transfer_test.cpp)
   target_link_libraries(shardproof_library_tests
     PRIVATE shardproof::shardproof nlohmann_json::nlohmann_json OpenSSL::Crypto)
   list(APPEND programs shardproof_library_tests)

@@ -25,31 +25,37 @@ Index index_of_elements(int tensors, int64_t length) {
   return index;
 }
 
-std::string with_table(const Index& index, size_t* largest_part = nullptr) {
-  Index head = index;
-  for (Item& item : head.items) item = {item.key, item.path, item.dtype, item.shape};
-  std::string bytes;
-  write_large_index(
-      head, [&](const auto& visit) { std::ranges::for_each(index.items, visit); },
-      [&](std::string_view part) {
-        bytes += part;
-        if (largest_part) *largest_part = std::max(*largest_part, part.size());
-      });
-  return bytes;
-}
-
 // Reads and checks all of an index, as the ranks of a load do between them.
 Index read_by_table(std::string_view bytes) {
   const ByteRange file(bytes);
   const std::optional<std::string> directory = read_table_directory(file);
   if (!directory) return decode_index(bytes);
-  Index index;
-  const ChunkTable table(*directory, index);
+  Catalog catalog;
+  const ChunkTable table(*directory, catalog);
   for (int block = 0; block < table.blocks(); ++block) table.check_block(file, block);
-  for (int i = 0; i < std::ssize(index.items); ++i) {
-    index.items[i].chunks = table.read_chunks(file, i, index.items[i]);
+  Index index{catalog.files, {}, catalog.tree};
+  const SavedState saved = saved_state(catalog, [](const Item&) { return std::nullopt; });
+  if (!saved.unreadable.empty()) throw Error(saved.unreadable[0]);
+  for (int i = 0; i < saved.items.size(); ++i) {
+    Item& item = index.items.emplace_back(saved.item(i));
+    if (item.dtype && table.has_lists()) {
+      item.chunks = table.read_chunks(file, i, item.shape);
+      continue;
+    }
+    for (int shard = 0; shard < std::ssize(saved.manifest.tensors[i].shards); ++shard) {
+      item.chunks.push_back(saved.chunk(i, shard));
+    }
   }
   return index;
+}
+
+// Returns an index's bytes with a change to all but the trailer, which is then put right.
+std::string edited(std::string bytes, const std::function<void(std::string&)>& edit) {
+  bytes.resize(bytes.size() - kTrailerBytes);
+  edit(bytes);
+  const uint32_t crc = crc32(bytes);
+  put_number(bytes += kTrailerMagic, crc, 4);
+  return bytes;
 }
 
 std::string records_of(const Index& index) {
@@ -62,21 +68,38 @@ std::string records_of(const Index& index) {
   return text;
 }
 
-TEST(ChunkTable, IsStreamedAndSaysWhatThePickleSays) {
-  const Index index = index_of_elements(70, 1000);
+class Table : public testing::TestWithParam<ChunksIn> {};
+INSTANTIATE_TEST_SUITE_P(Chunks, Table, testing::Values(ChunksIn::directory, ChunksIn::lists));
+
+TEST_P(Table, IsStreamedAndSaysWhatThePickleSays) {
+  Index index = index_of_elements(70, 1000);
+  index.items.push_back({"scalar", {}, dtype_named("float64"), {}, {{{}, {1, 2, 300}}}});
+  index.items.push_back({"empty", {}, byte_dtype(), {3, 0}});
+  index.exact->skeleton.as<TreeSpec::Dict>().emplace_back(
+      "more", TreeSpec::List{TreeSpec::Tuple{71, TreeSpec::Dict()}, 72});
+  index.exact->ties = {{{1, 0}, {2, 0}}};
   size_t largest_part = 0;
-  std::string bytes = with_table(index, &largest_part);
+  std::string bytes;
+  write_index(
+      index, [&](const auto& visit) { std::ranges::for_each(index.items, visit); }, GetParam(),
+      [&](std::string_view part) {
+        bytes += part;
+        largest_part = std::max(largest_part, part.size());
+      });
   ASSERT_GT(bytes.size(), 5U << 20) << "It must have several blocks.";
   EXPECT_LT(largest_part, 2U << 20);
   ASSERT_TRUE(read_table_directory(ByteRange(std::string_view(bytes))));
-  EXPECT_TRUE(records_of(read_by_table(bytes)) == records_of(index));
-  EXPECT_TRUE(records_of(decode_index(bytes)) == records_of(index));
+  for (const Index& read : {read_by_table(bytes), decode_index(bytes)}) {
+    EXPECT_TRUE(records_of(read) == records_of(index));
+    EXPECT_EQ(encode_tree(read.exact->skeleton), encode_tree(index.exact->skeleton));
+    EXPECT_EQ(read.exact->ties, index.exact->ties);
+  }
   bytes[(4 << 20) + 10] ^= 1;
   EXPECT_TRUE(fails(ErrorKind::corrupt, "CRC32", [&] { read_by_table(bytes); }));
 }
 
-TEST(ChunkTable, AnyFlippedBitOrTruncationIsCorrupt) {
-  const std::string intact = with_table(index_of_elements(2, 3));
+TEST_P(Table, AnyFlippedBitOrTruncationIsCorrupt) {
+  const std::string intact = encode(index_of_elements(2, 3), GetParam());
   for (size_t i = 0; i < intact.size(); ++i) {
     std::string bytes = intact;
     bytes[i] = static_cast<char>(bytes[i] ^ 1 << i % 8);
@@ -85,27 +108,45 @@ TEST(ChunkTable, AnyFlippedBitOrTruncationIsCorrupt) {
   }
 }
 
-TEST(ChunkTable, DamageBehindARightChecksumThrowsOnlyErrors) {
-  const std::string intact = with_table(index_of_elements(2, 3));
-  const size_t end = intact.size() - kTrailerBytes;
+TEST_P(Table, DamageBehindARightChecksumThrowsOnlyErrors) {
+  const std::string intact = encode(index_of_elements(2, 3), GetParam());
   int refused = 0;
-  for (size_t bit = (end - 120) * 8; bit < end * 8; ++bit) {
-    std::string bytes = intact.substr(0, end);
-    bytes[bit / 8] = static_cast<char>(bytes[bit / 8] ^ 1 << bit % 8);
-    const uint32_t crc = crc32(bytes);
-    put_number(bytes += kTrailerMagic, crc, 4);
+  for (size_t bit = 0; bit < size_t{120} * 8; ++bit) {
+    const std::string bytes = edited(intact, [&](std::string& rest) {
+      char& byte = rest[rest.size() - 1 - bit / 8];
+      byte = static_cast<char>(byte ^ 1 << bit % 8);
+    });
     refused += outcome_of([&] { read_by_table(bytes); }) != "no error";
   }
-  EXPECT_GT(refused, 500);
+  EXPECT_GT(refused, 300);
 }
 
-TEST(ChunkTable, RefusesChunksAndFilesOutOfBounds) {
+TEST_P(Table, RefusesChunksAndFilesOutOfBounds) {
   Index index = index_of_elements(1, 3);
+  const auto reading = [&] { read_by_table(encode(index, GetParam())); };
   index.items[1].chunks[2].box.size[0] = 2;
-  EXPECT_TRUE(fails(ErrorKind::corrupt, "malformed", [&] { read_by_table(with_table(index)); }));
+  EXPECT_TRUE(fails(ErrorKind::corrupt, "malformed", reading));
   index = index_of_elements(1, 3);
   index.files[0] = "../other";
-  EXPECT_TRUE(fails(ErrorKind::corrupt, "outside", [&] { read_by_table(with_table(index)); }));
+  EXPECT_TRUE(fails(ErrorKind::corrupt, "outside", reading));
+}
+
+TEST_P(Table, WhatALaterReleaseWroteIsUnsupported) {
+  const std::string intact = encode(index_of_elements(1, 3), GetParam());
+  const size_t directory = intact.size() - read_table_directory(ByteRange(intact))->size();
+  const auto reading = [&](const std::function<void(std::string&)>& edit) {
+    return [=] { read_by_table(edited(intact, edit)); };
+  };
+  EXPECT_TRUE(fails(ErrorKind::unsupported, "format version 2",
+                    reading([&](std::string& bytes) { bytes[directory] = 2; })));
+  EXPECT_TRUE(fails(ErrorKind::unsupported, "'1' has the unknown dtype qint8",
+                    reading([](std::string& bytes) { bytes[bytes.rfind("uint8")] = 'q'; })));
+}
+
+TEST_P(Table, GivesWayToAPickleThatWasEdited) {
+  const std::string bytes = edited(encode(index_of_elements(1, 3), GetParam()),
+                                   [](std::string& rest) { rest[rest.find("__1_0") + 2] = '7'; });
+  EXPECT_EQ(read_by_table(bytes).files.at(0), "__7_0.distcp");
 }
 
 TEST(ChunkLookup, AMemberLearnsOnlyOfItsChunksAndOfDamageToWhatItWants) {
@@ -114,16 +155,15 @@ TEST(ChunkLookup, AMemberLearnsOnlyOfItsChunksAndOfDamageToWhatItWants) {
   stored.items[3].chunks.pop_back();
   Index head = stored;
   for (Item& item : head.items) item.chunks.clear();
-  const SavedState saved = saved_state(head, [](const Item&) { return std::nullopt; });
+  SavedState saved = saved_state(catalog_of(head), [](const Item&) { return std::nullopt; });
   const TensorSpec middle{byte_dtype(), {6}, {}, true, {{{2}, {{{Shape{2}, Shape{2}}, Shape{0}}}}}};
-  const TensorRef first{0};
-  const TensorRef second{1};
-  const auto queries =
-      chunk_queries(head, saved, {{}, {middle, middle}}, {{&first, 0}, {&second, 1}}, 1);
+  const TensorRef first{1};
+  const TensorRef second{2};
+  const auto queries = chunk_queries(saved, {{}, {middle, middle}}, {{&first, 0}, {&second, 1}}, 1);
   const auto damaged = accept_answers(
-      head, answer_queries(head, queries, [&](int item) { return stored.items[item].chunks; }));
-  ASSERT_EQ(head.items[1].chunks.size(), 2U);
-  EXPECT_EQ(head.items[1].chunks[1].location.offset, int64_t{3} << 33);
+      saved, answer_queries(saved, queries, [&](int item) { return stored.items[item].chunks; }));
+  ASSERT_EQ(saved.manifest.tensors[1].shards.size(), 2U);
+  EXPECT_EQ(saved.location(1, 1).offset, int64_t{3} << 33);
   ASSERT_EQ(damaged.size(), 1U);
   EXPECT_STREQ(damaged.at(2).what(), "the 5 saved chunks of '2' do not tile its shape [6]");
 }

@@ -19,6 +19,10 @@ TEST(Corpus, Pickle) {
   replay("pickle", fuzz::pickle);
 }
 
+TEST(Corpus, Table) {
+  replay("table", fuzz::table);
+}
+
 TEST(Corpus, Zip) {
   replay("zip", fuzz::zip);
 }

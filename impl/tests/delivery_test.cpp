@@ -15,11 +15,17 @@ DeliveryPlan delivery_for(const std::vector<std::vector<int>>& wanted, int sourc
   for (int id = 0; id < 4; ++id) tensors.push_back(TensorSpec::plain(byte_dtype(), Shape{bytes}));
   std::string requests;
   for (int member = 0; member < std::ssize(wanted); ++member) {
-    std::vector<Copy> copies;
+    Copies copies;
     for (const int id : wanted[member]) copies.push_back({{id, 0, whole(Shape{bytes})}});
     requests = combine_requests(requests, encode_request(member, copies, {}));
   }
   return plan_delivery(requests, tensors, source, std::ssize(wanted));
+}
+
+std::vector<Region> regions_of(const Delivery& delivery) {
+  std::vector<Region> regions;
+  for (WireReader in(delivery.regions); !in.done();) regions.push_back(read_region(in));
+  return regions;
 }
 
 TEST(Delivery, LargeDataLeavesTheSourceOnceAndSmallDataTakesFewHops) {
@@ -60,9 +66,9 @@ TEST(Delivery, FillsEachCopyOnceWithTheRegionThatItAskedFor) {
       const std::function<void(int, int)> pass = [&](int from, int to) {
         const Route route = decode_routes(plan.routes[to]).at(routes_taken[to]++);
         ASSERT_EQ(route.from, from);
-        ASSERT_EQ(route.copies.size(), relay.regions.size());
+        ASSERT_EQ(route.copies.size(), regions_of(relay).size());
         for (size_t i = 0; i < route.copies.size(); ++i) {
-          ASSERT_TRUE(filled[to].emplace(route.copies[i], relay.regions[i].tensor).second);
+          ASSERT_TRUE(filled[to].emplace(route.copies[i], regions_of(relay)[i].tensor).second);
         }
         for (const int next : route.to) pass(to, next);
       };
@@ -71,7 +77,7 @@ TEST(Delivery, FillsEachCopyOnceWithTheRegionThatItAskedFor) {
     for (const Delivery& direct : plan.direct) {
       ASSERT_EQ(direct.to.size(), 1U);
       int copy = 0;
-      for (const Region& region : direct.regions) {
+      for (const Region& region : regions_of(direct)) {
         while (!filled[direct.to[0]].emplace(copy, region.tensor).second) ++copy;
       }
     }

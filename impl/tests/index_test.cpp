@@ -23,7 +23,7 @@ Index sample_index(bool exact) {
 }
 
 SavedState without_objects(const Index& index) {
-  return saved_state(index, [](const Item&) { return std::nullopt; });
+  return saved_state(catalog_of(index), [](const Item&) { return std::nullopt; });
 }
 
 TEST(Index, ReadsBackWhatWasWritten) {
@@ -86,7 +86,9 @@ TEST(Index, ChunksMustTileAndBeReadable) {
   Index index = sample_index(false);
   const auto check = [&] {
     ErrorCollector errors;
-    check_stored(without_objects(index), 0, errors);
+    const TensorRef first{0};
+    std::vector<Pairing> pairings{{&first, 0}};
+    refuse_damaged(without_objects(index), pairings, errors);
     errors.throw_if_any();
   };
   EXPECT_EQ(outcome_of(check), "no error");

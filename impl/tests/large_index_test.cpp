@@ -1,6 +1,7 @@
-// Saves and loads with the index of a large checkpoint: streamed, and with a chunk table.
+// Saves and loads with the index of a large checkpoint: streamed, and with its chunks in lists.
 #include <atomic>
 
+#include "formats/dcp/chunk_table.h"
 #include "ops/checkpoint.h"
 #include "tests/sample_state.h"
 #include "tests/simulated_disk.h"
@@ -18,8 +19,11 @@ class LargeIndex : public testing::Test {
     return detail::load_from(target, {disk, "/run"}, group, options);
   }
 
-  bool has_table() {
-    return disk.image().at("/run/.metadata").find("SPCTSPCK") != std::string::npos;
+  bool has_lists() {
+    const std::string index = disk.image().at("/run/.metadata");
+    const auto directory = detail::read_table_directory(detail::ByteRange(std::string_view(index)));
+    detail::Catalog catalog;
+    return detail::ChunkTable(directory.value(), catalog).has_lists();
   }
 
   SimulatedDisk disk;
@@ -30,7 +34,7 @@ TEST_F(LargeIndex, LoadsInAnyLayoutAndReplacesTheLastSave) {
     save_large(sample_state(group, 9), group);
     detail::save_async_to(sample_state(group, 1), {disk, "/run"}, group, {}, 2)->wait();
   });
-  EXPECT_TRUE(has_table());
+  EXPECT_TRUE(has_lists());
   EXPECT_EQ(disk.image().size(), 4U);
   on_ranks({0, 1, 2, 3, 4}, [&](Group& group) {
     expect_sample(load_from_disk(nullptr, group), 1);
@@ -62,7 +66,7 @@ TEST_F(LargeIndex, KeepsOwnLeavesAndRefusesAsASmallOneDoes) {
     target.as<Dict>().erase(target.as<Dict>().begin());
     EXPECT_TRUE(fails(ErrorKind::unexpected_key, "'a'", loading));
   });
-  EXPECT_TRUE(has_table());
+  EXPECT_TRUE(has_lists());
 }
 
 TEST_F(LargeIndex, DamageToThePickleThatNoRankParsesIsCorruptOnAll) {

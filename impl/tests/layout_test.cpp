@@ -211,6 +211,18 @@ struct Scattered {
   View view;
 };
 
+TEST(Messages, NeighbouringViewsNeedNoPackingUnlessPaddingLiesBetween) {
+  alignas(4) std::array<std::byte, 12> memory{};
+  const auto address_for = [&](int64_t first_length, size_t second_start) {
+    const ViewList views = {row_major_view(memory.data(), Shape{first_length}, byte_dtype()),
+                            row_major_view(&memory[second_start], {1}, dtype_named("int32"))};
+    return cut_into_batches(views, {}).list.at(0).at(0).in_place;
+  };
+  EXPECT_EQ(address_for(4, 4), memory.data());
+  EXPECT_EQ(address_for(4, 8), nullptr);
+  EXPECT_EQ(address_for(3, 4), nullptr);
+}
+
 TEST(Messages, CarryEveryElementWithinTheLimits) {
   const MessageLimits limits{32, 64, 96, 128, 3};
   for (int seed = 0; seed < 300; ++seed) {
@@ -218,8 +230,8 @@ TEST(Messages, CarryEveryElementWithinTheLimits) {
     RandomBoxes random(seed);
     std::vector<Scattered> sources;
     std::vector<Scattered> targets;
-    std::vector<View> sent;
-    std::vector<View> received;
+    ViewList sent;
+    ViewList received;
     std::vector<std::vector<std::byte>> expected;
     for (int count = random.between(0, 12); count > 0; --count) {
       const Shape size = random.shape(0, 3, 0, 5);
@@ -236,8 +248,8 @@ TEST(Messages, CarryEveryElementWithinTheLimits) {
       }
     }
 
-    const std::vector<Batch> out = cut_into_batches(sent, limits);
-    const std::vector<Batch> in = cut_into_batches(received, limits);
+    const auto [out_views, out] = cut_into_batches(sent, {}, limits);
+    const auto [in_views, in] = cut_into_batches(received, {}, limits);
     ASSERT_EQ(out.size(), in.size());
     for (size_t b = 0; b < out.size(); ++b) {
       ASSERT_EQ(out[b].size(), in[b].size());
@@ -251,12 +263,19 @@ TEST(Messages, CarryEveryElementWithinTheLimits) {
                   out[b][m].parts.size() > 1 ? limits.bucket_bytes : limits.max_message_bytes);
         ASSERT_LT(std::exchange(batch_bytes, batch_bytes + bytes), limits.batch_bytes);
         std::vector<std::byte> wire(bytes);
-        const auto packed = [&](const MessagePart& part) {
-          EXPECT_EQ(part.offset % part.view.dtype->size, 0);
-          return row_major_view(&wire.at(part.offset), part.view.size, part.view.dtype);
+        const auto packed = [&](const View& view, int offset) {
+          EXPECT_EQ(offset % view.dtype->size, 0);
+          return row_major_view(&wire.at(offset), view.size, view.dtype);
         };
-        for (const MessagePart& part : out[b][m].parts) copy_on_host(packed(part), part.view);
-        for (const MessagePart& part : in[b][m].parts) copy_on_host(part.view, packed(part));
+        for (const auto& [view, offset] : out[b][m].parts) {
+          copy_on_host(packed(out_views[view], offset), out_views[view]);
+        }
+        if (out[b][m].in_place) {
+          ASSERT_EQ(std::memcmp(wire.data(), out[b][m].in_place, bytes), 0);
+        }
+        for (const auto& [view, offset] : in[b][m].parts) {
+          copy_on_host(in_views[view], packed(in_views[view], offset));
+        }
       }
     }
     for (size_t i = 0; i < targets.size(); ++i) ASSERT_EQ(targets[i].memory, expected[i]);

@@ -15,7 +15,7 @@ TEST(Overlap, AgreesWithMarkingEveryByte) {
   std::array<std::byte, 256> memory{};
   std::array<int, 2> verdicts{};
   for (int round = 0; round < 5000; ++round) {
-    std::vector<View> views;
+    ViewList views;
     std::array<int, 256> users{};
     while (views.size() < 3) {
       const View view{&memory.at(below(40)), {below(4), below(4)}, {below(20), below(20)}};
@@ -27,7 +27,11 @@ TEST(Overlap, AgreesWithMarkingEveryByte) {
       }
     }
     const bool overlap = std::ranges::max(users) > 1;
-    ASSERT_EQ(find_overlap({&views.front(), &views[1], &views.back()}).has_value(), overlap);
+    ASSERT_EQ(find_overlap(views, {0, 1, 2}).has_value(), overlap);
+    const ViewList others = {views[0], views[1]};
+    if (overlap && !find_overlap(views, {0, 1})) {
+      ASSERT_TRUE(SpannedAddresses({&others}).meets(views, 2));
+    }
     ++verdicts.at(overlap ? 1 : 0);
   }
   EXPECT_GT(std::ranges::min(verdicts), 500);

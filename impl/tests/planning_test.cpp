@@ -171,7 +171,8 @@ TEST(CopyPlan, WritesEachElementOnceFromTheRightPlace) {
 
     const auto given = contents_of(source.tensors[0]);
     std::vector<int64_t> filled(expected.size(), -1);
-    for (const auto& [from, to] : plan.copies) {
+    for (size_t copy = 0; copy < plan.copies.size(); ++copy) {
+      const auto [from, to] = plan.copies[copy];
       const auto read = elements_of(from.box, source.tensors[0].shards[from.shard].size);
       const auto written = elements_of(to.box, layout.local_shape);
       ASSERT_EQ(from.box.size, to.box.size);

@@ -5,6 +5,7 @@
 #include <numeric>
 
 #include "checkpoint/record_reader.h"
+#include "formats/dcp/record_pattern.h"
 #include "formats/zip/zip_writer.h"
 #include "tests/expect_error.h"
 #include "tests/simulated_disk.h"
@@ -34,7 +35,7 @@ Index index_of(const StoredTensor& tensor, int64_t length, Encoding encoding = E
 
 template <class T>
 std::vector<T> read_box(FileSystem& files, const Index& index, const Box& box) {
-  RecordReader records({files, "/"}, index);
+  RecordReader records({files, "/"}, index.files);
   TensorReader reader = records.open_chunk(index.items[0], index.items[0].chunks[0]);
   std::vector<T> values(volume(box.size));
   const TensorReader::Part part{box, row_major_view(values.data(), box.size, index.items[0].dtype)};
@@ -73,6 +74,27 @@ class TransposedRecord : public testing::Test {
   const std::vector<int32_t> corner = {709'998, 719'998, 709'999, 719'999};
 };
 
+TEST(RecordPattern, WritesWhatTheZipWriterDoesAndAcceptsNothingElse) {
+  const StoredTensor tensor{dtype_named("int16"), "0", {2, 3}, {3, 1}};
+  const std::string data = "abcdefghijkl";
+  SimulatedDisk disk;
+  write_record(*disk.create("/plain"), tensor, [&](ZipWriter& zip) { zip.append(data); });
+  RecordPattern pattern(tensor.dtype, tensor.size);
+  const auto file = disk.create("/pattern");
+  ZipWriter zip(*file);
+  pattern.write(data, zip);
+  zip.flush();
+  const std::string record = disk.image().at("/plain");
+  EXPECT_EQ(disk.image().at("/pattern"), record);
+  EXPECT_EQ(pattern.data_in(record), record.data() + record.find(data));
+  for (size_t i = 0; i < record.size(); ++i) {
+    std::string damaged = record;
+    damaged[i] ^= 1;
+    ASSERT_EQ(pattern.data_in(damaged), nullptr) << i;
+  }
+  EXPECT_EQ(RecordPattern(tensor.dtype, {3, 2}).data_in(record), nullptr);
+}
+
 TEST_F(TransposedRecord, ReadsAlikePlainOrCompressed) {
   EXPECT_EQ(corner_of(record, Encoding::zip), corner);
   EXPECT_EQ(corner_of(compressed(), Encoding::zstd), corner);
@@ -82,7 +104,7 @@ TEST_F(TransposedRecord, ACompressedOneCanBeReadBackwards) {
   const std::string bytes = compressed();
   SimulatedDisk disk({{"/file", bytes}});
   const Index index = index_of(tensor, std::ssize(bytes), Encoding::zstd);
-  RecordReader records({disk, "/"}, index);
+  RecordReader records({disk, "/"}, index.files);
   TensorReader reader = records.open_chunk(index.items[0], index.items[0].chunks[0]);
   for (const int column : {99, 60, 40, 0}) {
     int32_t value = 0;

@@ -6,6 +6,7 @@
 
 #include <algorithm>
 #include <array>
+#include <limits>
 #include <map>
 #include <optional>
 #include <span>
@@ -24,16 +25,16 @@ namespace shardproof::detail {
 struct Relay {
   std::optional<int> from;  // Unset on the rank that has the data.
   std::vector<int> to;
-  std::vector<View> views;
+  ViewList views;
 };
 
 // What one rank sends and receives, keyed by the peer's position in the group. The views that a
-// rank sends to a peer, and those that the peer receives from it, must have the same sizes and
-// dtypes in the same order. A rank may list itself. The views that it receives into must share no
-// memory with each other or with those that it sends.
+// rank sends to a peer, and those that the peer receives from it, must have the same sizes in
+// the same order, and be sent as the same dtypes. A rank may list itself. The views that it
+// receives into must share no memory with each other or with those that it sends.
 struct Traffic {
-  std::map<int, std::vector<View>> sends;
-  std::map<int, std::vector<View>> receives;
+  std::map<int, ViewList> sends;
+  std::map<int, ViewList> receives;
   // These run afterwards, one by one, so all ranks must list theirs in one order. Only the first
   // phase may have any.
   std::vector<Relay> relays;
@@ -46,7 +47,11 @@ class Exchange {
   //
   // The constructor allocates all that `run` needs, and involves no other rank. The transport and
   // the views' memory must outlive the exchange.
-  Exchange(Transport& transport, std::vector<Traffic> phases);
+  //
+  // If one run of ranks sends to another, `stages` should be the size of the larger run, on all
+  // ranks. Every sender is then busy from the start.
+  Exchange(Transport& transport, std::vector<Traffic> phases,
+           int stages = std::numeric_limits<int>::max());
 
   // Every rank that the traffic names must call this once. If a local copy fails, it still sends
   // and receives everything, so that no peer is left waiting, and then throws Error (io).
@@ -64,23 +69,27 @@ class Exchange {
   // and batch n - `lag` leaves.
   struct Pipeline {
     int from = 0;
-    std::vector<Batch> in;
+    Batches in;
     std::vector<int> to;
-    std::vector<Batch> out;
+    Batches out;
     // In a relay, what leaves is what has arrived, and no more than this many steps are in flight.
     size_t lag = 0;
 
-    size_t steps() const { return std::max(in.size(), out.empty() ? 0 : out.size() + lag); }
-    const Batch* arriving(size_t step) const { return step < in.size() ? &in[step] : nullptr; }
+    size_t steps() const {
+      return std::max(in.list.size(), out.list.empty() ? 0 : out.list.size() + lag);
+    }
+    const Batch* arriving(size_t step) const {
+      return step < in.list.size() ? &in.list[step] : nullptr;
+    }
     const Batch* leaving(size_t step) const {
-      return step >= lag && step - lag < out.size() ? &out[step - lag] : nullptr;
+      return step >= lag && step - lag < out.list.size() ? &out.list[step - lag] : nullptr;
     }
   };
   // A phase runs as a series of shifts around the ring of ranks, and then its relays. At distance
   // s, a rank sends to the rank s places after it, and receives from the one s places before it.
   struct Phase {
-    std::vector<View> own_sources;  // What the rank sends to itself.
-    std::vector<View> own_targets;
+    ViewList own_sources;  // What the rank sends to itself.
+    ViewList own_targets;
     std::vector<Pipeline> pipelines;
   };
   // The staging buffers for one batch in flight.
@@ -89,13 +98,12 @@ class Exchange {
     Buffer in;
   };
 
-  Phase plan_phase(Traffic traffic);
+  Phase plan_phase(Traffic traffic, int stages);
+  Batches batches_of(ViewList views, const MessageLimits& limits);
   void allocate_slots(size_t count, int64_t out_bytes, int64_t in_bytes);
-  void note_devices(const std::vector<View>& views);
-  bool needs_staging(const Message& message, bool add) const;
-  int64_t staged_bytes(const std::vector<Batch>& batches, bool add) const;
-  std::vector<std::byte*> addresses(const Batch& batch, const Buffer& staging, bool add) const;
-  View packed(const MessagePart& part, std::byte* message) const;
+  View packed(const ViewList& views, const MessagePart& part, std::byte* message) const;
+  void pack(const ViewList& views, const Message& message, std::byte* data);
+  void unpack(const ViewList& views, const Message& message, std::byte* data, bool add);
   // The host memory that is received into without staging.
   std::vector<std::span<std::byte>> received_runs() const;
   size_t max_in_flight(const Pipeline& pipeline, size_t step, bool add) const;

@@ -103,18 +103,26 @@ inline constexpr int kExactTreeVersion = 1;
 inline constexpr std::string_view kTrailerMagic = "SPCK";
 inline constexpr size_t kTrailerBytes = 8;
 
-std::string encode(const Index& index);
+// Throws Error (unsupported) if a release with that kExactTreeVersion is newer than this one.
+void check_format_version(int64_t version);
 
 // Takes the bytes of an index, a part at a time.
 using IndexSink = std::function<void(std::string_view)>;
 // Calls its argument for each item of an index in order, complete with its chunks or location.
 using ForEachItem = std::function<void(const std::function<void(const Item&)>&)>;
 
-// Writes an index of any size with a chunk table (formats/dcp/chunk_table.h), keeping one item at
-// a time. `head` is the index without chunks and locations, and must have an exact tree.
-// `for_each_item` is called kLargeIndexPasses times.
-inline constexpr int kLargeIndexPasses = 3;
-void write_large_index(Index head, const ForEachItem& for_each_item, const IndexSink& sink);
+// Where the chunk table (formats/dcp/chunk_table.h) has the chunks: in its directory, which every
+// rank of a load gets, or in lists that are read one by one.
+enum class ChunksIn { directory, lists };
+
+// Writes an index of any size, keeping one item at a time. `head` need have no chunks and
+// locations, but must have an exact tree. `for_each_item` is called kIndexPasses times.
+inline constexpr int kIndexPasses = 3;
+void write_index(const Index& head, const ForEachItem& for_each_item, ChunksIn chunks_in,
+                 const IndexSink& sink);
+
+// Returns the bytes of an index that is in memory. Without an exact tree, it is as PyTorch's.
+std::string encode(const Index& index, ChunksIn chunks_in = ChunksIn::directory);
 
 // Throws Error: `corrupt`, or `unsupported` for a newer version. A problem that affects only one
 // item is not thrown, but stored as that item's `error`.

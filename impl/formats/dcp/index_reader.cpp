@@ -86,13 +86,7 @@ class IndexReader {
 
  private:
   void check_version(const PyValue& exact) const {
-    const int64_t version = exact.at("version").integer();
-    if (version > kExactTreeVersion) {
-      throw Error(ErrorKind::unsupported,
-                  "it has format version " + std::to_string(version) +
-                      ", but this release of shardproof reads only up to version " +
-                      std::to_string(kExactTreeVersion));
-    }
+    check_format_version(exact.at("version").integer());
     if (exact.find("trailer") && !has_trailer_) throw_corrupt("its CRC32 trailer is missing");
   }
 
@@ -253,6 +247,14 @@ class IndexReader {
 };
 
 }  // namespace
+
+void check_format_version(int64_t version) {
+  if (version <= kExactTreeVersion) return;
+  throw Error(ErrorKind::unsupported,
+              "it has format version " + std::to_string(version) +
+                  ", but this release of shardproof reads only up to version " +
+                  std::to_string(kExactTreeVersion));
+}
 
 Index decode_index(std::string_view bytes) {
   return IndexReader(bytes).run();

@@ -6,8 +6,6 @@
 #include <unordered_map>
 #include <vector>
 
-#include "base/crc32.h"
-#include "base/little_endian.h"
 #include "formats/dcp/chunk_table.h"
 #include "formats/dcp/index.h"
 #include "formats/pickle/pickle_writer.h"
@@ -205,39 +203,35 @@ class IndexWriter {
 
 }  // namespace
 
-std::string encode(const Index& index) {
-  const ForEachItem for_each_item = [&](const auto& visit) {
-    std::ranges::for_each(index.items, visit);
-  };
-  PickleWriter pickle;
-  IndexWriter(index, for_each_item, pickle).run();
-  std::string bytes = pickle.finish();
-  if (index.exact) {
-    const uint32_t crc = crc32(bytes);
-    bytes += kTrailerMagic;
-    put_number(bytes, crc, 4);
-  }
-  return bytes;
-}
-
-void write_large_index(Index head, const ForEachItem& for_each_item, const IndexSink& sink) {
-  ChunkTableWriter out(sink);
+void write_index(const Index& head, const ForEachItem& for_each_item, ChunksIn chunks_in,
+                 const IndexSink& sink) {
+  constexpr size_t kDrainedBytes = 64 << 10;
+  ChunkTableWriter out(sink, chunks_in);
   PickleWriter pickle;
   const ForEachItem draining = [&](const auto& visit) {
     for_each_item([&](const Item& item) {
       visit(item);
-      out.add_to_pickle(pickle.take());
+      if (pickle.size() >= kDrainedBytes) out.add_to_pickle(pickle.take());
     });
   };
   IndexWriter(head, draining, pickle).run();
   out.add_to_pickle(pickle.finish());
+  for_each_item([&](const Item& item) { out.add_item(item); });
+  out.finish(head.files, head.exact.value());
+}
 
-  auto next = head.items.begin();
-  for_each_item([&](const Item& item) {
-    out.add_list(item);
-    next++->location = item.location;
-  });
-  out.finish(head);
+std::string encode(const Index& index, ChunksIn chunks_in) {
+  const ForEachItem for_each_item = [&](const auto& visit) {
+    std::ranges::for_each(index.items, visit);
+  };
+  if (!index.exact) {
+    PickleWriter pickle;
+    IndexWriter(index, for_each_item, pickle).run();
+    return pickle.finish();
+  }
+  std::string bytes;
+  write_index(index, for_each_item, chunks_in, [&](std::string_view part) { bytes += part; });
+  return bytes;
 }
 
 }  // namespace shardproof::detail

@@ -73,6 +73,7 @@ class PickleWriter {
 
   // Hands over the bytes written since the last call, for a pickle that is too large to keep.
   std::string take() { return bytes_.take(); }
+  size_t size() const { return bytes_.size(); }  // Of what `take` would return.
 
   // Ends the pickle. Throws Error (unsupported) if it is too large to be read back.
   std::string finish();

@@ -138,6 +138,12 @@ void ZipWriter::end_archive() {
   archive_start_ = position();
 }
 
+void ZipWriter::add_archive(std::initializer_list<std::string_view> parts) {
+  for (const std::string_view part : parts) buffer_.append(part);
+  archive_start_ = position();
+  if (buffer_.size() >= kBufferBytes) flush();
+}
+
 void ZipWriter::flush() {
   if (buffer_.size() == 0) return;
   file_.append(buffer_.bytes());

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <initializer_list>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -32,6 +33,9 @@ class ZipWriter {
 
   // Completes the archive of the entries since the last call.
   void end_archive();
+
+  // Between archives, appends a small one that is given in parts.
+  void add_archive(std::initializer_list<std::string_view> parts);
 
   // Passes the buffered bytes to the file. The destructor does not do this.
   void flush();

@@ -52,6 +52,10 @@ class AsyncSave {
   // this call and not before, and is durable once it returns. Throws the same Error on all ranks
   // (io, peer_lost, timeout). A later call repeats the outcome, and involves no other rank.
   virtual void wait() = 0;
+
+  // The same, as an operation of another group with the same ranks. Another thread can then wait,
+  // while the save's own group is in use.
+  virtual void wait_on(const Group& group) = 0;
 };
 
 // As `save`, but returns once this rank has copied what it is to write into host memory, so that
@@ -70,6 +74,9 @@ struct LoadOptions {
   bool cast = false;
   // Where meta tensors are materialised, and where `load` puts its tensors.
   at::Device device = at::kCPU;
+  // If true, a strict load passes over the checkpoint's top-level keys that no template has. So
+  // the model can be loaded without the optimizer, but not one of them in part.
+  bool skip_other_keys = false;
 };
 
 // Fills `destination`, the template, in place from any saved layout, and replaces its non-tensor

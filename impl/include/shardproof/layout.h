@@ -27,14 +27,23 @@ struct Piece {
 
 // What one mesh dimension does to a tensor, as in DTensor. A negative `dim` counts from the end.
 namespace placement {
-struct Replicate {};
-struct Partial {};  // The value is the sum of the ranks' tensors.
+struct Replicate {
+  bool operator==(const Replicate&) const = default;
+};
+// The value is the sum of the ranks' tensors.
+struct Partial {
+  bool operator==(const Partial&) const = default;
+};
 struct Shard {
   int dim = 0;
+
+  bool operator==(const Shard&) const = default;
 };
 struct Strided {
   int dim = 0;
   int64_t factor = 1;
+
+  bool operator==(const Strided&) const = default;
 };
 }  // namespace placement
 using Placement =
@@ -44,12 +53,16 @@ using Placement =
 struct MeshPosition {
   Shape mesh;
   Shape coordinate;
+
+  bool operator==(const MeshPosition&) const = default;
 };
 
 // How a tensor lies on a mesh: one placement for each mesh dimension, and one rank's position.
 struct MeshPlacement {
   std::vector<Placement> placements;
   MeshPosition position;
+
+  bool operator==(const MeshPlacement&) const = default;
 };
 
 // How a rank's data relates to that of other ranks with the same boxes: as a summand, or as a copy.

@@ -79,4 +79,27 @@ void broadcast_into(const State& state, State& destination, int src, const Group
 // an empty dict. Called by every rank of the group.
 State consolidate(const State& state, int to, const Group& group);
 
+struct ReshardOptions {
+  // The senders and the receivers. Neither list may be empty, and a rank may be in both.
+  std::vector<int> src;
+  std::vector<int> dst;
+  // If set, the senders' replicas may differ, and this sender's copy counts. What it does not hold
+  // is taken from the first sender that does.
+  std::optional<int> replicas_from;
+  // If false, only the keys that both sides have are filled, and the rest is left as it is.
+  bool strict = true;
+  // If true, tensors are converted to the template's dtype instead of being refused.
+  bool cast = false;
+  // Where the template's meta tensors are materialised.
+  at::Device device = at::kCPU;
+};
+
+// Fills each receiver's template in place from the union of the senders' states, whatever the two
+// layouts are. Every box goes straight from a sender that holds it to a receiver that wants it.
+//
+// Called by every rank of the group, with the same `src`, `dst`, `replicas_from` and `strict`.
+// Only a sender's `state` and a receiver's `destination` are used. They may be the same object.
+void reshard(const State& state, State& destination, const Group& group,
+             const ReshardOptions& options);
+
 }  // namespace shardproof
