@@ -68,6 +68,15 @@ struct DescribePayload {
     over_network(sum(model.structure(consolidate.to.value, consolidate.into), whole_bytes),
                  remote_fraction());
   }
+  // The payload is all that the receivers hold, which is more than the state if they are replicas.
+  void operator()(const op::Reshard& reshard) const {
+    int64_t bytes = 0;
+    for (const int rank : model.holders(reshard.into)) {
+      if (reshard.dst && std::ranges::count(*reshard.dst, rank, &Rank::value) == 0) continue;
+      bytes += sum(model.structure(rank, reshard.into), local_bytes);
+    }
+    over_network(bytes, 1);
+  }
   void operator()(const op::Send& send) const {
     // The pairs of ranks run at the same time, so the payload is that of the largest pair.
     int64_t bytes = 0;

@@ -113,6 +113,12 @@ class StateCheck {
                                  : "expected it to require a gradient, found it frozen";
     }
     if (found.pending) return "expected finished data, found a tensor still awaiting a collective";
+    if (found.placements && found.submesh != sharding.submesh) {
+      const Topology& topology = location_.model.topology();
+      const MeshOfRanks own{topology.members, topology.mesh};
+      return contrast("it on the mesh ", show(sharding.submesh.value_or(own)),
+                      "a DTensor on the mesh " + show(found.submesh.value_or(own)));
+    }
     if (found.placements && *found.placements != sharding.placements) {
       return contrast("layout ",
                       sharding.placements.empty() ? "by boxes" : show(sharding.placements),

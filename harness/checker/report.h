@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include "model/topology.h"
 #include "scenario/declaration.h"
 
 namespace harness {
@@ -45,6 +46,7 @@ struct ReportedTensor {
   // A sharded tensor gives either its placements, or else its number of terms and the boxes of its
   // local tensors.
   std::optional<std::vector<Placement>> placements;
+  std::optional<MeshOfRanks> submesh;  // Set if the placements are not on the case's own mesh.
   int terms = 1;
   std::vector<ReportedLocal> locals;
 };

@@ -91,7 +91,7 @@ class IndexedCheckpoint final : public Checkpoint {
   explicit IndexedCheckpoint(const Part& part)
       : folder_(part.stored_in()),
         index_(read_index(part)),
-        reader_(folder_, index_),
+        reader_(folder_, index_.files),
         lost_(folder_, index_) {}
 
   std::string layout() const override {
@@ -158,7 +158,7 @@ class IndexedCheckpoint final : public Checkpoint {
 
   void check_tree() const {
     const impl::SavedState saved =
-        impl::saved_state(index_, [](const Item&) { return std::nullopt; });
+        impl::saved_state(impl::catalog_of(index_), [](const Item&) { return std::nullopt; });
     if (!saved.unreadable.empty()) throw Error(saved.unreadable[0]);
   }
 

@@ -35,6 +35,25 @@ Topology random_topology(Rng& rng) {
   return topology;
 }
 
+// Some of the members, as the keys `members` and `mesh` would give them.
+Topology random_submesh(Rng& rng, Topology topology) {
+  rng.shuffle(topology.members);
+  topology.members.resize(1 + rng.below(std::ssize(topology.members)));
+  if (rng.percent(85)) std::ranges::sort(topology.members);
+  const auto count = std::ssize(topology.members);
+  topology.mesh = count == 4 && rng.percent(50) ? Shape{2, 2} : Shape{count};
+  return topology;
+}
+
+std::string rank_list(const std::vector<int>& ranks) {
+  return show(Shape(ranks.begin(), ranks.end()));
+}
+
+std::string submesh_keys(const Topology& submesh, const std::string& prefix = "") {
+  return fmt::format("{0}members = {1}\n{0}mesh = {2}\n", prefix, rank_list(submesh.members),
+                     show(submesh.mesh));
+}
+
 // Proposes random steps as TOML text. It makes little effort to keep them valid, and leaves most
 // senseless steps for the model to reject. Call `accept` to keep the latest proposal, so that later
 // steps can use the state that it makes.
@@ -58,10 +77,12 @@ class StepWriter {
     } else if (kind < 450) {
       start(kind < 400 ? "local" : "consolidate", fresh_);
       if (kind >= 400) text_ += fmt::format("to = {}\n", member());
-    } else if (kind < 700) {
-      transfer(kind < 580);
+    } else if (kind < 640) {
+      transfer(kind < 550);
+    } else if (kind < 730) {
+      reshard();
     } else if (kind < 997) {
-      checkpoint(!has_saved_ || kind < 760);
+      checkpoint(!has_saved_ || kind < 785);
     } else {
       add("op", "restart");
     }
@@ -88,8 +109,11 @@ class StepWriter {
 
   void blank() {
     start("blank", fresh_);
-    if (rng_.percent(40)) {
-      add("layout", rng_.percent(30) ? "none" : random_layout(rng_, topology_.mesh, 1, true));
+    const bool moves = rng_.percent(20);
+    const Topology holders = moves ? random_submesh(rng_, topology_) : topology_;
+    if (moves) text_ += submesh_keys(holders);
+    if (rng_.percent(moves ? 80 : 40)) {
+      add("layout", rng_.percent(30) ? "none" : random_layout(rng_, holders.mesh, 1, true));
     }
     if (rng_.percent(25)) add("device", rng_.pick({"meta", "meta", "cpu"}));
     if (rng_.percent(30)) add("memory", random_memory(rng_));
@@ -109,6 +133,18 @@ class StepWriter {
     if (into != fresh_) return;
     if (is_send && rng_.percent(40)) add("like", existing());
     if (rng_.percent(20)) add("map_location", rng_.pick({"cpu", "meta"}));
+  }
+
+  void reshard() {
+    start("reshard", existing());
+    for (const char* side : {"src", "dst"}) {
+      if (rng_.percent(20)) {
+        text_ += fmt::format("{} = {}\n", side, rank_list(random_submesh(rng_, topology_).members));
+      }
+    }
+    if (rng_.percent(20)) text_ += fmt::format("replicas_from = {}\n", member());
+    if (rng_.percent(15)) text_ += "strict = false\n";
+    if (rng_.percent(15)) text_ += "cast = true\n";
   }
 
   void checkpoint(bool is_save) {
@@ -133,17 +169,22 @@ std::string top_level_keys(const Topology& topology) {
   std::string text =
       fmt::format("description = 'A random scenario.'\nranks = {}\ntimeout = 10\n", topology.ranks);
   if (std::ssize(topology.members) < topology.ranks) {
-    text += "members = " + show(Shape(topology.members.begin(), topology.members.end())) + "\n";
+    text += "members = " + rank_list(topology.members) + "\n";
   }
   if (topology.mesh.size() > 1) text += "mesh = " + show(topology.mesh) + "\n";
   return text;
 }
 
-// Declares the states "a" and "b".
-std::string random_states(Rng& rng, const Topology& topology) {
+// Declares the states "a" and "b". With `on_submeshes`, each lives on some of the members.
+std::string random_states(Rng& rng, const Topology& topology, bool on_submeshes = false) {
   const uint64_t tree_seed = rng.next();
-  std::string text = "state.a = " + random_state(tree_seed, rng, topology, rng.percent(45)) + "\n";
-  text += "state.b = " + random_state(tree_seed, rng, topology, rng.percent(85)) + "\n";
+  std::string text;
+  for (const auto& [name, percent_sharded] : {std::pair("a", on_submeshes ? 85 : 45), {"b", 85}}) {
+    const Topology holders = on_submeshes ? random_submesh(rng, topology) : topology;
+    if (on_submeshes) text += submesh_keys(holders, fmt::format("submesh.{}.", name));
+    const bool sharded = rng.percent(percent_sharded);
+    text += fmt::format("state.{} = {}\n", name, random_state(tree_seed, rng, holders, sharded));
+  }
   return text;
 }
 
@@ -168,7 +209,8 @@ std::optional<TomlValue> attempt_with_faults(Rng& rng, const std::string& name,
 // Builds a scenario one step at a time. Returns nothing if no acceptable first step is found.
 std::optional<TomlValue> attempt(Rng& rng, const std::string& name, const ModelSettings& settings) {
   const Topology topology = random_topology(rng);
-  std::string text = top_level_keys(topology) + random_states(rng, topology);
+  const bool on_submeshes = topology.ranks > 1 && rng.percent(12);
+  std::string text = top_level_keys(topology) + random_states(rng, topology, on_submeshes);
   StepWriter steps(rng, topology);
   std::optional<TomlValue> document;
   for (int64_t wanted = 2 + rng.below(7); wanted > 0; --wanted) {

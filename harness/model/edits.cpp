@@ -7,15 +7,38 @@ namespace harness {
 
 using Edit = RankEffect::Edit;
 
+namespace {
+
+// Returns what `rank` holds of the template for a sharded tensor.
+Sharding sharding_of_blank(const Model& model, const op::Blank& blank, const Tensor& tensor,
+                           int rank) {
+  const Sharding& old = tensor.sharding;
+  if (!blank.layout && !blank.submesh.is_given()) return old;
+  Topology topology = model.topology().narrowed(blank.submesh);
+  if (!blank.submesh.is_given() && old.submesh &&
+      std::ranges::count(old.submesh->members, rank) > 0) {
+    topology = {topology.ranks, old.submesh->members, old.submesh->mesh, topology.hosts, true};
+  }
+  const Layout kept{old.kind, old.placements, old.declared, blank.from.where};
+  return shard(tensor.shape, blank.layout.value_or(kept), topology, rank);
+}
+
+}  // namespace
+
 Effect perform(Model& model, const op::Blank& blank) {
   Effect effect = model.no_effect(blank.into.value);
   FreshValues fresh = model.fresh_values(blank.into.value);
-  for (const int rank : model.holders(blank.from)) {
-    State state = model.structure(rank, blank.from);
+  const std::vector<int> holders = model.holders(blank.from);
+  const std::vector<int> makers =
+      blank.submesh.is_given() ? model.topology().narrowed(blank.submesh).members : holders;
+  std::map<int, State> made;
+  for (const int rank : makers) {
+    const bool holds = model.find(rank, blank.from.value) != nullptr;
+    State& state = made[rank] = model.structure(holds ? rank : holders[0], blank.from);
     state.before.reset();
     for (Tensor& tensor : state.tensors) {
-      if (blank.layout && tensor.sharding.is_sharded()) {
-        tensor.sharding = shard(tensor.shape, *blank.layout, model.topology(), rank);
+      if (tensor.sharding.is_sharded()) {
+        tensor.sharding = sharding_of_blank(model, blank, tensor, rank);
       }
       if (blank.dtype != nullptr) tensor.dtype = blank.dtype;
       if (blank.device) tensor.device = blank.device->value;
@@ -26,8 +49,15 @@ Effect perform(Model& model, const op::Blank& blank) {
     }
     fresh.renew(state, rank);
     lay_out(state);
-    model.create(rank, blank.into.value, std::move(state));
-    effect.ranks[rank] = {.edit = Edit::build, .gets_result = true};
+  }
+  for (const int rank : model.topology().members) {
+    if (made.contains(rank)) {
+      model.create(rank, blank.into.value, std::move(made[rank]));
+      effect.ranks[rank] = {.edit = Edit::build, .gets_result = true};
+    } else if (blank.submesh.is_given()) {
+      model.forget(rank, blank.into.value);
+      effect.ranks[rank].edit = Edit::drop;
+    }
   }
   return effect;
 }

@@ -25,7 +25,8 @@ bool same_values(const State& a, const State& b) {
 bool computes_with_values(const Case& scenario) {
   return !scenario.jobs.empty() || std::ranges::any_of(scenario.steps, [](const Step& step) {
     const auto* load = std::get_if<op::Load>(&step.operation);
-    return load != nullptr && load->cast;
+    const auto* reshard = std::get_if<op::Reshard>(&step.operation);
+    return (load != nullptr && load->cast) || (reshard != nullptr && reshard->cast);
   });
 }
 
@@ -69,10 +70,13 @@ void Model::declare_states() {
   for (const DeclaredState& declared : case_.states) {
     FreshValues fresh = fresh_values(declared.name);
     try {
-      std::vector<State> states = declare(declared, topology_, settings_.device, fresh);
+      const auto submesh = case_.submeshes.find(declared.name);
+      const Topology holders =
+          submesh == case_.submeshes.end() ? topology_ : topology_.narrowed(submesh->second);
+      std::vector<State> states = declare(declared, holders, settings_.device, fresh);
       for (size_t i = 0; i < states.size(); ++i) {
-        history_.record(states[i], {declared.name, step_, topology_.members[i]});
-        create(topology_.members[i], declared.name, std::move(states[i]));
+        history_.record(states[i], {declared.name, step_, holders.members[i]});
+        create(holders.members[i], declared.name, std::move(states[i]));
       }
       ever_declared_.insert(declared.name);
     } catch (const ScenarioError& error) {

@@ -25,6 +25,9 @@ Effect perform(Model& model, const op::Consolidate& consolidate);
 Effect perform(Model& model, const op::Send& send);
 Effect perform(Model& model, const op::Broadcast& broadcast);
 
+// reshard.cpp
+Effect perform(Model& model, const op::Reshard& reshard);
+
 // save.cpp
 Effect perform(Model& model, const op::Save& save);
 Effect perform(Model& model, const op::Wait& wait);

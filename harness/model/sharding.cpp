@@ -106,6 +106,16 @@ Sharding flat(const Shape& shape, const Layout& layout, int64_t members, int pos
           .padded_length = (shape[0] + members - 1) / members};
 }
 
+Sharding listed(const Layout& layout, const Topology& topology, int rank) {
+  Sharding sharding{.kind = Layout::Kind::shards, .declared = layout.shards};
+  for (const DeclaredShard& declared : layout.shards) {
+    if (topology.member({declared.rank, layout.where}) == rank) {
+      sharding.regions.push_back(Region::box(declared.offset, declared.size));
+    }
+  }
+  return sharding;
+}
+
 }  // namespace
 
 int64_t Sharding::volume() const {
@@ -117,16 +127,12 @@ int64_t Sharding::volume() const {
 Sharding shard(const Shape& shape, const Layout& layout, const Topology& topology, int rank) {
   const int position = topology.position(rank);
   if (layout.kind == Layout::Kind::plain) return Sharding::whole(shape);
-  if (layout.kind == Layout::Kind::mesh) return on_mesh(shape, layout, topology.mesh, position);
-  if (layout.kind == Layout::Kind::flat) {
-    return flat(shape, layout, std::ssize(topology.members), position);
-  }
-  Sharding sharding{.kind = Layout::Kind::shards, .declared = layout.shards};
-  for (const DeclaredShard& declared : layout.shards) {
-    if (topology.member({declared.rank, layout.where}) == rank) {
-      sharding.regions.push_back(Region::box(declared.offset, declared.size));
-    }
-  }
+  Sharding sharding = layout.kind == Layout::Kind::mesh
+                          ? on_mesh(shape, layout, topology.mesh, position)
+                      : layout.kind == Layout::Kind::flat
+                          ? flat(shape, layout, std::ssize(topology.members), position)
+                          : listed(layout, topology, rank);
+  if (topology.is_submesh) sharding.submesh = {topology.members, topology.mesh};
   return sharding;
 }
 

@@ -20,6 +20,8 @@ struct Sharding {
   Shape coordinate;           // The rank's position in the mesh.
   int64_t padded_length = 0;  // For `flat`: the length of each rank's chunk, with padding.
 
+  std::optional<MeshOfRanks> submesh;  // Unset if the tensor lies on the case's own mesh.
+
   std::vector<DeclaredShard> declared;  // For `shards`: the boxes of all ranks.
 
   // A partial tensor is the sum of `terms` summands, and the rank holds part of number `term`.

@@ -3,11 +3,21 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <nlohmann/json.hpp>
 #include <numeric>
 
 #include "values/text.h"
 
 namespace harness {
+
+void to_json(Json& json, const MeshOfRanks& mesh) {
+  json = {{"members", mesh.members}, {"mesh", mesh.mesh}};
+}
+
+void from_json(const Json& json, MeshOfRanks& mesh) {
+  json.at("members").get_to(mesh.members);
+  json.at("mesh").get_to(mesh.mesh);
+}
 
 Topology Topology::changed(const TopologyChange& change) const {
   Topology next = *this;
@@ -54,6 +64,16 @@ Topology Topology::changed(const TopologyChange& change) const {
   return next;
 }
 
+Topology Topology::narrowed(const Submesh& submesh) const {
+  for (const Rank& rank : submesh.members.value_or(std::vector<Rank>())) member(rank);
+  Topology base = *this;
+  if (submesh.members) base.mesh.clear();
+  Topology part = base.changed({.members = submesh.members, .mesh = submesh.mesh});
+  if (part.mesh.empty()) part.mesh = {1};
+  part.is_submesh = part.members != members || part.mesh != mesh;
+  return part;
+}
+
 int Topology::position(int rank) const {
   const auto found = std::ranges::find(members, rank);
   return found == members.end() ? -1 : static_cast<int>(found - members.begin());
@@ -65,6 +85,39 @@ int Topology::member(const Rank& rank) const {
                         "the members are " + show_ranks(members));
   }
   return rank.value;
+}
+
+std::vector<MeshOfRanks> submeshes_of(const Case& scenario, const Topology& topology) {
+  std::vector<MeshOfRanks> all;
+  const auto add = [&](const Submesh& submesh) {
+    Topology part;
+    try {
+      part = topology.narrowed(submesh);
+    } catch (const ScenarioError&) {
+      return;  // It is meant for the ranks before or after a restart.
+    }
+    const MeshOfRanks mesh{part.members, part.mesh};
+    if (part.is_submesh && std::ranges::count(all, mesh) == 0) all.push_back(mesh);
+  };
+  for (const auto& [name, submesh] : scenario.submeshes) add(submesh);
+  for (const Step& step : scenario.steps) {
+    if (const auto* blank = std::get_if<op::Blank>(&step.operation)) add(blank->submesh);
+  }
+  return all;
+}
+
+std::string show(const MeshOfRanks& mesh) {
+  std::vector<std::string> items;
+  items.reserve(mesh.members.size());
+  for (const int rank : mesh.members) items.push_back(std::to_string(rank));
+  for (auto size = mesh.mesh.rbegin(); size != mesh.mesh.rend(); ++size) {
+    std::vector<std::string> rows;
+    for (auto row = items.begin(); *size > 0 && items.end() - row >= *size; row += *size) {
+      rows.push_back("[" + join(std::vector(row, row + *size), ", ") + "]");
+    }
+    items = std::move(rows);
+  }
+  return join(items, ", ");
 }
 
 }  // namespace harness

@@ -85,6 +85,28 @@ struct Consolidate {
   }
 };
 
+// Only the ranks in `src` have `from`, and only those in `dst` have `into`.
+struct Reshard {
+  static constexpr OperationInfo kInfo{"reshard", Performer::subject};
+
+  std::optional<std::string> from;
+  std::optional<std::string> into;
+  std::vector<int> src, dst;  // In rising order.
+  std::optional<int> replicas_from;
+  bool strict = true;
+  bool cast = false;
+
+  void describe(auto& keys) {
+    keys.optional("from", from);
+    keys.optional("into", into);
+    keys.required("src", src);
+    keys.required("dst", dst);
+    keys.optional("replicas_from", replicas_from);
+    keys.required("strict", strict);
+    keys.required("cast", cast);
+  }
+};
+
 // Saves a state or a training job. Exactly one of `from` and `job` is set.
 struct Save {
   static constexpr OperationInfo kInfo{"save", Performer::subject};
@@ -138,8 +160,8 @@ struct Load {
 
 }  // namespace call
 
-using Call = WithDirectCalls<call::Send, call::Recv, call::Broadcast, call::Consolidate, call::Save,
-                             call::SaveAsync, call::Wait, call::Load>;
+using Call = WithDirectCalls<call::Send, call::Recv, call::Broadcast, call::Consolidate,
+                             call::Reshard, call::Save, call::SaveAsync, call::Wait, call::Load>;
 
 // Return the call's `from`, `into` and `checkpoint` respectively, or nothing if the call has no
 // such member.

@@ -65,6 +65,7 @@ class PlanWriter {
                  {"mesh", topology.mesh},    {"hosts", topology.hosts},
                  {"subject", subject_.name}, {"states", states_.describe(model)},
                  {"jobs", Json::array()}};
+    json["submeshes"] = submeshes_of(case_, topology);
     if (subject_.is_python) json["module"] = subject_.command.back();
     for (const auto& [name, job] : model.jobs()) json["jobs"].push_back(states_.describe(job));
     return json;

@@ -74,6 +74,7 @@ Json PlanStates::describe(const Tensor& tensor) {
                {"padded_length", sharding.padded_length},
                {"shards", Json::array()},
                {"locals", Json::array()}};
+  if (sharding.submesh) json["submesh"] = *sharding.submesh;
   if (tensor.content) json["content"] = position_of(tensor.content);
   if (tensor.requires_grad) json["requires_grad"] = *tensor.requires_grad;
   for (const auto& [kind, dim, factor] : sharding.placements) {

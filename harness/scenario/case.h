@@ -98,6 +98,7 @@ struct Case {
   TopologyChange topology;
   double timeout = 30;  // The seconds that one step may take.
   std::vector<DeclaredState> states;
+  std::map<std::string, Submesh> submeshes;  // By name, for the states that have one.
   std::vector<DeclaredJob> jobs;
   std::vector<Step> steps;
   std::optional<Program> program;            // If set, there are no states, jobs or steps.

@@ -117,6 +117,16 @@ class ControlStepAppender {
     repeat(op::Save{load.into}, source);
   }
 
+  void repeat(const op::Reshard& reshard, const std::optional<Name>& source) {
+    op::Reshard fitting{source.value_or(reshard.from), name("template")};
+    if (!source) {
+      fitting.src = reshard.src;
+      fitting.replicas_from = reshard.replicas_from;
+    }
+    add(op::Blank{fitting.from, fitting.into});
+    add(fitting);
+  }
+
   template <class Op>
   void repeat(Op operation, const std::optional<Name>& source) {
     if constexpr (requires { operation.from = operation.into; }) {

@@ -188,11 +188,14 @@ std::map<Table, Keys> make_tables() {
   TopologyChange().describe(tables[Table::scenario]);
   with_heading(tables[Table::scenario], "Seconds for a step.")
       .optional("state", map_of(kNode), "The states that the ranks start with, by name.")
+      .optional("submesh", map_of(definition("submesh")),
+                "By a state's name: the ranks that hold it, and their mesh.")
       .optional("job", map_of(definition("job")), "Training jobs, by name.")
       .required("step", with(list_of(definition("step")), {{"minItems", 1}}),
                 "What the ranks do, in order.")
       .optional("known_failure", list_of(definition("known_failure")),
                 "Failures that are recorded.");
+  Submesh().describe(tables[Table::submesh]);
   tables[Table::tensor] =
       with_tensor_form(Keys().required("tensor", kShape, "A tensor of this global shape."))
           .optional("shards", list_of(definition("shard")),
@@ -332,6 +335,7 @@ Type scenario_type() {
       {"node", node_type()},
       {"step", step_type()},
       {"shard", table_keys(Table::shard).schema()},
+      {"submesh", table_keys(Table::submesh).schema()},
       {"job", table_keys(Table::job).schema()},
       {"expect", table_keys(Table::expect).schema()},
       {"fault", with(table_keys(Table::fault).schema(), either({has_key("ms"), is_no_delay}))},

@@ -12,6 +12,7 @@ namespace harness {
 // The kinds of table other than a step. The keys of a step's operation are in operations.h.
 enum class Table {
   scenario,
+  submesh,
   tensor,
   shard,
   repeat,

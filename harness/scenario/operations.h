@@ -44,6 +44,19 @@ struct TopologyChange {
   }
 };
 
+// Some of the members, arranged as a device mesh of their own. A state can live on one.
+struct Submesh {
+  std::optional<std::vector<Rank>> members;
+  std::optional<Located<Shape>> mesh;
+
+  bool is_given() const { return members || mesh; }
+
+  void describe(auto& keys) {
+    keys.optional("members", members, "The global ranks that hold the state; by default all.");
+    keys.optional("mesh", mesh, "The shape of the device mesh over those ranks.");
+  }
+};
+
 namespace op {
 
 struct Blank {
@@ -56,6 +69,7 @@ struct Blank {
   std::optional<DeviceName> device;
   const DType* dtype = nullptr;
   std::optional<MemoryForm> memory;
+  Submesh submesh;
 
   void describe(auto& keys) {
     keys.required("from", from, "The state to read.");
@@ -64,6 +78,7 @@ struct Blank {
     keys.optional("device", device, "A new device for all tensors.");
     keys.optional("dtype", dtype, "A new dtype for all tensors.");
     keys.optional("memory", memory, "New strides for all tensors.");
+    submesh.describe(keys);
   }
 };
 
@@ -161,6 +176,27 @@ struct Consolidate {
     keys.required("from", from, "The state to read.");
     keys.required("into", into, "A new name for the result.");
     keys.required("to", to, "The rank that gets the result.");
+  }
+};
+
+struct Reshard {
+  static constexpr OperationInfo kInfo{"reshard", Performer::subject,
+                                       "Fills templates on some ranks from the shards on others."};
+
+  Name from, into;
+  std::optional<std::vector<Rank>> src, dst;
+  std::optional<Rank> replicas_from;
+  bool strict = true;
+  bool cast = false;
+
+  void describe(auto& keys) {
+    keys.required("from", from, "The state to read.");
+    keys.required("into", into, "The state to fill in place.");
+    keys.optional("src", src, "The senders; by default all that hold the source.");
+    keys.optional("dst", dst, "The receivers; by default all that hold the template.");
+    keys.optional("replicas_from", replicas_from, "Take this rank's values where replicas differ.");
+    keys.optional("strict", strict, "If false, fill the keys that both sides have.");
+    keys.optional("cast", cast, "Convert to the template's dtypes.");
   }
 };
 
@@ -340,9 +376,9 @@ template <class... Others>
 using WithDirectCalls = std::variant<op::Gather, op::Local, op::Train, op::Backward, op::Freeze,
                                      op::AttachScheduler, op::GetState, op::SetState, Others...>;
 
-using Operation = WithDirectCalls<op::Send, op::Broadcast, op::Consolidate, op::Save, op::Wait,
-                                  op::Load, op::Blank, op::Mutate, op::Drop, op::Corrupt, op::Move,
-                                  op::Restart, op::Nothing>;
+using Operation = WithDirectCalls<op::Send, op::Broadcast, op::Consolidate, op::Reshard, op::Save,
+                                  op::Wait, op::Load, op::Blank, op::Mutate, op::Drop, op::Corrupt,
+                                  op::Move, op::Restart, op::Nothing>;
 
 // Returns the name and performer of an Operation, or of a Call (protocol/calls.h).
 template <class... Types>

@@ -121,6 +121,15 @@ TopologyChange parse_topology(const Fields& fields) {
   return change;
 }
 
+Submesh parse_submesh(const TomlValue& table) {
+  const Fields fields(table, "a submesh", keys_of(Table::submesh));
+  Submesh submesh;
+  const KeyReader reader{fields};
+  submesh.describe(reader);
+  if (!submesh.is_given()) table.fail("this submesh says nothing", "give members, mesh or both");
+  return submesh;
+}
+
 Step parse_step(const TomlValue& table) {
   Step step{.where = table.where, .operation = named_operation(table)};
   const Fields fields(table, "a " + step.op_name() + " step", keys_of(step.operation));

@@ -11,4 +11,7 @@ Step parse_step(const TomlValue& table);
 // Parses the keys `ranks`, `members`, `mesh` and `hosts` of a scenario or of a restart step.
 TopologyChange parse_topology(const Fields& fields);
 
+// Reads a [submesh.NAME] table.
+Submesh parse_submesh(const TomlValue& table);
+
 }  // namespace harness

@@ -96,6 +96,23 @@ std::vector<DeclaredJob> parse_jobs(const TomlValue& table, const TomlValue* sta
   return jobs;
 }
 
+void parse_submeshes(const TomlValue& table, Case& result) {
+  std::vector<std::string> names;
+  names.reserve(result.states.size());
+  for (const DeclaredState& state : result.states) names.push_back(state.name);
+  for (const TomlValue& entry : table.as_table()) {
+    if (entry.kind != TomlValue::Kind::table) {
+      entry.fail("a submesh needs the name of its state", "head it with [submesh.NAME]");
+    }
+    if (std::ranges::count(names, entry.key) == 0) {
+      throw ScenarioError(
+          entry.key_where, "there is no declared state " + quote(entry.key),
+          names.empty() ? "declare it under [state." + entry.key + "]" : suggest(entry.key, names));
+    }
+    result.submeshes[entry.key] = parse_submesh(entry);
+  }
+}
+
 void parse_states_and_steps(const TomlValue& document, Scenario::Extras& extras, Case& result) {
   if (const auto* states = document.find("state")) {
     for (TomlValue state : states->as_table()) {
@@ -103,6 +120,7 @@ void parse_states_and_steps(const TomlValue& document, Scenario::Extras& extras,
       result.states.push_back({state.key, parse_declaration(state)});
     }
   }
+  if (const auto* submeshes = document.find("submesh")) parse_submeshes(*submeshes, result);
   if (const auto* jobs = document.find("job"))
     result.jobs = parse_jobs(*jobs, document.find("state"));
   const TomlValue* steps = document.find("step");

@@ -64,7 +64,8 @@ void CaseDriver::start_report(const std::string& result) {
 
 void CaseDriver::begin() {
   rank_.set_deadline(setup_timeout_, "building its states");
-  client_.group(model().topology(), case_.timeout * kSubjectTimeoutFraction);
+  client_.group(model().topology(), submeshes_of(case_, model().topology()),
+                case_.timeout * kSubjectTimeoutFraction);
   for (const auto& [name, state] : model().states_of(rank_number_)) client_.build(name, *state);
   if (model().topology().position(rank_number_) >= 0) {
     for (const auto& [name, job] : model().jobs()) client_.make_job(job, model().topology());

@@ -74,10 +74,12 @@ Capabilities RankClient::hello(const StartRank& start, const std::string& interf
   return capabilities;
 }
 
-void RankClient::group(const Topology& topology, double timeout) {
+void RankClient::group(const Topology& topology, const std::vector<MeshOfRanks>& submeshes,
+                       double timeout) {
   channel_.send({{"verb", "group"},
                  {"members", topology.members},
                  {"mesh", topology.mesh},
+                 {"submeshes", submeshes},
                  {"timeout", timeout}});
   reply();
 }

@@ -45,7 +45,7 @@ class RankClient {
   using Share = std::function<std::vector<std::string>(const std::string&)>;
 
   Capabilities hello(const StartRank& start, const std::string& interface, const Share& share);
-  void group(const Topology& topology, double timeout);
+  void group(const Topology& topology, const std::vector<MeshOfRanks>& submeshes, double timeout);
   void build(const std::string& name, const State& state);
   void make_job(const Job& job, const Topology& topology);
   void overwrite(const std::string& name, const State& state);

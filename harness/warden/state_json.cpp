@@ -23,6 +23,7 @@ Json describe_tensor(const Tensor& tensor) {
     json["mesh"] = sharding.mesh;
     json["coordinate"] = sharding.coordinate;
   }
+  if (sharding.submesh) json["submesh"] = *sharding.submesh;
   if (sharding.kind == Layout::Kind::flat) json["padded_length"] = sharding.padded_length;
   for (const auto& [kind, dim, factor] : sharding.placements) {
     json["placements"].push_back(
@@ -63,6 +64,7 @@ ReportedTensor parse_tensor(const Json& json, const std::vector<Blob>& blobs) {
                         .terms = json.value("terms", 1)};
   if (json.contains("parameter")) tensor.parameter = json.at("parameter").get<bool>();
   if (json.contains("device")) tensor.device = json.at("device").get<std::string>();
+  if (json.contains("submesh")) tensor.submesh = json.at("submesh").get<MeshOfRanks>();
   if (json.contains("placements")) {
     tensor.placements.emplace();
     for (const Json& item : json.at("placements"))

@@ -71,6 +71,15 @@ class Dispatcher {
     store(call.into, subject_.consolidate(states_.at(call.from), call.peer, context_));
   }
 
+  void operator()(const call::Reshard& call) const {
+    State nothing = shardproof::Dict();
+    subject_.reshard(
+        call.from ? states_.at(*call.from) : nothing,
+        call.into ? states_.find(*call.into)->state : nothing,
+        {call.src, call.dst, call.replicas_from, call.strict, call.cast, context_.device},
+        context_);
+  }
+
   void operator()(const call::Send& send) const {
     with_source(send.from, send.job,
                 [&](const State& from) { subject_.send(from, send.peer, context_); });

@@ -45,6 +45,9 @@ void Subject::broadcast_into(const State&, State&, int, const FillOptions&, cons
 State Subject::consolidate(const State&, int, const Context&) {
   throw_not_implemented("consolidate");
 }
+void Subject::reshard(const State&, State&, const ReshardOptions&, const Context&) {
+  throw_not_implemented("reshard");
+}
 void Subject::save(const State&, const Path&, const SaveOptions&, const Context&) {
   throw_not_implemented("save");
 }
@@ -93,6 +96,11 @@ void ReferenceSubject::broadcast_into(const State& state, State& destination, in
 
 State ReferenceSubject::consolidate(const State& state, int to, const Context& context) {
   return shardproof::consolidate(state, to, context.group);
+}
+
+void ReferenceSubject::reshard(const State& state, State& destination,
+                               const ReshardOptions& options, const Context& context) {
+  shardproof::reshard(state, destination, context.group, options);
 }
 
 void ReferenceSubject::save(const State& state, const Path& folder, const SaveOptions& options,

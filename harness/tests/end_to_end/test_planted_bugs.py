@@ -43,6 +43,20 @@ def test_receive_writes_beside_a_view(cli):
     check(cli, "recv_scribbles", "transfer/memory_forms", "wrong", "kernel  byte 0 ", only=only)
 
 
+def test_reshard_forgets_a_receiver(cli):
+    only = "*trained=shard(0), shard(1),served=replicate*"
+    scenario = "reshard/trainers_to_workers"
+    check(cli, "reshard_forgets_a_receiver", scenario, "wrong", "rank 5  weight ", only=only)
+
+
+def test_reshard_takes_the_wrong_replica(cli):
+    check(cli, "reshard_takes_first_replica", "reshard/options", "wrong", "rank 2  running_mean ")
+
+
+def test_reshard_does_not_compare_replicas(cli):
+    check(cli, "reshard_takes_first_replica", "reshard/refusals", "wrong", "step 6")
+
+
 def test_gather_does_not_wait_for_its_input(cli):
     only = "*ranks=2,dtype=float32*"
     pattern = r"ranks 0-1  in_flight  at \[0, 0\] expected .*\(poison"

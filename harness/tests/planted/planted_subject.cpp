@@ -157,6 +157,14 @@ class Planted : public ReferenceSubject {
         state, src, is("map_location_ignored") ? MapLocation() : map_location, context);
   }
 
+  void reshard(const State& state, State& destination, const ReshardOptions& options,
+               const Context& context) override {
+    ReshardOptions changed = options;
+    if (is("reshard_forgets_a_receiver")) changed.dst.pop_back();
+    if (is("reshard_takes_first_replica")) changed.replicas_from = options.src[0];
+    ReferenceSubject::reshard(state, destination, changed, context);
+  }
+
   void save(const State& state, const Path& folder, const SaveOptions& options,
             const Context& context) override {
     const Slowdown slowdown(is("save_is_slow"));

@@ -233,6 +233,27 @@ class Broadcast(_Receive):
         return self._bind_subject(context, state, self.peer, **self._keywords(template))
 
 
+@dataclass(frozen=True)
+class Reshard(_Delivery):
+    """Only a sender has `from_`, and only a receiver has `into`."""
+
+    name = "reshard"
+
+    from_: str | None = None
+    src: list[int] = field(default_factory=list)
+    dst: list[int] = field(default_factory=list)
+    replicas_from: int | None = None
+    strict: bool = True
+    cast: bool = False
+
+    def _bind_to(self, template: Any, context: Context) -> BoundFunction:
+        state = _state_or_job(context.store, self.from_, None)
+        keywords: dict[str, Any] = {"strict": self.strict, "cast": self.cast}
+        if self.replicas_from is not None:
+            keywords["replicas_from"] = self.replicas_from
+        return self._bind_subject(context, state, template, src=self.src, dst=self.dst, **keywords)
+
+
 def _takes(function: Any, name: str) -> bool:
     parameters = inspect.signature(function).parameters.values()
     return any(each.name == name or each.kind is each.VAR_KEYWORD for each in parameters)
@@ -378,7 +399,7 @@ class SetState(JobOperation):
 
 
 OPERATIONS: tuple[type[Operation], ...] = (
-    *(Gather, Local, Send, Recv, Broadcast, Consolidate, Save, SaveAsync, Wait, Load),
+    *(Gather, Local, Send, Recv, Broadcast, Consolidate, Reshard, Save, SaveAsync, Wait, Load),
     *(Train, Backward, Freeze, AttachScheduler, GetState, SetState),
 )
 SUBJECT_OPERATIONS = [each for each in OPERATIONS if issubclass(each, SubjectOperation)]

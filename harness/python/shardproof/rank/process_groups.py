@@ -19,6 +19,8 @@ _TIME_TO_CONNECT = timedelta(seconds=110)
 # `dcp.async_save` refuses a group that has no backend for the CPU.
 _BACKENDS = {"gloo": "gloo", "nccl": "cpu:gloo,cuda:nccl"}
 
+_UNSORTED = "PyTorch orders a group's ranks by number, and these members are not sorted"
+
 
 @dataclass(frozen=True)
 class CaseGroup:
@@ -28,6 +30,25 @@ class CaseGroup:
     process_group: dist.ProcessGroup
     mesh: DeviceMesh
     gpus: Gpus
+    submeshes: list[DeviceMesh]
+
+    def mesh_of(self, tensor: Json) -> DeviceMesh:
+        """Returns the mesh of a tensor in a `build` request."""
+        if "submesh" not in tensor:
+            return self.mesh
+        wanted = _arranged(tensor["submesh"]).tolist()
+        for mesh in self.submeshes:
+            if mesh.mesh.tolist() == wanted:
+                return mesh
+        raise Skip(_UNSORTED)
+
+
+def _arranged(mesh: Json) -> torch.Tensor:
+    return torch.tensor(mesh["members"]).reshape(mesh["mesh"])
+
+
+def _is_sorted(mesh: Json) -> bool:
+    return bool(mesh["members"] == sorted(mesh["members"]))
 
 
 class ProcessGroups:
@@ -58,21 +79,25 @@ class ProcessGroups:
             dist.destroy_process_group()
             self._connect()
 
-    def join(self, members: list[int], mesh_shape: list[int], seconds: float) -> CaseGroup:
-        """Returns the group for a case. Cases with equal arguments share one until `recreate`."""
-        if members != sorted(members):
-            raise Skip("PyTorch orders a group's ranks by number, and these members are not sorted")
+    def join(self, request: Json) -> CaseGroup:
+        """Returns the group for a case. Cases with equal requests share one until `recreate`."""
+        if not _is_sorted(request):
+            raise Skip(_UNSORTED)
+        members, seconds = request["members"], request["timeout"]
+        meshes = [
+            _arranged(each) for each in (request, *request.get("submeshes", ())) if _is_sorted(each)
+        ]
         # The timeout is part of the key, because in older releases of PyTorch a send or a receive
         # keeps the timeout that its group was made with.
-        key = (tuple(members), tuple(mesh_shape), seconds)
+        key = (str([each.tolist() for each in meshes]), seconds)
         if key not in self._case_groups:
             # The group's timeout, which may be short, also limits the time to connect. So no rank
             # starts to connect until all are ready.
             self._rendezvous()
             group = dist.new_group(members, timeout=timedelta(seconds=max(seconds, 1)))
-            mesh = DeviceMesh(self._device, torch.tensor(members).reshape(mesh_shape))
+            mesh, *submeshes = (DeviceMesh(self._device, each) for each in meshes)
             self._gpus.make_own_current()  # In older releases a mesh changes the current GPU.
-            self._case_groups[key] = CaseGroup(members, group, mesh, self._gpus)
+            self._case_groups[key] = CaseGroup(members, group, mesh, self._gpus, submeshes)
         return self._case_groups[key]
 
     def _rendezvous(self) -> dist.Store:
@@ -100,6 +125,7 @@ class ProcessGroups:
 def set_timeout(case_group: CaseGroup, seconds: float) -> None:
     """Sets the timeout of every process group that the subject may use in a call."""
     setter = getattr(dist, "set_timeout", None) or dist.distributed_c10d._set_pg_timeout
-    along_mesh = [case_group.mesh.get_group(dim) for dim in range(case_group.mesh.ndim)]
+    own = [m for m in (case_group.mesh, *case_group.submeshes) if m.get_coordinate() is not None]
+    along_mesh = [mesh.get_group(dim) for mesh in own for dim in range(mesh.ndim)]
     for group in (dist.group.WORLD, case_group.process_group, *along_mesh):
         setter(timedelta(seconds=seconds), group)

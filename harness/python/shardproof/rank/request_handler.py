@@ -118,9 +118,7 @@ class RequestHandler:
         self._store.jobs.clear()
         if self._recreates_groups:
             self._process_groups.recreate()
-        self._case_group = self._process_groups.join(
-            request["members"], request["mesh"], request["timeout"]
-        )
+        self._case_group = self._process_groups.join(request)
         self._generator_monitor.reset()
 
     def _build(self, request: Json) -> None:

@@ -45,16 +45,22 @@ def _global_strides(shape: list[int], local: torch.Tensor) -> tuple[int, ...]:
 
 
 def _make_dtensor(json: Json, local: torch.Tensor, case_group: CaseGroup) -> Any:
-    places = zip(json["placements"], json["coordinate"], case_group.mesh.get_coordinate())
-    if json["mesh"] != list(case_group.mesh.mesh.shape) or any(
-        wanted != own and placement["kind"] != "replicate" for placement, wanted, own in places
+    mesh = case_group.mesh_of(json)
+    coordinate = mesh.get_coordinate()
+    places = zip(json["placements"], json["coordinate"], coordinate or ())
+    if (
+        coordinate is None
+        or json["mesh"] != list(mesh.mesh.shape)
+        or any(
+            wanted != own and placement["kind"] != "replicate" for placement, wanted, own in places
+        )
     ):
         raise Skip("a DTensor cannot be built around another rank's shard")
-    if not local.is_meta and local.device.type != case_group.mesh.device_type:
+    if not local.is_meta and local.device.type != mesh.device_type:
         raise Skip(f"a DTensor on {local.device.type} needs --device {local.device.type}")
     return dtensor_class("DTensor").from_local(
         local,
-        case_group.mesh,
+        mesh,
         [make_placement(placement) for placement in json["placements"]],
         run_check=False,
         shape=torch.Size(json["shape"]),
@@ -69,7 +75,9 @@ def _flat_shards(json: Json, case_group: CaseGroup) -> list[Json]:
     (length,), chunk = json["shape"], json["padded_length"]
     return [
         {"rank": rank, "offset": [i * chunk], "size": [min(chunk, length - i * chunk)]}
-        for i, rank in enumerate(case_group.members)
+        for i, rank in enumerate(
+            json["submesh"]["members"] if "submesh" in json else case_group.members
+        )
         if i * chunk < length
     ]
 

@@ -49,13 +49,6 @@ def _check_locals(plain: list[torch.Tensor], dtype: torch.dtype) -> None:
             raise _UnsupportedTensor("a shard that belies its tensor's dtype or device")
 
 
-def _check_mesh(leaf: Any, mesh: Any) -> None:
-    """Rejects a DTensor on any mesh but the case's, since its placements would be misread."""
-    ranks = leaf.device_mesh.mesh.tolist()
-    if ranks != mesh.mesh.tolist():
-        raise _UnsupportedTensor(f"a DTensor on the mesh {ranks}, not {mesh.mesh.tolist()}")
-
-
 def _check_shard_table(leaf: Any) -> None:
     """Rejects a ShardedTensor whose list of shards does not tile it, or lacks the local shards.
 
@@ -156,7 +149,9 @@ class StateReport:
         if plain:
             json["device"] = str(plain[0].device)
         if is_dtensor(leaf):
-            _check_mesh(leaf, self._mesh)
+            ranks = leaf.device_mesh.mesh
+            if ranks.tolist() != self._mesh.mesh.tolist():
+                json["submesh"] = {"members": ranks.flatten().tolist(), "mesh": list(ranks.shape)}
             dims = max(len(shape), 1)
             json["placements"] = [_describe_placement(each, dims) for each in leaf.placements]
         json["locals"] = [self._describe_local(local) for local in plain]

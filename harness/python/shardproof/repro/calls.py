@@ -93,6 +93,12 @@ class _SubjectCalls(_Calls):
     def consolidate(self) -> list[Line]:
         return self._keep(self._call(self.name("from"), literal(self.request["peer"])))
 
+    def reshard(self) -> list[Line]:
+        states = (self.name(key) if key in self.request else "None" for key in ("from", "into"))
+        keys = ("src", "dst", "strict", "cast", "replicas_from")
+        keywords = {key: literal(self.request[key]) for key in keys if key in self.request}
+        return self._keep(self._call(*states, **keywords))
+
     def send(self) -> list[Line]:
         return [Line(self._call(str(self.live("from", "job")), literal(self.request["peer"])))]
 

@@ -112,7 +112,8 @@ class States:
         shards = [(each["rank"], each["offset"], each["size"]) for each in json["shards"]]
         if json["kind"] == "flat":
             (length,), chunk = json["shape"], json["padded_length"]
-            starts = zip(self.members, range(0, length, max(chunk, 1)))
+            members = json["submesh"]["members"] if "submesh" in json else self.members
+            starts = zip(members, range(0, length, max(chunk, 1)))
             shards = [(rank, [at], [min(chunk, length - at)]) for rank, at in starts]
         options = {} if json["device"] == "cpu" else {"device": literal(json["device"])}
         return call(
@@ -125,13 +126,18 @@ class States:
             **self.group,
         )
 
-    @staticmethod
-    def _around(json: Json, local: Expr) -> Expr:
+    def mesh_of(self, json: Json) -> str:
+        """Returns the variable that holds the tensor's mesh."""
+        if "submesh" not in json:
+            return "mesh"
+        return self._names.of(("submesh", str(json["submesh"])), "submesh")
+
+    def _around(self, json: Json, local: Expr) -> Expr:
         """Returns the plain tensor, DTensor or Parameter that has this local tensor."""
         if json["kind"] == "mesh":
             placements = [_PLACEMENTS[each["kind"]].format(**each) for each in json["placements"]]
             shape = literal(tuple(json["shape"]))
-            local = call("dtensor", local, "mesh", list_of(placements), shape=shape)
+            local = call("dtensor", local, self.mesh_of(json), list_of(placements), shape=shape)
         if "requires_grad" in json:
             frozen = {} if json["requires_grad"] else {"requires_grad": "False"}
             local = call("torch.nn.Parameter", local, **frozen)

@@ -17,7 +17,7 @@ from .values import subscripts
 
 REFUSED_MARKER = f"Path({in_folder('case.refused')})"
 
-_MESH = re.compile(r"\bmesh\b")
+_WORD = re.compile(r"\w+")
 _OPTIMIZERS = {"adamw": "torch.optim.AdamW", "adam": "torch.optim.Adam", "sgd": "torch.optim.SGD"}
 _WRAPPERS = {
     "fsdp1": "FullyShardedDataParallel(net, device_mesh=mesh, device_id=net.center.device, "
@@ -78,11 +78,15 @@ class StageWriter:
         steps, stage.lines = stage.lines, []
         self._write_declarations()
         declarations, stage.lines = stage.lines, []
-        self._write_set_up(any(_MESH.search(flat(line.code)) for line in declarations + steps))
+        self._write_set_up(
+            {word for line in declarations + steps for word in _WORD.findall(flat(line.code))}
+        )
         lines = stage.lines + declarations + steps
         return lines[1:] if lines[0] == Line("") else lines
 
-    def _write_set_up(self, needs_mesh: bool) -> None:
+    def _write_set_up(self, words: set[str]) -> None:
+        """`words` are those of the statements that follow."""
+        needs_mesh = "mesh" in words
         stage, device = self._stage, literal(self._plan["device"])
         start, is_subgroup = stage.start, len(stage.members) < stage.ranks
         if stage.has_group:
@@ -94,6 +98,12 @@ class StageWriter:
             stage.write(f"mesh = init_device_mesh({device}, {literal(tuple(start['mesh']))})")
         if needs_mesh and stalls(self._plan) and (is_subgroup or len(start["mesh"]) > 1):
             stage.write_on(stage.members, [Line("limit_waits_on(mesh)")])
+        for submesh in start["submeshes"]:
+            if (variable := stage.states.mesh_of({"submesh": submesh})) in words:
+                ranks = f"torch.tensor({submesh['members']}).reshape({submesh['mesh']})"
+                stage.write(f"{variable} = DeviceMesh({device}, {ranks})")
+                if stalls(self._plan):
+                    stage.write_on(submesh["members"], [Line(f"limit_waits_on({variable})")])
         if stage.is_async:
             stage.write("writing = pause_new_threads()")
         if stage.is_pytorch:

@@ -58,6 +58,8 @@ class Subject {
   virtual void broadcast_into(const State& state, State& destination, int src,
                               const FillOptions& options, const Context& context);
   virtual State consolidate(const State& state, int to, const Context& context);
+  virtual void reshard(const State& state, State& destination, const ReshardOptions& options,
+                       const Context& context);
   virtual void save(const State& state, const Path& folder, const SaveOptions& options,
                     const Context& context);
   // Must return a handle, whose `wait` is called at the scenario's wait step.
@@ -82,6 +84,8 @@ class ReferenceSubject : public Subject {
   void broadcast_into(const State& state, State& destination, int src, const FillOptions& options,
                       const Context& context) override;
   State consolidate(const State& state, int to, const Context& context) override;
+  void reshard(const State& state, State& destination, const ReshardOptions& options,
+               const Context& context) override;
   void save(const State& state, const Path& folder, const SaveOptions& options,
             const Context& context) override;
   std::unique_ptr<AsyncSave> save_async(const State& state, const Path& folder,
