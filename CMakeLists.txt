@@ -2,8 +2,15 @@ cmake_minimum_required(VERSION 3.25)
 project(shardproof VERSION 0.1.0 LANGUAGES NONE)
 
 list(APPEND CMAKE_MODULE_PATH "${PROJECT_SOURCE_DIR}/cmake")
-if(SKBUILD AND PROJECT_IS_TOP_LEVEL)  # pip is building the wheel.
-  set(SHARDPROOF_WHEEL ON)
+if(SKBUILD AND PROJECT_IS_TOP_LEVEL)  # pip is building a wheel.
+  if(SKBUILD_PROJECT_NAME STREQUAL shardproof_torch)
+    set(SHARDPROOF_BINDINGS_WHEEL ON)
+    set(SHARDPROOF_REFERENCE ON CACHE STRING "")
+    set(SHARDPROOF_BUILD_TESTS OFF)
+    include(Bindings)
+  else()
+    set(SHARDPROOF_WHEEL ON)
+  endif()
   include(SystemPackages)
 endif()
 enable_language(CXX)
@@ -14,6 +21,7 @@ set(SHARDPROOF_REFERENCE AUTO CACHE STRING
 # SHARDPROOF_BUILD_TESTS builds the tests and registers them with ctest. It is on by default in a
 # top-level build with LibTorch. Without LibTorch, it builds the unit tests that need none.
 option(SHARDPROOF_BUILD_DOUBLES "Build the stand-in device, even without the tests" OFF)
+set(SHARDPROOF_BINDINGS_PYTHON "" CACHE FILEPATH "Build the Python bindings for this interpreter")
 option(SHARDPROOF_WERROR "Treat compiler warnings as errors" OFF)
 
 set(CMAKE_CXX_STANDARD 20)
@@ -49,6 +57,9 @@ endif()
 if(NOT DEFINED SHARDPROOF_BUILD_TESTS AND PROJECT_IS_TOP_LEVEL AND SHARDPROOF_HAS_REFERENCE)
   set(SHARDPROOF_BUILD_TESTS ON)
 endif()
+if(SHARDPROOF_BINDINGS_PYTHON AND NOT SKBUILD)
+  include(Bindings)
+endif()
 include(ShardproofScenarios)
 include(Units)
 
@@ -60,6 +71,9 @@ if(SHARDPROOF_BUILD_TESTS)
 endif()
 
 add_subdirectory(impl)
+if(SHARDPROOF_BINDINGS_WHEEL)
+  return()
+endif()
 add_subdirectory(harness)
 
 if(SHARDPROOF_BUILD_TESTS AND SHARDPROOF_HAS_REFERENCE)

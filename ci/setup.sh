@@ -223,6 +223,27 @@ build_targets() {
   ) 9>"$build/.lock" || die "the build failed; see the output above"
 }
 
+# Adds the Python bindings to the build, for the pinned PyTorch. Sets `bindings_python` to an
+# interpreter that has them once the target shardproof_bindings is built.
+use_bindings() {
+  local python
+  python=$(pytorch_python "$pinned_torch") || exit
+  find_toolchain
+  mkdir -p "$build" || die "cannot create $build; set SHARDPROOF_BUILD_DIR to a writable folder"
+  bindings_python=$build/bindings/venv/bin/python
+  (
+    flock 9
+    configure || exit
+    grep -qxF "SHARDPROOF_BINDINGS_PYTHON:FILEPATH=$python" "$build/CMakeCache.txt" &&
+      [[ -x $bindings_python ]] && exit
+    rm -rf "$build/bindings/venv"
+    "$python" -m venv --without-pip "$build/bindings/venv" &&
+      { "$python" -c 'import sysconfig; print(sysconfig.get_path("purelib"))' &&
+        echo "$build/bindings"; } >"$(echo "$build"/bindings/venv/lib/python3*/site-packages)/base.pth" &&
+      with_tools cmake -DSHARDPROOF_BINDINGS_PYTHON="$python" "$build" >&2
+  ) 9>"$build/.lock" || die "could not configure the bindings; see the output above"
+}
+
 # Sets `binary` to SHARDPROOF_BINARY, or else builds one.
 use_binary() {
   # shellcheck disable=SC2034 # The calling script uses it.

@@ -14,6 +14,9 @@ set(system_packages
   "Seccomp       libseccomp-dev      libseccomp-devel"
   "tomlplusplus  libtomlplusplus-dev tomlplusplus-devel"
   "Zstd          libzstd-dev         libzstd-devel")
+if(SHARDPROOF_BINDINGS_WHEEL)
+  list(FILTER system_packages INCLUDE REGEX "^(absl|Deflate|fmt|nlohmann_json|Zstd) ")
+endif()
 
 function(stop_for_missing_packages rows)
   list(TRANSFORM rows REPLACE "^([^ ]+) .*" "\\1" OUTPUT_VARIABLE names)
@@ -35,9 +38,11 @@ function(stop_for_missing_packages rows)
     set(advice "Install them with this command, and then run pip again:")
   endif()
   list(JOIN rows " " packages)
+  if(NOT SHARDPROOF_BINDINGS_WHEEL)
+    set(alternative "A built wheel of shardproof needs none of them.")
+  endif()
   message(FATAL_ERROR "Building shardproof needs packages that were not found: ${names}.\n"
-                      "${advice}\n  ${installer} ${packages}\n"
-                      "A built wheel of shardproof needs none of them.")
+                      "${advice}\n  ${installer} ${packages}\n${alternative}")
 endfunction()
 
 if(NOT CMAKE_SYSTEM_NAME STREQUAL Linux)

@@ -8,6 +8,7 @@ case $1 in
   pytorch) python=${SHARDPROOF_TEST_PYTHON:-} ;;
   old_pytorch) python=${SHARDPROOF_TEST_OLD_PYTHON:-} ;;
   libraries) python=${SHARDPROOF_TEST_LIBRARIES_PYTHON:-} ;; # PyTorch and ci/env/libraries.txt.
+  bindings) python=${SHARDPROOF_TEST_BINDINGS_PYTHON:-} ;;   # PyTorch and shardproof_torch.
   checks) # It has the packages of ci/env/reports.txt and ci/env/checks.txt.
     python=${SHARDPROOF_TEST_REPORTS_PYTHON:-}
     export SHARDPROOF_REPORTS_PYTHON="$python"

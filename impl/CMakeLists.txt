@@ -1,5 +1,9 @@
 find_package(fmt REQUIRED)
 
+# The libraries can go into a shared one, as they do into the Python bindings.
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+add_compile_options(-fno-semantic-interposition)
+
 # The folders that are free of LibTorch. Each list is compiled as one unit.
 set(layout_sources
   base/error.cpp
@@ -132,3 +136,6 @@ shardproof_compile_together(shardproof_library AS ops)
 add_subdirectory(device)
 add_subdirectory(training)
 add_subdirectory(transport)
+if(Bindings_TORCH_VERSION)
+  add_subdirectory(python)
+endif()

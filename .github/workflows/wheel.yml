@@ -18,3 +18,4 @@ jobs:
           name: wheel
           path: dist/*.whl
       - run: ci/git_install
+      - run: ci/bindings

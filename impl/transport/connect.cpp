@@ -7,6 +7,7 @@
 #include <sched.h>
 
 #include <algorithm>
+#include <functional>
 #include <future>
 #include <memory>
 #include <stdexcept>
@@ -65,6 +66,12 @@ c10::intrusive_ptr<c10d::Store> open_file_store(const std::string& function,
   }
 }
 
+// `connect` may go on after this has thrown, so it must own all that it uses.
+void connect_within(std::chrono::milliseconds timeout, std::function<void()> connect) {
+  if (detail::finishes_within(timeout, std::move(connect))) return;
+  throw std::runtime_error("not every rank came before the timeout");
+}
+
 // Returns the GPU to use, with its index filled in.
 at::Device gpu_for_nccl(at::Device wanted) {
   const auto refusal = [](const std::string& reason) {
@@ -92,18 +99,20 @@ Group Group::gloo(const std::filesystem::path& meeting_file, int rank, GroupOpti
 Group Group::gloo(const c10::intrusive_ptr<c10d::Store>& store, int rank, GroupOptions options,
                   const std::string& interface) {
   const int position = position_of("Group::gloo", rank, options.ranks);
-  c10::intrusive_ptr<c10d::Backend> backend;
+  const auto backend = std::make_shared<c10::intrusive_ptr<c10d::Backend>>();
   try {
     auto settings = c10d::ProcessGroupGloo::Options::create(options.timeout);
     settings->devices.push_back(create_device(interface));
-    backend = c10::make_intrusive<c10d::ProcessGroupGloo>(
-        store, position, static_cast<int>(options.ranks.size()), settings);
+    // Gloo's own waits can last several times its timeout.
+    connect_within(options.timeout, [=, size = static_cast<int>(options.ranks.size())] {
+      *backend = c10::make_intrusive<c10d::ProcessGroupGloo>(store, position, size, settings);
+    });
   } catch (const std::exception& exception) {
     throw detail::backend_error("connecting rank " + std::to_string(rank) + " on " +
                                     (interface.empty() ? "Gloo's default interface" : interface),
                                 exception);
   }
-  return Group(backend, std::move(options));
+  return Group(*backend, std::move(options));
 }
 
 Group Group::nccl(const std::filesystem::path& meeting_file, int rank, GroupOptions options,
@@ -121,7 +130,7 @@ Group Group::nccl(const c10::intrusive_ptr<c10d::Store>& store, int rank, GroupO
   const auto peer_monitor = std::make_shared<detail::PeerMonitor>(interface);
   const auto backend = std::make_shared<c10::intrusive_ptr<c10d::Backend>>();
   try {
-    const bool connected = detail::finishes_within(options.timeout, [=] {
+    connect_within(options.timeout, [=] {
       const auto key_of = [](int each) {
         return "shardproof/peer_monitor/" + std::to_string(each);
       };
@@ -133,7 +142,6 @@ Group Group::nccl(const c10::intrusive_ptr<c10d::Store>& store, int rank, GroupO
           accelerator()->connect(store, position, size, options.device.index(), options.timeout);
       detail::connect_all_pairs(**backend, options.device, options.timeout);
     });
-    if (!connected) throw std::runtime_error("not every rank came before the timeout");
   } catch (const std::exception& exception) {
     throw detail::backend_error("connecting rank " + std::to_string(rank) + " over NCCL",
                                 exception);

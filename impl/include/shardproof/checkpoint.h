@@ -54,8 +54,8 @@ class AsyncSave {
   virtual void wait() = 0;
 
   // The same, as an operation of another group with the same ranks. Another thread can then wait,
-  // while the save's own group is in use.
-  virtual void wait_on(const Group& group) = 0;
+  // while the save's own group is in use. A subject's own kind of save need not override this.
+  virtual void wait_on(const Group& /*group*/) { wait(); }
 };
 
 // As `save`, but returns once this rank has copied what it is to write into host memory, so that

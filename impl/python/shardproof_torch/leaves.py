@@ -1,0 +1,106 @@
+"""What the extension asks Python about the less common objects in one state."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any, Tuple, Union
+
+import torch
+
+from . import pickling, sharded
+from .errors import Error
+
+Path = Tuple[Union[str, int], ...]
+
+
+def _is_stateful(value: Any) -> bool:
+    methods = (getattr(value, name, None) for name in ("state_dict", "load_state_dict"))
+    return not isinstance(value, type) and all(map(callable, methods))
+
+
+class Leaves:
+    """native/python_state.h calls its public methods by name.
+
+    A Stateful object's `state_dict` is called once, and kept in a *cell*, a list of one item that
+    the extension may replace.
+    """
+
+    pickled = staticmethod(pickling.pickled)
+    unpickled = staticmethod(pickling.unpickled)
+    plain = staticmethod(sharded.plain)
+    shards_of = staticmethod(sharded.shards_of)
+
+    def __init__(self, group: Any = None) -> None:
+        self.failed_at = ""
+        self.mesh_device: str | None = None  # The kind of device of a DTensor's mesh.
+        self.layouts: dict[Path, Any] = {}  # Those that `sharded_at` gives new tensors.
+        self._group = group
+        self._statefuls: dict[int, tuple[Any, list[Any]]] = {}
+        self._materialised: dict[int, tuple[Any, Any]] = {}
+
+    @property
+    def dtensor(self) -> Any:
+        return sharded.dtensor_class()
+
+    def cell_of(self, value: Any) -> list[Any] | None:
+        if id(value) not in self._statefuls and _is_stateful(value):
+            state = value.state_dict()
+            if not isinstance(state, Mapping):
+                raise Error(f"its state_dict() returns a {type(state).__name__}, and not a dict")
+            self._statefuls[id(value)] = value, [state]
+        return self.known_cell_of(value)
+
+    def known_cell_of(self, value: Any) -> list[Any] | None:
+        known = self._statefuls.get(id(value))
+        return known[1] if known else None
+
+    def load_statefuls(self) -> None:
+        """Calls each object's `load_state_dict`, in the order of the calls of `state_dict`."""
+        for value, (state,) in self._statefuls.values():
+            # Copying into a meta tensor does nothing.
+            if isinstance(value, torch.nn.Module) and any(
+                tensor.is_meta for tensor in (*value.parameters(), *value.buffers())
+            ):
+                value.load_state_dict(state, assign=True)
+            else:
+                value.load_state_dict(state)
+
+    def has_sharded_optimizer(self) -> bool:
+        return any(
+            sharded.is_sharded(parameter)
+            for value, _ in self._statefuls.values()
+            if isinstance(value, torch.optim.Optimizer)
+            for group in value.param_groups
+            for parameter in group["params"]
+        )
+
+    def at(self, root: Any, path: Path) -> Any:
+        for key in path:
+            cell = self.known_cell_of(root)
+            root = (cell[0] if cell else root)[key]
+        return root
+
+    def mesh_placement(self, spec: Any) -> Any:
+        self.mesh_device = spec.mesh.device_type
+        return sharded.mesh_placement(spec)
+
+    def sharded_at(self, path: Path, locals_: list[Any]) -> Any:
+        return self.layouts[path].around(locals_, self._group)
+
+    def is_meta(self, leaf: Any) -> bool:
+        shards = sharded.shards_of(leaf)
+        return bool((shards[1] if shards else leaf).is_meta)
+
+    def materialised(self, leaf: Any, locals_: list[Any]) -> Any:
+        """Returns what takes a meta tensor's place. A tensor under several keys stays one."""
+        if id(leaf) not in self._materialised:
+            if sharded.is_sharded_tensor(leaf):
+                made = sharded.layout_of(leaf).around(locals_, leaf._process_group)
+            elif sharded.is_dtensor(leaf):
+                made = sharded.layout_of(leaf).around(locals_, None, leaf.requires_grad)
+            else:
+                made = locals_[0]
+            if isinstance(leaf, torch.nn.Parameter):
+                made = torch.nn.Parameter(made, leaf.requires_grad)
+            self._materialised[id(leaf)] = leaf, made
+        return self._materialised[id(leaf)][1]

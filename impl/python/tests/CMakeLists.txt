@@ -1,0 +1,5 @@
+set(bindings PYTHON bindings ENVIRONMENT "PYTHONPATH=${PROJECT_SOURCE_DIR}/harness/tests")
+add_pytest(bindings/one_process test_bindings_alone.py ${bindings})
+add_pytest(bindings/ranks test_bindings_on_ranks.py ${bindings})
+add_pytest(bindings/scenarios test_bindings_as_subject.py SELECT scenarios ${bindings})
+add_pytest(bindings/resume test_bindings_as_subject.py SELECT power_cut ${bindings})
