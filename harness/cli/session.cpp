@@ -195,6 +195,7 @@ Session::Session(const Arguments& arguments, RunnerOptions options, size_t cases
       junit_(output_file(arguments.junit, OutputFile::Kind::junit)),
       benchmark_json_(output_file(arguments.benchmark_json, OutputFile::Kind::benchmark)),
       summary_{.subject = options_.subject.name,
+               .is_of_programs = options_.subject.command.empty(),
                .command = shell_command(arguments.program, false),
                .backend = options_.platform.backend,
                .device = options_.platform.device,

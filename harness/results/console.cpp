@@ -66,7 +66,7 @@ Console::Console(const RunSummary& run, bool verbose)
       is_terminal_(::isatty(STDOUT_FILENO) == 1),
       has_colour_(is_terminal_ && std::getenv("NO_COLOR") == nullptr) {
   std::string tested = run.command.empty() ? "training programs" : run.command;
-  if (run.subject != "program")
+  if (!run.is_of_programs)
     tested = fmt::format("{} ({}, {}, seed {})", run.subject, run.backend, run.device, run.seed);
   print(printable(plural(run.selected, "case") + " on " + tested));
 }

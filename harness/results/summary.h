@@ -7,6 +7,7 @@ namespace harness {
 
 struct RunSummary {
   std::string subject;
+  bool is_of_programs = false;  // Whether it tests only training programs, and so no subject.
   std::string command;  // The program that `resume` tests, as a shell would take it, or empty.
   std::string backend;
   std::string device;

@@ -77,7 +77,7 @@ def test_subject_has_no_functions(cli, scenario):
     expect_harness_error(run, "defines none of gather")
 
 
-@pytest.mark.parametrize("name", ["subject.py", "shardproof.py"])
+@pytest.mark.parametrize("name", ["program.py", "shardproof.py"])
 def test_subject_prints_and_has_files_named_like_our_modules(cli, scenario, name):
     cli.write("from rank import same", "run_rank.py")
     cli.write("from trees import same", "rank.py")
@@ -92,6 +92,7 @@ def test_subject_prints_and_has_files_named_like_our_modules(cli, scenario, name
         """
     run = cli.run_python(cli.write(textwrap.dedent(text), name), scenario)
     assert (run.status, run.verdicts) == (0, ["pass"]), run.output
+    assert f"1 case on {name[:-3]} (gloo" in run.output
 
 
 def test_a_bug_in_the_adapter_is_not_reported_as_pytorchs(cli):

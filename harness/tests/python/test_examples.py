@@ -21,3 +21,10 @@ def test_torchsnapshot(cli):
     scenarios = [EXAMPLES / "resume_flat.toml", SCENARIOS / "catalogue/integer_key.toml"]
     run = cli.run_python(EXAMPLES / "snapshot.py", *scenarios, PYTHONPATH=str(site))
     assert (run.status, run.verdicts) == (0, ["pass"] * 2), run.output
+
+
+def test_gather_and_broadcast_is_right_but_holds_whole_tensors(cli):
+    scenario = SCENARIOS / "reshard/no_whole_tensor.toml"
+    run = cli.run_python(EXAMPLES / "gather_and_broadcast.py", scenario)
+    assert run.verdicts == ["wrong"] and "weight" not in run.cases[0]["message"], run.output
+    assert run.cases[0]["message"].count("of extra memory") == 4

@@ -77,6 +77,21 @@ def test_a_planted_bug_is_shrunk_and_its_script_passes_after_the_fix(cli):
     assert (done.returncode, done.stdout) == (0, "OK\n"), done.stderr
 
 
+def test_a_reshard_between_submeshes(cli):
+    scenario = """
+        description = "Rows on two ranks become columns on two others."
+        ranks = 3
+        submesh = { rows = { members = [0, 1] }, columns = { members = [1, 2] } }
+        state.rows.w = { tensor = [4, 4], layout = "shard(0)" }
+        state.columns.w = { tensor = [4, 4], layout = "shard(1)" }
+        step = [{ op = "reshard", from = "rows", into = "columns" }]
+    """
+    status, output = unshrunk(cli, scenario, "def reshard(state, into, **options): pass")
+    assert status == 0, output
+    shutil.copy(ROOT / "examples/python/gather_and_broadcast.py", cli.folder / "mine.py")
+    assert run_script(cli).stdout == "OK\n"
+
+
 def test_a_kill_during_a_save(cli):
     scenario = OVERWRITE.replace("FAULT", 'action = "kill", at = "write"')
     status, output = unshrunk(cli, scenario, SAVE + LOAD)
