@@ -26,6 +26,8 @@ def save_async(state: Any, path: str, group: Any, **options: Any) -> Any:
 
 
 def load(state: Any, path: str, group: Any, **options: Any) -> Any:
+    # The contract lets only a training job leave out a top-level key, such as its scheduler.
+    is_job = isinstance(state, dict) and hasattr(state.get("model"), "load_state_dict")
     return shardproof_torch.load(
-        state, checkpoint_id=path, process_group=group, skip_other_keys=False, **options
+        state, checkpoint_id=path, process_group=group, skip_other_keys=is_job, **options
     )

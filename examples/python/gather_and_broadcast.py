@@ -1,6 +1,7 @@
 """A subject that reshards as many trainers update their inference workers: it gathers each tensor,
 broadcasts it whole, and lets the receivers keep their parts. It handles only states of
-DTensors, and is the peer of the reference's `reshard` in docs/benchmarks.md.
+DTensors with their keys in
+the same order, and is the peer of the reference's `reshard` in docs/benchmarks.md.
 """
 
 from __future__ import annotations

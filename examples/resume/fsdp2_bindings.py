@@ -44,7 +44,7 @@ def train(rank: int, args: argparse.Namespace, store: str) -> None:
     torch.set_num_threads(1)
     dist.init_process_group("gloo", f"file://{store}", rank=rank, world_size=args.ranks)
     torch.manual_seed(0)
-    data = torch.randn(6, args.ranks, 4, 8)
+    data = torch.randn(5, args.ranks, 4, 8)
     trainer = Trainer(args.ranks)
     torch.manual_seed(1 + rank)
     if (args.out / ".metadata").exists():

@@ -95,6 +95,8 @@ class Model {
   // Throws if any member holds a state of that name.
   void require_new(const Name& name) const;
 
+  // Whether the scenario declares the state, though it does not fit the current ranks.
+  bool is_misdeclared(const std::string& name) const { return declaration_errors_.contains(name); }
   bool exists(const std::string& name) const;
 
   // Returns the state of every holder. Throws if there is none, or if one is retired.

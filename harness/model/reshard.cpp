@@ -50,7 +50,7 @@ Effect perform(Model& model, const op::Reshard& reshard) {
   call::Reshard call{.src = side_of(model, reshard.from, reshard.src),
                      .strict = reshard.strict,
                      .cast = reshard.cast};
-  if (!model.exists(into) && !model.jobs().contains(into)) {
+  if (!model.exists(into) && !model.is_misdeclared(into) && !model.jobs().contains(into)) {
     throw ScenarioError(reshard.into.where, "there is no template " + quote(into) + " to fill",
                         "declare it, or make it with a blank step, whose members may be others");
   }

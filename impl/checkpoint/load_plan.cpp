@@ -61,8 +61,11 @@ LoadPlan::LoadPlan(Rounds& rounds, const std::string& index, const Folder& folde
     Catalog catalog = open(folder);
     is_exact_ = catalog.is_exact;
     reader.emplace(*folder_, catalog.files, request_.copy);
-    check_number_of_ranks(catalog.tree.per_rank);
+    const int64_t savers = catalog.tree.per_rank;
+    const bool may_skip = request_.skip_other_keys && request_.describe;
+    if (!may_skip) check_number_of_ranks(savers);
     request_.describe ? match_template(std::move(catalog)) : match_everything(std::move(catalog));
+    if (errors.has_at_or_before(ErrorKind::missing_key)) check_number_of_ranks(savers);
   });
   if (has_lists()) look_up_chunks();
   check_unexpected_keys(rounds.all_reduce([&] { return finish(); }, unmatched_by_both), errors,
@@ -89,7 +92,7 @@ void LoadPlan::check_number_of_ranks(int64_t savers) const {
               "the checkpoint keeps some leaves per rank, and was saved by a group of " +
                   std::to_string(savers) + ", but this group has " +
                   std::to_string(rounds_.size()) +
-                  " ranks; a load that is not strict takes the other leaves");
+                  "; a load that is not strict takes the other leaves");
 }
 
 void LoadPlan::match_template(Catalog catalog) {

@@ -104,7 +104,7 @@ class Reshard {
     for (const auto& [name, ranks] : {std::pair("src", &senders_), {"dst", &receivers_}}) {
       if (!ranks->empty() && std::ranges::includes(members, *ranks)) continue;
       throw Error(ErrorKind::unsupported, std::string(name) + " has " + ranges_text(*ranks) +
-                                              ", but needs some of " + ranges_text(members));
+                                              ", and the group has only " + ranges_text(members));
     }
     if (const std::optional<int> preferred = options_.replicas_from) {
       if (!senders_.contains(*preferred)) {

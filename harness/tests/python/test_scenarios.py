@@ -10,7 +10,7 @@ FOLDERS = sorted(path.name for path in SCENARIOS.iterdir() if path.is_dir())
 @pytest.mark.parametrize("topic", [name for name in FOLDERS if name not in ("bench", "gpu")])
 def test_every_failure_is_known_and_every_skip_explained(cli, topic):
     run = cli.run_python("pytorch", SCENARIOS / topic)
-    assert run.status == 0, run.output
+    assert run.status == (77 if topic == "reshard" else 0), run.output  # PyTorch has no reshard.
     manual = (ROOT / "docs/pytorch.md").read_text(encoding="utf-8")
     for case in run.cases:
         if case["verdict"] == "skip":

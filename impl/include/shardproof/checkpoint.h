@@ -75,7 +75,8 @@ struct LoadOptions {
   // Where meta tensors are materialised, and where `load` puts its tensors.
   at::Device device = at::kCPU;
   // If true, a strict load passes over the checkpoint's top-level keys that no template has. So
-  // the model can be loaded without the optimizer, but not one of them in part.
+  // the model can be loaded without the optimizer, but not one of them in part. It also passes over
+  // the per-rank leaves that another number of ranks saved, unless a template has them.
   bool skip_other_keys = false;
 };
 

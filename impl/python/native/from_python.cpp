@@ -167,7 +167,8 @@ class PythonState::Reader {
                     const Shape& shape, const at::Tensor& sample) {
     const ShardedTensor tensor =
         ShardedTensor::from_shards(shards, shape, sample.scalar_type(), sample.device());
-    return listed_.try_emplace(object.ptr(), tensor).first->second;
+    const auto kept = py::reinterpret_borrow<py::object>(object);
+    return listed_.try_emplace(object.ptr(), kept, tensor).first->second.second;
   }
 
   Arrangement& arrangement_of(const py::object& spec) {
@@ -230,7 +231,8 @@ class PythonState::Reader {
   const py::str placements_name_ = interned("placements");
   const py::str order_name_ = interned("shard_order");
   std::vector<Arrangement> arrangements_;
-  std::unordered_map<PyObject*, ShardedTensor> listed_;
+  // Each object is kept alive, so that no other gets its address.
+  std::unordered_map<PyObject*, std::pair<py::object, ShardedTensor>> listed_;
 
   // Python finds an attribute faster by such a name.
   static py::str interned(const char* name) {

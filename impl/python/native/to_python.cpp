@@ -121,7 +121,10 @@ class Updater {
         return object;
       }
     }
-    if (is_value(node)) return is_left_as_it_was(node) ? object : maker_.make(node, {});
+    if (is_value(node)) {
+      if (is_left_as_it_was(node)) return object;
+      return leaves_.attr("refilled")(object, maker_.make(node, {}));
+    }
     if (node.get_if<Tuple>() == nullptr) {
       update_children(object, node);
       return object;

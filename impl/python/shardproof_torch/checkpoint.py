@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import os
 from concurrent.futures import Future
+from functools import partial
 from typing import Any, Sequence
 
 import torch
@@ -14,8 +15,7 @@ import torch
 from . import _native, dcp_arguments
 from .connections import Connections, connections_of
 from .errors import Error
-from .filling import fill
-from .leaves import Leaves
+from .filling import Filling
 from .operands import Agreement, Operand, Template
 
 
@@ -86,11 +86,12 @@ def async_save(
     """
     connections = connections_of("async_save", process_group, no_dist)
     with connections.lock:
-        group, commits = connections.for_checkpoints(), connections.for_commits()
+        group = connections.for_checkpoints()
         with Agreement(group, "async_save"):
             folder = dcp_arguments.folder_to_save(checkpoint_id, storage_writer)
             options = _save_options(connections, planner, replicas_from, keep_per_rank, key_rule)
             source = Operand(state_dict)
+        commits = connections.for_commits()
         started = _native.save_async(source.state, folder, group, options)
         return connections.commit_later(started, commits, folder)
 
@@ -121,17 +122,21 @@ def load(
     connections = connections_of("load", process_group, no_dist)
     with connections.lock:
         group = connections.for_checkpoints()
-        with Agreement(group, "load"):
+        with Agreement(group, "load") as lenient:
             folder = dcp_arguments.folder_to_load(checkpoint_id, storage_reader)
+            connections.await_commits(folder)
             strict = not dcp_arguments.allows_partial_load(planner) and strict
+            lenient.note = b"" if strict else b"+"
             template = None if state_dict is None else Template(state_dict, device)
             on = template.device if template else torch.device("cpu" if device is None else device)
             options = _native.LoadOptions(strict, cast, on, skip_other_keys)
 
-        def operation() -> Any:
-            if template:
-                return _native.load_into(template.state, folder, group, options)
-            return _native.load(folder, group, options).to_python(Leaves())
+        def operation() -> _native.Result | None:
+            if not template:
+                return _native.load(folder, group, options)
+            _native.load_into(template.state, folder, group, options)
+            return None
 
-        no_data = _native.LoadOptions(strict, cast, torch.device("meta"), False)
-        return fill(template, group, operation, lambda: _native.load(folder, group, no_data))
+        no_data = _native.LoadOptions(False, cast, torch.device("meta"), False)
+        outline = partial(_native.load, folder, group, no_data)
+        return Filling("load", group, template, operation, outline, not lenient.note).run()

@@ -6,6 +6,7 @@ last as long as that group, and follow its timeout.
 
 from __future__ import annotations
 
+import logging
 import os
 import threading
 import weakref
@@ -16,7 +17,7 @@ from typing import Any
 import torch.distributed as dist
 
 from . import _native
-from .errors import Error
+from .errors import Error, Timeout
 
 
 class Connections:
@@ -65,6 +66,10 @@ class Connections:
             try:
                 save.wait_on(group)
             except Exception as error:
+                # The program may never ask the future.
+                logging.getLogger(__package__).error(
+                    "%s was not saved: %s", os.fsdecode(folder), error
+                )
                 future.set_exception(error)
             else:
                 future.set_result(None)
@@ -75,7 +80,7 @@ class Connections:
         return future
 
     def await_commits(self, folder: bytes) -> None:
-        """Keeps an earlier save to the folder from replacing a later one."""
+        """Makes a save or a load come after the async saves to its folder."""
         if earlier := self._commits.get(os.path.realpath(folder)):
             wait([earlier])
 
@@ -93,14 +98,15 @@ class Connections:
         name = f"shardproof/{backend}/{purpose}"
         if name not in self._own:
             interface = os.environ.get("GLOO_SOCKET_IFNAME", "").split(",")[0]
-            self._own[name] = _native.connect(
-                backend == "nccl",
-                dist.PrefixStore(name, self._store),
-                self.rank,
-                ranks,
-                self._timeout(),
-                interface if len(ranks) > 1 else "lo",
-            )
+            store = dist.PrefixStore(name, self._store)
+            interface = interface if len(ranks) > 1 else "lo"
+            try:
+                self._own[name] = _native.connect(
+                    backend == "nccl", store, self.rank, ranks, self._timeout(), interface
+                )
+            except Timeout as error:
+                advice = "every rank must make the call; a save or a load on one needs no_dist=True"
+                raise Timeout(f"{error}; {advice}", error.kind) from None
         self._own[name].set_timeout(self._timeout())
         return self._own[name]
 

@@ -2,6 +2,15 @@
 
 from __future__ import annotations
 
+# The C++ library's names for calls, which start its messages, and ours.
+_CALLS = {
+    "load_into": "load",
+    "recv_into": "recv",
+    "broadcast_into": "broadcast",
+    "save_async": "async_save",
+    "wait": "async_save",
+}
+
 
 class Error(RuntimeError):
     """`kind` is one of those in docs/contract.md, such as "missing_key" or "corrupt"."""
@@ -21,5 +30,11 @@ class Timeout(Error, TimeoutError):
 
 def error_of(kind: str, message: bytes) -> Error:
     """Returns the exception for an error of the C++ library."""
-    subclass = {"peer_lost": PeerLost, "timeout": Timeout}.get(kind, Error)
-    return subclass(message.decode("utf-8", "backslashreplace"), kind)
+    text = message.decode("utf-8", "backslashreplace")
+    call = text.split(" ")[0].rstrip(":")
+    text = _CALLS.get(call, call) + text[len(call) :]
+    if kind == "replica_mismatch" and call in ("save", "save_async"):
+        text += (
+            "; to keep each rank's, name it in keep_per_rank, or to keep one, give replicas_from"
+        )
+    return {"peer_lost": PeerLost, "timeout": Timeout}.get(kind, Error)(text, kind)

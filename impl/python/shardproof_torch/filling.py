@@ -1,60 +1,95 @@
-"""Runs an operation that may fill templates: a load, a send or a broadcast."""
+"""Runs an operation that may fill templates: a load, a send, a broadcast or a reshard."""
 
 from __future__ import annotations
 
+from dataclasses import dataclass
 from typing import Any, Callable
 
 from . import _native
 from .errors import Error
+from .leaves import Leaves
 from .operands import Agreement, Template
-from .optimizer_entries import Changes, OutlineLeaves, find_optimizers, follow_source
+from .optimizer_entries import EntryMatcher, OutlineLeaves, find_optimizers
+
+_LAYOUT_ADVICE = (
+    "; a fresh optimizer's state dict does not say how its entries are sharded, so pass the "
+    "optimizer itself, or its state from torch.distributed.checkpoint.state_dict.get_state_dict"
+)
 
 
-def _attempt(template: Template | None, operation: Callable[[], Any]) -> Any:
-    try:
-        return operation()
-    finally:
-        if template:
-            template.state.count_wrappers_as_modified()
+@dataclass
+class Filling:
+    """One rank's part in the operation. All ranks that take part must run theirs."""
 
+    call: str
+    group: _native.Group
+    template: Template | None
+    # Returns the result, on a rank that gets new tensors.
+    operation: Callable[[], _native.Result | None]
+    # Brings the source without its tensors' data. None if the operation has no way to.
+    outline: Callable[[], _native.Result | None] | None = None
+    strict: bool = True
 
-def fill(
-    template: Template | None,
-    group: _native.Group,
-    operation: Callable[[], Any],
-    outline: Callable[[], _native.Result | None],
-) -> Any:
-    """Returns the filled template or, on a rank that has none, what `operation` returns.
+    def run(self, leaves: Leaves | None = None) -> Any:
+        """Returns the filled template, or the new state, which `leaves` helps to make.
 
-    If keys do not match, and any rank's template has an optimizer's state, all ranks run `outline`,
-    which brings the source without its tensors' data. Then they try once more.
-    """
-    try:
-        result = _attempt(template, operation)
-    except Error as refusal:
-        if refusal.kind not in ("missing_key", "unexpected_key"):
-            raise
-        with Agreement(group, "finding optimizers") as found:
+        If keys do not match, or need not, the optimizers' entries are first made to match.
+        """
+        if not self.strict:
+            result = self._with_matched_optimizers(None)
+        else:
+            try:
+                result = self._attempt()
+            except Error as refusal:
+                if refusal.kind not in ("missing_key", "unexpected_key"):
+                    raise
+                result = self._with_matched_optimizers(refusal)
+        with Agreement(self.group, self.call, "finishing"):
+            if self.template:
+                return self.template.finish()
+            return result.to_python(leaves or Leaves()) if result else None
+
+    def _attempt(self) -> _native.Result | None:
+        try:
+            return self.operation()
+        finally:
+            if self.template:
+                self.template.state.count_wrappers_as_modified()
+
+    def _with_matched_optimizers(self, refusal: Error | None) -> _native.Result | None:
+        template = self.template
+        with Agreement(self.group, self.call, "finding optimizers") as found:
             optimizers = list(find_optimizers(template.root, template.leaves)) if template else []
             found.note = b"+" if optimizers else b""
-        if not found.note:
-            raise
+        has_outline, source = False, None
+        if found.note and self.outline:
+            try:
+                has_outline, source = True, self.outline()
+            except Error as error:  # Damage, for one, may lie in a part that nobody wants.
+                if error.kind in ("peer_lost", "timeout"):
+                    raise
+        if not has_outline:
+            if refusal:
+                raise refusal
+            return self._attempt()
+        matcher = None
         try:
-            source = outline()
-        except Error as error:
-            raise (error if error.kind in ("peer_lost", "timeout") else refusal) from None
-        changes = Changes()
-        try:
-            with Agreement(group, "matching optimizers"):
+            with Agreement(self.group, self.call, "matching optimizers"):
                 if template and source and optimizers:
                     leaves = OutlineLeaves()
                     tree = source.to_python(leaves)
-                    adds_tensors = not leaves.has_sharded and not template.is_sharded()
+                    is_sharded = leaves.has_sharded or bool(template.state.sharded_paths())
+                    matcher = EntryMatcher(template.leaves, tree, is_sharded, self.strict)
                     for path, optimizer in optimizers:
-                        follow_source(optimizer, path, tree, adds_tensors, changes)
+                        matcher.match(path, optimizer)
                     template.read_again()
-            result = _attempt(template, operation)
+            result = self._attempt()
         except Error as error:
-            changes.undo()
+            if matcher:
+                matcher.undo()
+                if matcher.lacks_layouts and error.kind == "unexpected_key":
+                    raise Error(f"{error}{_LAYOUT_ADVICE}", error.kind) from None
             raise error from None
-    return template.finish() if template else result
+        if matcher:
+            matcher.leave_empty_entries()
+        return result

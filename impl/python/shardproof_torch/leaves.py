@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 from collections.abc import Mapping
 from typing import Any, Tuple, Union
 
@@ -18,6 +19,21 @@ def _is_stateful(value: Any) -> bool:
     return not isinstance(value, type) and all(map(callable, methods))
 
 
+def _replace_meta_tensors(module: Any, state: Any) -> None:
+    """Copying into a meta tensor does nothing. Each stays the same object, so that its ties last,
+    and an optimizer that has it goes on to train it.
+    """
+    if not any(tensor.is_meta for tensor in (*module.parameters(), *module.buffers())):
+        return
+    for key, own in module.state_dict(keep_vars=True).items():
+        if isinstance(own, torch.Tensor) and own.is_meta and not state[key].is_meta:
+            loaded = state[key].detach()
+            if isinstance(own, torch.nn.Parameter):
+                loaded = torch.nn.Parameter(loaded, own.requires_grad)
+            loaded.__dict__.update(own.__dict__)
+            torch.utils.swap_tensors(own, loaded)
+
+
 class Leaves:
     """native/python_state.h calls its public methods by name.
 
@@ -27,6 +43,7 @@ class Leaves:
 
     pickled = staticmethod(pickling.pickled)
     unpickled = staticmethod(pickling.unpickled)
+    refilled = staticmethod(pickling.refilled)
     plain = staticmethod(sharded.plain)
     shards_of = staticmethod(sharded.shards_of)
 
@@ -43,6 +60,8 @@ class Leaves:
         return sharded.dtensor_class()
 
     def cell_of(self, value: Any) -> list[Any] | None:
+        if inspect.ismethod(value) and _is_stateful(value.__self__):
+            raise Error(f"it is the method {value.__name__}; call it, or pass its object")
         if id(value) not in self._statefuls and _is_stateful(value):
             state = value.state_dict()
             if not isinstance(state, Mapping):
@@ -57,22 +76,17 @@ class Leaves:
     def load_statefuls(self) -> None:
         """Calls each object's `load_state_dict`, in the order of the calls of `state_dict`."""
         for value, (state,) in self._statefuls.values():
-            # Copying into a meta tensor does nothing.
-            if isinstance(value, torch.nn.Module) and any(
-                tensor.is_meta for tensor in (*value.parameters(), *value.buffers())
-            ):
-                value.load_state_dict(state, assign=True)
-            else:
-                value.load_state_dict(state)
+            if isinstance(value, torch.nn.Module):
+                _replace_meta_tensors(value, state)
+        for value, (state,) in self._statefuls.values():
+            value.load_state_dict(state)
 
-    def has_sharded_optimizer(self) -> bool:
-        return any(
-            sharded.is_sharded(parameter)
-            for value, _ in self._statefuls.values()
-            if isinstance(value, torch.optim.Optimizer)
-            for group in value.param_groups
-            for parameter in group["params"]
-        )
+    def optimizer_with(self, state: Any) -> Any:
+        """Returns the optimizer whose `state_dict` this is, or None."""
+        for value, (own,) in self._statefuls.values():
+            if own is state and isinstance(value, torch.optim.Optimizer):
+                return value
+        return None
 
     def at(self, root: Any, path: Path) -> Any:
         for key in path:

@@ -51,9 +51,6 @@ class Template(Operand):
         """Call this when its keys have changed. No `state_dict` is called a second time."""
         self.state = _native.State(self.root, self.leaves, True)
 
-    def is_sharded(self) -> bool:
-        return bool(self.state.sharded_paths()) or self.leaves.has_sharded_optimizer()
-
     def finish(self) -> Any:
         """Call this when the operation has succeeded. Returns the filled state."""
         self.root = self.state.write_back()

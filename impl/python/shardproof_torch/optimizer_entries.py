@@ -13,9 +13,13 @@ from typing import Any, Iterator
 import torch
 from torch.utils._pytree import tree_map_only
 
+from .errors import Error
 from .leaves import Leaves, Path
+from .sharded import is_dtensor, is_sharded
 
 _ABSENT = object()
+# In PyTorch's own optimizers, these have the shape of their parameter.
+_ELEMENTWISE = {"exp_avg", "exp_avg_sq", "momentum_buffer", "square_avg", "sum", "ax", "prev"}
 
 
 class OutlineLeaves(Leaves):
@@ -51,11 +55,6 @@ def _children(node: Any) -> dict[str, Any]:
     )
 
 
-def _without_data(node: Any) -> Any:
-    """On the source of a broadcast, the outline has that rank's real tensors."""
-    return tree_map_only(torch.Tensor, lambda tensor: torch.empty_like(tensor, device="meta"), node)
-
-
 def _parameters(optimizer: Any) -> dict[str, Any]:
     groups = optimizer["param_groups"]
     return {str(name): name for group in groups for name in group.get("params", ())}
@@ -71,42 +70,102 @@ def find_optimizers(node: Any, leaves: Leaves, path: Path = ()) -> Iterator[tupl
         yield from find_optimizers(child, leaves, (*path, key))
 
 
-class Changes:
-    """Changes to a template's dicts, which can be undone."""
+class EntryMatcher:
+    """Changes a template's optimizers, in a way that can be undone.
 
-    def __init__(self) -> None:
+    It touches only the entries of parameters that both optimizers list. Unless it `removes`, it
+    only adds. `is_sharded` says whether the template or the source has any sharded tensor.
+    """
+
+    def __init__(self, leaves: Leaves, outline: Any, is_sharded: bool, removes: bool) -> None:
+        self.lacks_layouts = False  # Whether it has left out an entry for that reason.
+        self._leaves = leaves
+        self._outline = outline
+        self._is_sharded = is_sharded
+        self._removes = removes
+        self._removed: list[tuple[Any, Any]] = []
         self._earlier: list[tuple[Any, Any, Any]] = []
 
-    def put(self, mapping: Any, key: Any, value: Any) -> None:
+    def match(self, path: Path, own: Any) -> None:
+        source = self._outline
+        for key in path:
+            source = _children(source).get(str(key))
+        if isinstance(source, Mapping):
+            source = {"state": {}, **source}  # PyTorch saves no key for an empty dict.
+        if not _is_optimizer(source):
+            return
+        saved, known = _children(source["state"]), _parameters(source)
+        optimizer = self._leaves.optimizer_with(own)
+        live = (
+            [each for group in optimizer.param_groups for each in group["params"]]
+            if optimizer
+            else []
+        )
+        for position, (text, name) in enumerate(_parameters(own).items()):
+            if saved.get(text) and not own["state"].get(name):
+                parameter = live[position] if position < len(live) else None
+                if parameter is not None and type(optimizer).__module__.startswith("torch.optim"):
+                    _check_shapes(
+                        "/".join(map(str, (*path, "state", name))), saved[text], parameter
+                    )
+                self._add_entry(own["state"], name, saved[text], parameter)
+            elif text in saved and not saved[text]:
+                self._put(own["state"], name, {})
+            elif self._removes and text in known and text not in saved and name in own["state"]:
+                self._put(own["state"], name, _ABSENT)
+                self._removed += [] if optimizer else [(own["state"], name)]
+        for group, saved_group in zip(own["param_groups"], source["param_groups"]):
+            for key in saved_group.keys() - group.keys():
+                self._add_entry(group, key, saved_group[key], None)
+
+    def leave_empty_entries(self) -> None:
+        """Call this once the template is filled. An optimizer takes an empty entry as none, whereas
+        `set_optimizer_state_dict` refuses a missing one.
+        """
+        for entries, name in self._removed:
+            entries[name] = {}
+
+    def undo(self) -> None:
+        for mapping, key, value in self._earlier[::-1]:
+            self._put(mapping, key, value)
+        self._earlier.clear()
+
+    def _add_entry(self, mapping: Any, key: Any, saved: Any, parameter: Any) -> None:
+        """A tensor gets the layout of its parameter. Without that, it must be safe to be whole."""
+        unknown = []
+
+        def template_for(tensor: Any) -> Any:
+            if tensor.dim() == 0:
+                return torch.empty((), dtype=tensor.dtype, device="cpu")
+            if is_dtensor(parameter) and tensor.shape == parameter.shape:
+                return torch.empty_like(parameter.detach(), dtype=tensor.dtype)
+            if self._is_sharded if parameter is None else is_sharded(parameter):
+                unknown.append(tensor)
+            return torch.empty(tensor.shape, dtype=tensor.dtype, device="meta")
+
+        entry = tree_map_only(torch.Tensor, template_for, saved)
+        if unknown:
+            self.lacks_layouts = True
+        else:
+            self._put(mapping, key, entry)
+
+    def _put(self, mapping: Any, key: Any, value: Any) -> None:
         self._earlier.append((mapping, key, mapping.get(key, _ABSENT)))
         if value is _ABSENT:
             del mapping[key]
         else:
             mapping[key] = value
 
-    def undo(self) -> None:
-        for mapping, key, value in reversed(self._earlier[:]):
-            self.put(mapping, key, value)
-        self._earlier.clear()
 
-
-def follow_source(own: Any, path: Path, outline: Any, adds_tensors: bool, changes: Changes) -> None:
-    """Changes only the entries of parameters that both optimizers have.
-
-    New entries have whole tensors. So none may be added where the parameters are sharded.
-    """
-    for key in path:
-        outline = _children(outline).get(str(key))
-    if isinstance(outline, Mapping):
-        outline = {"state": {}, **outline}  # PyTorch saves no key for an empty dict.
-    if not _is_optimizer(outline):
-        return
-    saved, known = _children(outline["state"]), _parameters(outline)
-    for text, name in _parameters(own).items():
-        if text in saved and not own["state"].get(name) and adds_tensors:
-            changes.put(own["state"], name, _without_data(saved[text]))
-        elif text in known and text not in saved and name in own["state"]:
-            changes.put(own["state"], name, _ABSENT)
-    for group, saved_group in zip(own["param_groups"], outline["param_groups"]):
-        for key in saved_group.keys() - group.keys():
-            changes.put(group, key, _without_data(saved_group[key]))
+def _check_shapes(path: str, entry: Any, parameter: Any) -> None:
+    for key, value in _children(entry).items():
+        if (
+            key in _ELEMENTWISE
+            and isinstance(value, torch.Tensor)
+            and value.shape != parameter.shape
+        ):
+            raise Error(
+                f"'{path}/{key}' has shape {list(value.shape)} in the source, but its parameter "
+                f"has {list(parameter.shape)}",
+                "shape_mismatch",
+            )

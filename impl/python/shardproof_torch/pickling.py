@@ -59,3 +59,25 @@ def unpickled(pickle_bytes: bytes, storages: list[bytes]) -> Any:
         archive.writestr("archive/version", "3\n")
     file.seek(0)
     return torch.load(file, weights_only=False)
+
+
+def refilled(old: Any, new: Any) -> Any:
+    """Returns what replaces a template's pickled value, `old`. A generator, and the tensors in a
+    dict whose keys made it one value, are filled in place.
+    """
+    if isinstance(old, torch.Generator) and isinstance(new, torch.Generator):
+        return old.set_state(new.get_state())
+    if isinstance(old, torch.Tensor) and isinstance(new, torch.Tensor) and not old.is_meta:
+        if (old.shape, old.dtype) != (new.shape, new.dtype):
+            raise Error(
+                f"a tensor in a pickled dict is {new.dtype} {list(new.shape)} in the source, but "
+                f"{old.dtype} {list(old.shape)} in the template"
+            )
+        old.detach().copy_(new)
+        return old
+    if isinstance(old, dict) and isinstance(new, dict):
+        for key in new.keys() & old.keys():
+            new[key] = refilled(old[key], new[key])
+    elif isinstance(old, list) and isinstance(new, list):
+        new[: len(old)] = map(refilled, old, new)
+    return new

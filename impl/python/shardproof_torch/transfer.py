@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import pickle
 from collections.abc import Mapping
+from functools import partial
 from typing import Any, Iterable
 
 import torch
@@ -15,7 +16,7 @@ import torch
 from . import _native
 from .connections import connections_of
 from .errors import Error
-from .filling import fill
+from .filling import Filling
 from .leaves import Leaves
 from .operands import Agreement, Operand, Template
 
@@ -35,8 +36,16 @@ def _map_location(given: Any, into: Any) -> _native.MapLocation:
     )
 
 
+def _listed(ranks: int | Iterable[int]) -> list[int]:
+    return [ranks] if isinstance(ranks, int) else list(ranks)
+
+
 def gather(
-    state: Any, *, to: Iterable[int] | None = None, cpu_offload: bool = False, group: Any = None
+    state: Any,
+    *,
+    to: int | Iterable[int] | None = None,
+    cpu_offload: bool = False,
+    group: Any = None,
 ) -> Any:
     """Returns the state with whole tensors for its sharded ones, on all ranks or those in `to`. The
     others get an empty dict. Every rank of the group calls it.
@@ -45,7 +54,7 @@ def gather(
     with connections.lock:
         own = connections.for_transfers()
         with Agreement(own, "gather"):
-            source, ranks = Operand(state), None if to is None else list(to)
+            source, ranks = Operand(state), None if to is None else _listed(to)
         return _native.gather(source.state, own, ranks, cpu_offload).to_python(source.leaves)
 
 
@@ -77,11 +86,8 @@ def send(state: Any, dst: int, *, group: Any = None) -> None:
         if first.note == _WANTS_LAYOUTS:
             with Agreement(pair, "send", name) as second:
                 second.note = pickle.dumps(source.layouts())
-
-        def operation() -> None:
-            _native.send(source.state, dst, pair)
-
-        fill(None, pair, operation, operation)
+        operation = partial(_native.send, source.state, dst, pair)
+        Filling("send", pair, None, operation, operation).run()
 
 
 def recv(
@@ -120,14 +126,14 @@ def recv(
                 pass
             leaves.layouts = pickle.loads(second.note)
 
-        def operation() -> Any:
-            if template:
-                return _native.recv_into(template.state, src, pair, template.device)
-            return _native.recv(src, pair, model.state if model else None, devices).to_python(
-                leaves
-            )
+        def operation() -> _native.Result | None:
+            if not template:
+                return _native.recv(src, pair, model.state if model else None, devices)
+            _native.recv_into(template.state, src, pair, template.device)
+            return None
 
-        return fill(template, pair, operation, lambda: _native.recv(src, pair, None, _NO_DATA))
+        outline = partial(_native.recv, src, pair, None, _NO_DATA)
+        return Filling("recv", pair, template, operation, outline).run(leaves)
 
 
 def broadcast(
@@ -152,25 +158,24 @@ def broadcast(
             source = Operand(state if is_source else None)
             template = None if into is None else Template(into, device)
 
-        def operation() -> Any:
-            if template:
-                return _native.broadcast_into(
-                    source.state, template.state, src, own, template.device
-                )
-            result = _native.broadcast(source.state, src, own, devices)
-            return state if is_source else result.to_python(source.leaves)
+        def operation() -> _native.Result | None:
+            if not template:
+                result = _native.broadcast(source.state, src, own, devices)
+                return None if is_source else result
+            _native.broadcast_into(source.state, template.state, src, own, template.device)
+            return None
 
-        return fill(
-            template, own, operation, lambda: _native.broadcast(source.state, src, own, _NO_DATA)
-        )
+        outline = partial(_native.broadcast, source.state, src, own, _NO_DATA)
+        received = Filling("broadcast", own, template, operation, outline).run()
+        return state if is_source and not template else received
 
 
 def reshard(
     state: Any,
     into: Any,
     *,
-    src: Iterable[int],
-    dst: Iterable[int],
+    src: int | Iterable[int],
+    dst: int | Iterable[int],
     replicas_from: int | None = None,
     strict: bool = True,
     cast: bool = False,
@@ -186,7 +191,7 @@ def reshard(
     with connections.lock:
         own = connections.for_transfers()
         with Agreement(own, "reshard"):
-            senders, receivers = list(src), list(dst)
+            senders, receivers = _listed(src), _listed(dst)
             sends, receives = connections.rank in senders, connections.rank in receivers
             if (sends and state is None) or (receives and into is None):
                 raise Error("each rank in src needs a state, and each in dst a template")
@@ -195,8 +200,5 @@ def reshard(
             options = _native.ReshardOptions(
                 senders, receivers, replicas_from, strict, cast, template.device
             )
-        try:
-            _native.reshard(source.state, template.state, own, options)
-        finally:
-            template.state.count_wrappers_as_modified()
-        return template.finish()
+        operation = partial(_native.reshard, source.state, template.state, own, options)
+        return Filling("reshard", own, template, operation).run()

@@ -124,11 +124,40 @@ def test_a_load_is_in_place_and_autograd_notices(tmp_path):
         loss.backward()
 
 
-def test_a_module_on_the_meta_device_gets_its_values(tmp_path):
-    saved, empty = nn.Linear(2, 2), nn.Linear(2, 2, device="meta")
+def test_a_module_on_the_meta_device_keeps_its_ties_and_its_optimizer(tmp_path):
+    def job(device):
+        model = nn.Sequential(nn.Linear(2, 2, device=device), nn.Linear(2, 2, device=device))
+        model[1].weight = model[0].weight
+        return {"model": model, "adam": torch.optim.Adam(model.parameters())}
+
+    def train(state):
+        state["adam"].zero_grad()
+        state["model"](torch.ones(2)).sum().backward()
+        state["adam"].step()
+
+    saved, empty = job("cpu"), job("meta")
+    train(saved)
     st.save(saved, checkpoint_id=tmp_path)
     st.load(empty, checkpoint_id=tmp_path)
-    assert torch.equal(empty.weight, saved.weight) and empty.weight.requires_grad
+    train(saved)
+    train(empty)
+    assert empty["model"][1].weight is empty["model"][0].weight
+    assert torch.equal(empty["model"][1].weight, saved["model"][1].weight)
+
+
+def test_moments_of_another_shape_are_refused(tmp_path):
+    st.save({"optim": trained(1)["optim"]}, checkpoint_id=tmp_path)
+    other = torch.optim.AdamW(list(trained(0)["model"].parameters())[::-1])
+    message = refusal(st.load, {"optim": other}, checkpoint_id=tmp_path)
+    assert message.startswith("shape_mismatch") and "'optim/state/0/exp_avg'" in message
+
+
+def test_a_generator_and_the_tensors_of_a_pickled_dict_are_filled_in_place(tmp_path):
+    saved = {"rng": torch.Generator().manual_seed(5), "odd": {(0, 1): [torch.ones(2)]}}
+    st.save(saved, checkpoint_id=tmp_path)
+    generator, tensor = torch.Generator(), torch.zeros(2)
+    st.load({"rng": generator, "odd": {(0, 1): [tensor]}}, checkpoint_id=tmp_path)
+    assert generator.initial_seed() == 5 and tensor.tolist() == [1, 1]
 
 
 def test_the_gil_is_released(tmp_path):
@@ -160,18 +189,21 @@ def test_the_gil_is_released(tmp_path):
         watcher.join()
 
 
-def test_a_later_save_is_not_replaced_by_an_earlier_one(tmp_path):
+def test_a_save_or_a_load_comes_after_an_earlier_async_save(tmp_path):
     first = st.async_save({"w": torch.zeros(1 << 22)}, checkpoint_id=tmp_path)
     assert not first.cancel()
     st.save({"w": torch.ones(1)}, checkpoint_id=tmp_path)
     assert first.done() and first.result() is None
     assert st.load(None, checkpoint_id=tmp_path)["w"].tolist() == [1]
+    st.async_save({"w": torch.zeros(1 << 22)}, checkpoint_id=tmp_path)
+    assert len(st.load(None, checkpoint_id=tmp_path)["w"]) == 1 << 22
 
 
-def test_a_failed_background_write_is_raised_by_the_future(tmp_path):
+def test_a_failed_background_write_is_logged_and_raised_by_the_future(tmp_path, caplog):
     (tmp_path / "file").touch()
     future = st.async_save({"n": 1}, checkpoint_id=tmp_path / "file/ckpt")
-    assert refusal(future.result).startswith("io")
+    assert refusal(future.result).startswith("io: async_save")
+    assert "file/ckpt was not saved" in caplog.text
     assert pickle.loads(pickle.dumps(future.exception())).kind == "io"
 
 
@@ -191,6 +223,7 @@ def holding_itself():
         ({"f": [lambda: 0]}, {}, "'f/0': .*pickle"),
         (holding_itself(), {}, "holds itself"),
         ({"s": torch.eye(2).to_sparse()}, {}, "'s' is not a strided tensor"),
+        ({"m": nn.ReLU().state_dict}, {}, "'m': it is the method state_dict"),
         ([1], {}, "a checkpoint holds a dict"),
         ({}, {"checkpoint_id": None}, "needs checkpoint_id"),
         ({}, {"checkpoint_id": "s3://bucket/ckpt"}, "not the path of a folder"),

@@ -8,7 +8,7 @@ import pytest
 import torch
 import torch.distributed as dist
 from torch.distributed.device_mesh import DeviceMesh, init_device_mesh
-from torch.distributed.tensor import DTensor, Partial, Shard
+from torch.distributed.tensor import DTensor, Partial, Shard, distribute_tensor
 
 import shardproof_torch as st
 
@@ -62,13 +62,22 @@ def test_an_exception_on_one_rank_is_raised_on_all(rank, folder):
         def load_state_dict(self, state):
             raise AssertionError("nothing was loaded")
 
+    class Picky:
+        def state_dict(self):
+            return {"n": 1}
+
+        def load_state_dict(self, state):
+            assert rank == 0, "it is too picky"
+
     for call in (st.save, st.async_save, st.load):
         with pytest.raises(st.Error, match="on rank 1: 'data': ZeroDivisionError") as raised:
             call({"data": Loader()}, checkpoint_id=folder)
         assert isinstance(raised.value.__cause__, ZeroDivisionError) == (rank == 1)
     with pytest.raises(st.Error, match=r"save.*load|load.*save"):
         (st.save if rank else st.load)({}, checkpoint_id=folder)
-    st.save({"n": 1}, checkpoint_id=folder)
+    st.save({"data": Picky()}, checkpoint_id=folder)
+    with pytest.raises(st.Error, match="on rank 1: AssertionError: it is too picky"):
+        st.load({"data": Picky()}, checkpoint_id=folder)
 
 
 @on_two_ranks
@@ -110,11 +119,36 @@ def test_a_rank_outside_a_tensors_mesh_holds_nothing_of_it(rank, folder):
 
 
 @on_two_ranks
-def test_a_fresh_sharded_optimizer_is_not_given_whole_tensors(rank, folder):
-    trained, fresh = (torch.optim.SGD([rows(1).requires_grad_()], momentum=0.5) for _ in range(2))
-    trained.param_groups[0]["params"][0].grad = rows(2)
-    trained.step()
+def test_a_fresh_optimizer_gets_entries_that_are_sharded_as_its_parameters(rank, folder):
+    def optimizer(placement):
+        whole = distribute_tensor(torch.ones(4, 2), init_device_mesh("cpu", (2,)), [placement])
+        return torch.optim.Adam([whole.requires_grad_()])
+
+    def step(each):
+        (parameter,) = each.param_groups[0]["params"]
+        parameter.grad = parameter.detach() * 2
+        each.step()
+        return each.state[parameter]
+
+    trained = optimizer(Shard(0))
+    step(trained)
     st.save({"optim": trained}, checkpoint_id=folder)
-    with pytest.raises(st.Error, match="'optim/state/0'"):
-        st.load({"optim": fresh}, checkpoint_id=folder)
-    assert not fresh.state
+    for strict in (True, False):
+        fresh = optimizer(Shard(1))
+        st.load({"optim": fresh}, checkpoint_id=folder, strict=strict)
+        entry = step(fresh)
+        assert entry["step"] == 2 and entry["exp_avg"].placements == (Shard(1),)
+        torch.testing.assert_close(entry["exp_avg"].full_tensor(), torch.full((4, 2), 0.38))
+    st.save({"optim": trained, "w": rows(0)}, checkpoint_id=folder)
+    with pytest.raises(st.Error, match=r"'optim/state/0'.*pass the optimizer itself"):
+        st.load({"optim": optimizer(Shard(0)).state_dict(), "w": rows(0)}, checkpoint_id=folder)
+
+
+@on_two_ranks
+def test_another_number_of_ranks_can_load_all_but_the_per_rank_leaves(rank, folder):
+    st.save({"w": rows(3), "rng": rank}, checkpoint_id=folder, keep_per_rank="rng")
+    alone = {"checkpoint_id": folder, "no_dist": True}
+    assert st.load({"w": torch.zeros(4, 3)}, **alone)["w"].sum() == 36
+    for state in (None, {"w": torch.zeros(4, 3), "rng": 0}):
+        with pytest.raises(st.Error, match="saved by a group of 2"):
+            st.load(state, **alone)

@@ -18,7 +18,7 @@ _MOST_BYTES = 64 << 10
 
 TOP_LEVEL_KEYS = (
     *("description", "source", "timeout", "matrix", "known_failure", "program"),
-    *("ranks", "members", "mesh", "hosts", "state", "job", "step"),
+    *("ranks", "members", "mesh", "hosts", "state", "submesh", "job", "step"),
 )
 # Each of these is a sign. The other keys are too common to mean anything.
 _TELLING_KEYS = ("description", "matrix", "known_failure", "program", "ranks", "state", "step")

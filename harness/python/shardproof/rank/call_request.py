@@ -8,6 +8,7 @@ from typing import Any
 from . import trees
 from .channel import Json
 from .errors import Skip
+from .job_operations import JOB_OPERATIONS
 from .operations import OPERATIONS, Operation
 
 
@@ -30,7 +31,7 @@ def _fields_from(request: Json, kind: Any) -> dict[str, Any]:
 
 def parse_call(request: Json) -> Call:
     """Ignores keys that the operation does not use, and gives absent ones their defaults."""
-    kind = {each.name: each for each in OPERATIONS}.get(request["function"])
+    kind = {each.name: each for each in (*OPERATIONS, *JOB_OPERATIONS)}.get(request["function"])
     if kind is None:
         raise Skip(f"the subject has no {request['function']}")
     values = _fields_from(request, Call)

@@ -79,7 +79,7 @@ class SubjectOperation(Operation):
         return partial(getattr(context.subject, self.name), *arguments, **keywords)
 
 
-def _store_result(name: str, result: Any, store: StateStore) -> None:
+def store_result(name: str, result: Any, store: StateStore) -> None:
     """A function that returns None or True has filled the existing state in place."""
     if name not in store:
         store.put(name, StoredState(result))
@@ -95,7 +95,7 @@ class _Conversion(SubjectOperation):
     into: str
 
     def keep_result(self, result: Any, store: StateStore) -> None:
-        _store_result(self.into, result, store)
+        store_result(self.into, result, store)
 
 
 @dataclass(frozen=True)
@@ -129,7 +129,7 @@ class Consolidate(_Conversion):
         return self._bind_subject(context, context.store[self.from_].state, self.peer)
 
 
-def _then_copy_state(function: BoundFunction, job: Any) -> BoundFunction:
+def then_copy_state(function: BoundFunction, job: Any) -> BoundFunction:
     """Makes a function that changes a job return a copy of the job's state, for the next report.
 
     A result of False, which is a refused load, is passed on instead.
@@ -158,13 +158,13 @@ class _Delivery(SubjectOperation):
     def bind(self, context: Context) -> BoundFunction:
         store = context.store
         function = self._bind_to(_state_or_job(store, self.into, self.job), context)
-        return function if self.job is None else _then_copy_state(function, store.jobs[self.job])
+        return function if self.job is None else then_copy_state(function, store.jobs[self.job])
 
     def keep_result(self, result: Any, store: StateStore) -> None:
         if self.job is not None:
             store.put(self.job, StoredState(result))
         elif self.into is not None:
-            _store_result(self.into, result, store)
+            store_result(self.into, result, store)
 
     def destination(self) -> str | None:
         return self.into
@@ -324,90 +324,13 @@ class Load(_Delivery):
         return None
 
 
-@dataclass(frozen=True)
-class JobOperation(Operation):
-    """An operation on a training job. shardproof implements these, so every subject has them."""
-
-    reports_generators = False
-
-    job: str
-
-
-@dataclass(frozen=True)
-class Train(JobOperation):
-    name = "train"
-
-    steps: int = 1
-
-    def bind(self, context: Context) -> BoundFunction:
-        job = context.store.jobs[self.job]
-        return _then_copy_state(partial(job.train, self.steps), job)
-
-    def keep_result(self, result: Any, store: StateStore) -> None:
-        store.put(self.job, StoredState(result))
-
-
-class Backward(JobOperation):
-    name = "backward"
-
-    def bind(self, context: Context) -> BoundFunction:
-        return partial(context.store.jobs[self.job].backward)
-
-
-@dataclass(frozen=True)
-class Freeze(JobOperation):
-    name = "freeze"
-
-    parameter: str
-
-    def bind(self, context: Context) -> BoundFunction:
-        return partial(context.store.jobs[self.job].freeze, self.parameter)
-
-
-class AttachScheduler(JobOperation):
-    name = "attach_scheduler"
-
-    def bind(self, context: Context) -> BoundFunction:
-        return partial(context.store.jobs[self.job].attach_scheduler)
-
-
-@dataclass(frozen=True)
-class GetState(JobOperation):
-    name = "get_state"
-
-    into: str
-
-    def bind(self, context: Context) -> BoundFunction:
-        return partial(context.store.jobs[self.job].get_state)
-
-    def keep_result(self, result: Any, store: StateStore) -> None:
-        _store_result(self.into, result, store)
-
-
-@dataclass(frozen=True)
-class SetState(JobOperation):
-    name = "set_state"
-
-    from_: str
-
-    def bind(self, context: Context) -> BoundFunction:
-        job = context.store.jobs[self.job]
-        return _then_copy_state(partial(job.set_state, context.store[self.from_].state), job)
-
-    def keep_result(self, result: Any, store: StateStore) -> None:
-        store.put(self.job, StoredState(result))
-
-
 OPERATIONS: tuple[type[Operation], ...] = (
-    *(Gather, Local, Send, Recv, Broadcast, Consolidate, Reshard, Save, SaveAsync, Wait, Load),
-    *(Train, Backward, Freeze, AttachScheduler, GetState, SetState),
+    *(Gather, Local, Send, Recv, Broadcast, Consolidate, Reshard),
+    *(Save, SaveAsync, Wait, Load),
 )
 SUBJECT_OPERATIONS = [each for each in OPERATIONS if issubclass(each, SubjectOperation)]
 
 
 def supported_functions(subject: ModuleType) -> list[str]:
-    """Returns the `functions` of the reply to `hello`. `save_async` implies `wait`."""
-    return [
-        *(each.name for each in SUBJECT_OPERATIONS if each.is_defined_by(subject)),
-        *(each.name for each in OPERATIONS if issubclass(each, JobOperation)),
-    ]
+    """Returns the names of the operations that the subject has. `save_async` implies `wait`."""
+    return [each.name for each in SUBJECT_OPERATIONS if each.is_defined_by(subject)]

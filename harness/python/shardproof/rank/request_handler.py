@@ -14,6 +14,7 @@ from .exception_categories import describe_raised
 from .generator_monitor import GeneratorMonitor
 from .gpu_monitor import GpuMonitor
 from .gpus import Gpus, nccl_version
+from .job_operations import JOB_OPERATIONS
 from .operations import Context, supported_functions
 from .pending_collectives import PendingCollectives
 from .process_groups import CaseGroup, ProcessGroups, set_timeout
@@ -107,7 +108,10 @@ class RequestHandler:
                 "python": platform.python_version(),
                 "backend": nccl_version() if self._backend == "nccl" else gloo,
             },
-            "functions": supported_functions(self._subject),
+            "functions": [
+                *supported_functions(self._subject),
+                *(each.name for each in JOB_OPERATIONS),
+            ],
             "stacks": True,
             "fresh_groups": self._recreates_groups,
             **self._gpus.describe(),
