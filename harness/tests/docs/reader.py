@@ -15,8 +15,9 @@ HERE = Path(__file__).resolve().parent
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 PYTORCH = os.environ.get("SHARDPROOF_TEST_PYTHON")
 OLD_PYTORCH = os.environ.get("SHARDPROOF_TEST_OLD_PYTHON")
+BINDINGS = os.environ.get("SHARDPROOF_TEST_BINDINGS_PYTHON")
 needs_pytorch = pytest.mark.skipif(
-    not (PYTORCH and OLD_PYTORCH), reason="ci/test names the interpreters"
+    not (PYTORCH and OLD_PYTORCH and BINDINGS), reason="ci/test names the interpreters"
 )
 
 CHECKPOINTS = ROOT / "impl/tests/data/torch-2.14.1"
@@ -47,7 +48,8 @@ class Reader:
         self.script("shardproof", f'exec "{sys.executable}" -B "{HERE}/shortened.py" "$@"')
         package = f'PYTHONPATH="{ROOT}/harness/python" PYTEST_PLUGINS=shardproof.pytest_plugin'
         self.script("pytest", f'{package} exec "{PYTORCH}" -B -m pytest -p no:cacheprovider "$@"')
-        self.script("ci/python", f'[ "$1" = 2.3.1 ] && echo "{OLD_PYTORCH}" || echo "{PYTORCH}"')
+        named = f'2.3.1) echo "{OLD_PYTORCH}";; bindings) echo "{BINDINGS}";; *) echo "{PYTORCH}";;'
+        self.script("ci/python", f'case "$1" in {named} esac')
         shutil.copy(ROOT / "scenarios/core/learning_rate.toml", self.place("mine/given.toml"))
 
     def place(self, name):
