@@ -56,7 +56,7 @@ class ObjectMaker {
       return made;
     }
     if (const auto* dict = node.get_if<Dict>()) {
-      const py::dict made;
+      py::dict made;
       for (const auto& [key, child] : *dict) made[object_of(key)] = make(child, path.child(key));
       return made;
     }
