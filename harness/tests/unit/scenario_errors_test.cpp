@@ -51,7 +51,7 @@ std::vector<BadScenario> bad_scenarios() {
       {"description = 'd'\nstate = { a = { n = 1 }, b = { n = 1 } }\nsubmesh.b.members = [1, @2]\n"
        "step = [{ op = 'reshard', from = 'a', into = 'b' }]",
        "rank 2 does not take part"},
-      {with_steps("{ op = 'reshard', from = 's', into = @'t' }"), "no template"},
+      {with_steps("{ op = 'reshard', from = 's', into = @'u' }"), "no template"},
       {with_top("hosts = @3"), "2 ranks cannot be spread over 3 hosts"},
       {with_steps("{ op = 'restart', ranks = 1, hosts = @2 }"), "1 rank cannot be spread"},
       {with_steps("{ op = 'save', from = 's', checkpoint = 'c', keep_per_rank = ['w', @'lx'] }"),
