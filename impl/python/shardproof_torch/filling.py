@@ -35,15 +35,17 @@ class Filling:
 
         If keys do not match, or need not, the optimizers' entries are first made to match.
         """
-        if not self.strict:
-            result = self._with_matched_optimizers(None)
+        if self.outline is None:
+            result = self._attempt()
+        elif not self.strict:
+            result = self._with_matched_optimizers(self.outline, None)
         else:
             try:
                 result = self._attempt()
             except Error as refusal:
                 if refusal.kind not in ("missing_key", "unexpected_key"):
                     raise
-                result = self._with_matched_optimizers(refusal)
+                result = self._with_matched_optimizers(self.outline, refusal)
         with Agreement(self.group, self.call, "finishing"):
             if self.template:
                 return self.template.finish()
@@ -56,15 +58,17 @@ class Filling:
             if self.template:
                 self.template.state.count_wrappers_as_modified()
 
-    def _with_matched_optimizers(self, refusal: Error | None) -> _native.Result | None:
+    def _with_matched_optimizers(
+        self, outline: Callable[[], _native.Result | None], refusal: Error | None
+    ) -> _native.Result | None:
         template = self.template
         with Agreement(self.group, self.call, "finding optimizers") as found:
             optimizers = list(find_optimizers(template.root, template.leaves)) if template else []
             found.note = b"+" if optimizers else b""
         has_outline, source = False, None
-        if found.note and self.outline:
+        if found.note:
             try:
-                has_outline, source = True, self.outline()
+                has_outline, source = True, outline()
             except Error as error:  # Damage, for one, may lie in a part that nobody wants.
                 if error.kind in ("peer_lost", "timeout"):
                     raise

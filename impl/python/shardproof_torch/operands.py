@@ -16,8 +16,8 @@ from .sharded import layout_of
 class Operand:
     """A state dict, and the native state that shares its tensors."""
 
-    def __init__(self, root: Any, group: Any = None, is_template: bool = False) -> None:
-        self.leaves = Leaves(group)
+    def __init__(self, root: Any, is_template: bool = False) -> None:
+        self.leaves = Leaves()
         self.root = root
         try:
             if is_template and isinstance(root, Mapping):
